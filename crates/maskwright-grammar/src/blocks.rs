@@ -1,0 +1,1 @@
+//! Building blocks: small grammars, and ways to combine them.

@@ -1,0 +1,1 @@
+//! Turns the regular parts of a grammar into terminals.

@@ -1,0 +1,1 @@
+//! The GBNF front end.

@@ -1,0 +1,249 @@
+//! The representation that front ends write and the engine reads. Not a stable interface.
+//!
+//! A grammar is context-free *structure* ([`Expr`]) over regular [`Terminal`]s. The split has no
+//! effect on meaning, since a terminal may end wherever its language allows, but it decides speed:
+//! token tables belong to terminals and are shared between grammars by content, while structure is
+//! followed directly. So a front end puts whatever repeats character by character in a terminal,
+//! and keeps what is peculiar to one grammar (keys, names, enum values) in literals.
+
+use std::ops::{Index, RangeInclusive};
+use std::sync::Arc;
+
+use crate::Grammar;
+use crate::regular::Terminal;
+use crate::work::deeper;
+
+/// An expression of one [`Definition`]. Its operands always have smaller ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ExprId(pub u32);
+
+/// A rule of one [`Definition`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct RuleId(pub u32);
+
+/// A label that a matcher records when the output passes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Mark(pub u32);
+
+/// A set of sequences of bytes and named tokens.
+///
+/// The engine compiles an expression once for each place that uses it, so anything large that is
+/// used twice belongs in a rule.
+#[derive(Clone, Debug)]
+pub enum Expr {
+    /// This text, which may be empty.
+    Literal(Box<str>),
+    /// Any text of the terminal.
+    Terminal(Terminal),
+    /// One whole token of the set.
+    Token(Box<TokenSet>),
+    /// This text, in which the name of a special token stands for that token.
+    Markup(Box<str>),
+    /// `present` if one token of the vocabulary has `name` as its name or text, else `absent`.
+    IfToken { name: Box<str>, present: ExprId, absent: ExprId },
+    /// Each in turn.
+    Sequence(Vec<ExprId>),
+    /// Any one; nothing at all if there is none.
+    Choice(Vec<ExprId>),
+    /// `body`, `min` to `max` times. The count lives in a register, so large bounds are free.
+    Repeat { body: ExprId, min: u32, max: Option<u32> },
+    /// A list in which keys do not repeat.
+    Members(Box<Members>),
+    /// The rule's body. Any recursion is allowed.
+    Call(RuleId),
+    /// The empty text, recorded in the matcher's history.
+    Mark(Mark),
+    /// Another grammar, whole.
+    Embed(Grammar),
+}
+
+/// Tokens by name and id.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TokenSet {
+    /// Special tokens' names, or the exact text of ordinary tokens.
+    pub names: Vec<Box<str>>,
+    pub ids: Vec<RangeInclusive<u32>>,
+    /// Every *ordinary* token that is not listed: a special token is only ever allowed by name.
+    pub negated: bool,
+}
+
+/// Members, each a key and then a value, with a separator between them. This is a JSON object's
+/// body; with empty values it is a list of distinct items.
+///
+/// - A declared key occurs at most once, and a required one exactly once.
+/// - An undeclared key is a text of one of `others` that is not, byte for byte, a declared key.
+/// - If `ordered`, declared keys keep their order and undeclared ones come after every required
+///   declared key. If there are `others` (that is, one whose key and value have any text), then once
+///   every required declared key is written, the remaining keys may come in any order.
+#[derive(Clone, Debug)]
+pub struct Members {
+    /// No two have the same key. To forbid a key, give it a value that matches nothing.
+    pub declared: Vec<Declared>,
+    pub others: Vec<Other>,
+    pub separator: ExprId,
+    pub ordered: bool,
+    /// Whether undeclared keys must differ from each other too, byte for byte.
+    pub distinct: bool,
+    /// Bounds on the number of members.
+    pub min: u32,
+    pub max: Option<u32>,
+}
+
+/// A member with a fixed, non-empty key.
+#[derive(Clone, Debug)]
+pub struct Declared {
+    pub key: Box<str>,
+    pub value: ExprId,
+    pub required: bool,
+}
+
+/// A class of members with undeclared keys. Classes may overlap; a member counts for one of them.
+#[derive(Clone, Debug)]
+pub struct Other {
+    /// Never matches the empty text.
+    pub key: Terminal,
+    pub value: ExprId,
+    /// Whether at least one member must be of this class. In a `distinct` list, a required class
+    /// must have more keys than an output could use up.
+    pub required: bool,
+}
+
+/// A named expression.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    /// For people only: names need not be unique.
+    pub name: Box<str>,
+    pub body: ExprId,
+}
+
+/// The contents of a [`Grammar`].
+#[derive(Debug)]
+pub struct Definition {
+    pub exprs: Vec<Expr>,
+    pub rules: Vec<Rule>,
+    pub root: ExprId,
+    pub warnings: Vec<String>,
+}
+
+impl Index<ExprId> for Definition {
+    type Output = Expr;
+
+    fn index(&self, id: ExprId) -> &Expr {
+        &self.exprs[id.0 as usize]
+    }
+}
+
+impl Index<RuleId> for Definition {
+    type Output = Rule;
+
+    fn index(&self, id: RuleId) -> &Rule {
+        &self.rules[id.0 as usize]
+    }
+}
+
+impl Drop for Definition {
+    fn drop(&mut self) {
+        // Embedded grammars nest as deep as the caller composed them.
+        deeper(|| self.exprs.clear());
+    }
+}
+
+/// Writes a [`Definition`]. Parts that can match nothing are fine: the engine prunes them.
+#[derive(Debug)]
+pub struct Builder(Definition);
+
+impl Default for Builder {
+    fn default() -> Self {
+        let exprs = vec![Expr::Literal("".into()), Expr::Choice(Vec::new())];
+        Self(Definition { exprs, rules: Vec::new(), root: Self::NOTHING, warnings: Vec::new() })
+    }
+}
+
+impl Builder {
+    /// Matches the empty text.
+    pub const EMPTY: ExprId = ExprId(0);
+    /// Matches nothing.
+    pub const NOTHING: ExprId = ExprId(1);
+
+    /// What has been written so far.
+    pub fn definition(&self) -> &Definition {
+        &self.0
+    }
+
+    pub fn add(&mut self, expr: Expr) -> ExprId {
+        self.0.exprs.push(expr);
+        ExprId(self.0.exprs.len() as u32 - 1)
+    }
+
+    pub fn literal(&mut self, text: &str) -> ExprId {
+        if text.is_empty() { Self::EMPTY } else { self.add(Expr::Literal(text.into())) }
+    }
+
+    pub fn terminal(&mut self, terminal: Terminal) -> ExprId {
+        self.add(Expr::Terminal(terminal))
+    }
+
+    pub fn sequence(&mut self, parts: impl IntoIterator<Item = ExprId>) -> ExprId {
+        let parts: Vec<_> = parts.into_iter().filter(|&part| part != Self::EMPTY).collect();
+        match parts[..] {
+            [] => Self::EMPTY,
+            [only] => only,
+            _ if parts.contains(&Self::NOTHING) => Self::NOTHING,
+            _ => self.add(Expr::Sequence(parts)),
+        }
+    }
+
+    pub fn choice(&mut self, options: impl IntoIterator<Item = ExprId>) -> ExprId {
+        let options: Vec<_> =
+            options.into_iter().filter(|&option| option != Self::NOTHING).collect();
+        match options[..] {
+            [] => Self::NOTHING,
+            [only] => only,
+            _ => self.add(Expr::Choice(options)),
+        }
+    }
+
+    pub fn repeat(&mut self, body: ExprId, min: u32, max: Option<u32>) -> ExprId {
+        match (min, max) {
+            (_, Some(max)) if min > max => Self::NOTHING,
+            (_, Some(0)) => Self::EMPTY,
+            (1, Some(1)) => body,
+            _ => self.add(Expr::Repeat { body, min, max }),
+        }
+    }
+
+    pub fn optional(&mut self, body: ExprId) -> ExprId {
+        self.repeat(body, 0, Some(1))
+    }
+
+    /// Also takes over the grammar's warnings.
+    pub fn embed(&mut self, grammar: &Grammar) -> ExprId {
+        for warning in grammar.warnings() {
+            self.warn(warning.clone());
+        }
+        self.add(Expr::Embed(grammar.clone()))
+    }
+
+    /// A new rule, which matches nothing until it is defined.
+    pub fn rule(&mut self, name: &str) -> RuleId {
+        self.0.rules.push(Rule { name: name.into(), body: Self::NOTHING });
+        RuleId(self.0.rules.len() as u32 - 1)
+    }
+
+    pub fn define(&mut self, rule: RuleId, body: ExprId) {
+        self.0.rules[rule.0 as usize].body = body;
+    }
+
+    pub fn call(&mut self, rule: RuleId) -> ExprId {
+        self.add(Expr::Call(rule))
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        self.0.warnings.push(warning);
+    }
+
+    pub fn finish(mut self, root: ExprId) -> Grammar {
+        self.0.root = root;
+        Grammar(Arc::new(self.0))
+    }
+}

@@ -1,0 +1,1 @@
+//! JSON scalars as regular languages: numbers and string formats.

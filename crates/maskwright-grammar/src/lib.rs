@@ -1,0 +1,31 @@
+//! Constraints as [`Grammar`]s: one representation, and one front end for each notation.
+//!
+//! Nothing here knows a vocabulary. The `maskwright` crate compiles a grammar against one, and
+//! re-exports all that users need.
+
+mod blocks;
+mod display;
+mod error;
+mod fuse;
+mod gbnf;
+mod grammar;
+pub mod json_schema;
+mod json_value;
+mod lark;
+mod limits;
+mod regex;
+mod structural_tag;
+
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod ir;
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod regular;
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod work;
+
+pub use error::{ErrorKind, GrammarError, Location};
+pub use grammar::Grammar;
+pub use limits::Limits;

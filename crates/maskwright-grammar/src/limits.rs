@@ -1,0 +1,54 @@
+//! Bounds on what one constraint may cost.
+
+use crate::GrammarError;
+
+/// Bounds on what one constraint may cost. Passing one gives an error that names it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The size of a constraint's source text.
+    pub source_bytes: usize,
+    /// How deep brackets may nest in a constraint's source text.
+    pub nesting: usize,
+    /// The steps that turning a source into a grammar may take.
+    pub normalization_work: usize,
+    /// The states of one regular automaton, and the nodes of one compiled grammar.
+    pub automaton_states: usize,
+    /// The parser steps that one mask or one accepted token may take.
+    pub mask_work: usize,
+    /// The digits on either side of a JSON number's decimal point.
+    pub number_digits: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            source_bytes: 16 << 20,
+            nesting: 512,
+            normalization_work: 5_000_000,
+            automaton_states: 1_000_000,
+            mask_work: 50_000_000,
+            number_digits: 64,
+        }
+    }
+}
+
+impl Limits {
+    pub(crate) fn check_source(&self, source: &str) -> Result<(), GrammarError> {
+        if source.len() > self.source_bytes {
+            return Err(GrammarError::limit(
+                "the source's size",
+                "source_bytes",
+                self.source_bytes,
+            ));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check_nesting(&self, depth: usize) -> Result<(), GrammarError> {
+        if depth > self.nesting {
+            return Err(GrammarError::limit("the depth of nesting", "nesting", self.nesting));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,118 @@
+//! A regular language together with its spelling in bytes and its bounds.
+
+use super::{Regex, Shape};
+
+/// How characters are written as bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Spelling {
+    Utf8,
+    /// As a JSON string, both quotes included.
+    Json(Escapes),
+}
+
+/// Which escapes a JSON string may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Escapes {
+    /// Those of Python's `json.dumps(text, ensure_ascii=False)`: every text has one spelling.
+    Canonical,
+    /// Also `\uXXXX`, in either case and in surrogate pairs, for characters past ASCII.
+    NonAscii,
+    /// Every escape of JSON but a lone surrogate.
+    Any,
+}
+
+/// An inclusive range of counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Window {
+    pub min: u32,
+    /// `u32::MAX` stands for no bound.
+    pub max: u32,
+}
+
+impl Window {
+    pub const ANY: Self = Self { min: 0, max: u32::MAX };
+
+    pub fn new(min: u32, max: Option<u32>) -> Self {
+        Self { min, max: max.unwrap_or(u32::MAX) }
+    }
+
+    pub fn contains(self, count: u32) -> bool {
+        self.min <= count && count <= self.max
+    }
+
+    pub fn intersect(self, other: Self) -> Self {
+        Self { min: self.min.max(other.min), max: self.max.min(other.max) }
+    }
+
+    /// The counts that may still follow once `count` are used, if it is not too many.
+    #[inline]
+    pub fn after(self, count: u32) -> Option<Self> {
+        let max = if self.max == u32::MAX { u32::MAX } else { self.max.checked_sub(count)? };
+        Some(Self { min: self.min.saturating_sub(count), max })
+    }
+}
+
+/// The texts of `language` whose length lies in `length`, as `spelling` writes them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Terminal {
+    pub language: Regex,
+    pub spelling: Spelling,
+    /// In characters.
+    pub length: Window,
+    /// How many tokens may hold a part of the text. Never set beside a bound on `length`.
+    pub max_tokens: Option<u32>,
+}
+
+/// Repetitions with a smaller bound cost less as automaton states than as a count.
+const SMALLEST_COUNTED_BOUND: u32 = 6;
+
+impl Terminal {
+    /// The texts of `language` in UTF-8.
+    pub fn text(language: Regex) -> Self {
+        Self::new(language, Spelling::Utf8, Window::ANY)
+    }
+
+    pub fn new(language: Regex, spelling: Spelling, length: Window) -> Self {
+        Self { language, spelling, length, max_tokens: None }
+    }
+
+    /// The same texts, with a bounded repetition such as `x[a-z]{1,255}` restated as a bound on
+    /// the length, so that one automaton state and one token table serve every count.
+    pub fn with_repetition_as_length(&self) -> Self {
+        let lifted = self.max_tokens.is_none().then(|| lift_repetition(&self.language)).flatten();
+        match lifted {
+            Some((language, length)) => {
+                Self::new(language, self.spelling, self.length.intersect(length))
+            }
+            None => self.clone(),
+        }
+    }
+}
+
+fn lift_repetition(regex: &Regex) -> Option<(Regex, Window)> {
+    let parts = match regex.shape() {
+        Shape::Sequence(parts) => &parts[..],
+        _ => std::slice::from_ref(regex),
+    };
+    let (mut fixed, mut repetition) = (0u32, None);
+    for (index, part) in parts.iter().enumerate() {
+        match part.shape() {
+            Shape::Literal(text) => {
+                fixed = fixed.checked_add(text.chars().count().try_into().ok()?)?
+            }
+            Shape::Class(_) => fixed = fixed.checked_add(1)?,
+            Shape::Repeat { body, min, max }
+                if repetition.is_none() && matches!(body.shape(), Shape::Class(_)) =>
+            {
+                repetition = Some((index, body, *min, *max));
+            }
+            _ => return None,
+        }
+    }
+    let (index, body, min, max) =
+        repetition.filter(|&(.., min, max)| max.unwrap_or(min) >= SMALLEST_COUNTED_BOUND)?;
+    let max = max.map_or(Some(u32::MAX), |max| max.checked_add(fixed))?;
+    let mut parts = parts.to_vec();
+    parts[index] = body.clone().star();
+    Some((Regex::sequence(parts), Window { min: min.checked_add(fixed)?, max }))
+}

@@ -1,0 +1,1 @@
+//! Constrained decoding: which tokens keep the output valid.
