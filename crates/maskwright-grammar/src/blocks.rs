@@ -1,1 +1,137 @@
 //! Building blocks: small grammars, and ways to combine them.
+
+use crate::ir::{Builder, Expr, ExprId, Mark, TokenSet};
+use crate::regular::{Regex, Terminal};
+use crate::{Grammar, GrammarError};
+
+impl Grammar {
+    /// Exactly this text.
+    pub fn literal(text: &str) -> Self {
+        build(|builder| builder.literal(text))
+    }
+
+    /// Exactly one of these texts.
+    pub fn choice(texts: &[&str]) -> Result<Self, GrammarError> {
+        check_options(texts.len())?;
+        Ok(build(|builder| {
+            let options: Vec<_> = texts.iter().map(|text| builder.literal(text)).collect();
+            builder.choice(options)
+        }))
+    }
+
+    /// The one token that has this name, or this text. Compiling fails if the vocabulary has none.
+    pub fn token(name: &str) -> Result<Self, GrammarError> {
+        if name.is_empty() {
+            return Err(GrammarError::invalid("a token's name cannot be empty"));
+        }
+        Ok(Self::tokens(TokenSet { names: vec![name.into()], ..TokenSet::default() }))
+    }
+
+    /// The token with this id.
+    pub fn token_id(id: u32) -> Self {
+        Self::tokens(TokenSet { ids: vec![id..=id], ..TokenSet::default() })
+    }
+
+    fn tokens(set: TokenSet) -> Self {
+        build(|builder| builder.add(Expr::Token(Box::new(set))))
+    }
+
+    /// Any text, the empty one too, that contains none of `excluding` and spans at most
+    /// `max_tokens` tokens. Special tokens are not text.
+    pub fn text(excluding: &[&str], max_tokens: Option<u32>) -> Result<Self, GrammarError> {
+        if excluding.contains(&"") {
+            return Err(GrammarError::invalid(
+                "every text contains the empty string, so it cannot be excluded",
+            ));
+        }
+        if max_tokens == Some(0) {
+            return Ok(Self::literal(""));
+        }
+        let terminal = Terminal { max_tokens, ..Terminal::text(avoiding(excluding)) };
+        Ok(build(|builder| builder.terminal(terminal)))
+    }
+
+    /// Each of `parts` in turn.
+    pub fn sequence(parts: &[Self]) -> Self {
+        build(|builder| {
+            let parts: Vec<_> = parts.iter().map(|part| include(builder, part)).collect();
+            builder.sequence(parts)
+        })
+    }
+
+    /// Any one of `options`.
+    pub fn any_of(options: &[Self]) -> Result<Self, GrammarError> {
+        check_options(options.len())?;
+        Ok(build(|builder| {
+            let options: Vec<_> = options.iter().map(|option| include(builder, option)).collect();
+            builder.choice(options)
+        }))
+    }
+
+    /// This grammar, `min` to `max` times.
+    pub fn repeat(&self, min: u32, max: Option<u32>) -> Result<Self, GrammarError> {
+        if let Some(max) = max.filter(|&max| max < min) {
+            return Err(GrammarError::invalid(format!(
+                "a repetition's min ({min}) is greater than its max ({max})"
+            )));
+        }
+        Ok(build(|builder| {
+            let body = include(builder, self);
+            builder.repeat(body, min, max)
+        }))
+    }
+
+    /// The empty text, which a matcher records under `label` when the output passes it.
+    #[doc(hidden)]
+    pub fn mark(label: u32) -> Self {
+        build(|builder| builder.add(Expr::Mark(Mark(label))))
+    }
+
+    /// `present` if one token of the vocabulary has `name` as its name or text, else `absent`.
+    #[doc(hidden)]
+    pub fn if_token(name: &str, present: &Self, absent: &Self) -> Self {
+        build(|builder| {
+            let (present, absent) = (include(builder, present), include(builder, absent));
+            builder.add(Expr::IfToken { name: name.into(), present, absent })
+        })
+    }
+}
+
+fn build(write: impl FnOnce(&mut Builder) -> ExprId) -> Grammar {
+    let mut builder = Builder::default();
+    let root = write(&mut builder);
+    builder.finish(root)
+}
+
+fn check_options(count: usize) -> Result<(), GrammarError> {
+    if count == 0 {
+        return Err(GrammarError::invalid("a choice needs at least one option"));
+    }
+    Ok(())
+}
+
+/// Copies a short literal or a mark and embeds anything else, so that options which begin with
+/// literals are seen to, and share one trie.
+fn include(builder: &mut Builder, grammar: &Grammar) -> ExprId {
+    const LONGEST_COPIED: usize = 256;
+    let definition = grammar.definition();
+    match &definition[definition.root] {
+        _ if !grammar.warnings().is_empty() => builder.embed(grammar),
+        Expr::Literal(text) if text.len() <= LONGEST_COPIED => builder.literal(text),
+        Expr::Mark(mark) => builder.add(Expr::Mark(*mark)),
+        _ => builder.embed(grammar),
+    }
+}
+
+/// The texts that contain none of `needles`. Their order does not matter, so that equal sets share
+/// token tables.
+pub(crate) fn avoiding(needles: &[&str]) -> Regex {
+    if needles.is_empty() {
+        return Regex::any_text();
+    }
+    let mut needles = needles.to_vec();
+    needles.sort_unstable();
+    needles.dedup();
+    let needle = Regex::choice(needles.into_iter().map(Regex::literal));
+    Regex::sequence([Regex::any_text(), needle, Regex::any_text()]).complement()
+}
