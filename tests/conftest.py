@@ -1,0 +1,76 @@
+"""Fixtures that the test files share. Costly ones are made once, on first use."""
+
+from pathlib import Path
+from typing import Any
+
+import pytest
+import workloads
+
+import maskwright as mw
+
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture(scope="session")
+def toy_vocabulary() -> mw.Vocabulary:
+    """Id `n` below 256 is byte `n`, 256 stops, 257 and 258 are special, and longer tokens follow."""
+    special = [b"<|stop|>", b"<think>", b"</think>"]
+    longer = [b'{"', b'":', b'": ', b'", "', b'"}', b"true", b"false", b"null", b"ab", b"abc", b"12"]
+    tokens = [bytes([byte]) for byte in range(256)] + special + longer + ["é".encode()]
+    return mw.Vocabulary(tokens, stop_token_ids=[256], special_token_ids=[257, 258])
+
+
+@pytest.fixture(scope="session")
+def toy_masker(toy_vocabulary: mw.Vocabulary) -> mw.Masker:
+    return mw.Masker(toy_vocabulary, threads=2)
+
+
+@pytest.fixture(scope="session")
+def smollm2_tokenizer() -> Any:
+    """Shared by all tests: copy it before changing a setting."""
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(SMOLLM2)
+
+
+@pytest.fixture(scope="session")
+def smollm2_model() -> Any:
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    return AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype=torch.float32).eval()
+
+
+@pytest.fixture(scope="session")
+def llama3() -> tuple[Any, list[int]]:
+    """Llama 3's tiktoken encoding and stop token ids."""
+    return workloads.load_vocabulary("llama3")
+
+
+@pytest.fixture(scope="session")
+def harmony() -> tuple[Any, list[int]]:
+    """gpt-oss's tiktoken encoding and stop token ids."""
+    return workloads.load_vocabulary("harmony")
+
+
+@pytest.fixture(scope="session")
+def llama3_masker(llama3: tuple[Any, list[int]]) -> mw.Masker:
+    return mw.Masker(mw.Vocabulary.from_tokenizer(llama3[0], stop_token_ids=llama3[1]))
+
+
+@pytest.fixture(scope="session")
+def harmony_masker(harmony: tuple[Any, list[int]]) -> mw.Masker:
+    return mw.Masker(mw.Vocabulary.from_tokenizer(harmony[0], stop_token_ids=harmony[1]))
+
+
+@pytest.fixture(scope="session")
+def corpora() -> Path:
+    """The folder of public corpora. A test that asks for it is skipped where they are missing."""
+    archives = {
+        "maskbench.tar.xz": "maskbench/data of https://github.com/guidance-ai/jsonschemabench",
+        "json-schema-test-suite.tar.xz": "https://github.com/json-schema-org/JSON-Schema-Test-Suite",
+    }
+    for name, origin in archives.items():
+        if not (workloads.CORPORA / name).exists():
+            pytest.skip(f"pack {origin} as {name}, and set MASKWRIGHT_CORPORA to its folder")
+    return workloads.CORPORA
