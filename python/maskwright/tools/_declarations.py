@@ -1,0 +1,180 @@
+"""Reads a tool's declaration, whichever API it was written for."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from maskwright._grammar import Grammar
+from maskwright._native import GrammarError, UnsupportedError
+
+_NAME = re.compile(r"[\w./-]{1,128}")
+_NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
+
+
+@dataclass
+class Tool:
+    """A function, with a schema for its arguments, or a custom tool, whose input is text."""
+
+    name: str
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+    grammar: Grammar | None = None
+    built_in: Literal["browser", "python"] | None = None
+
+    @property
+    def is_custom(self) -> bool:
+        return self.parameters is None
+
+
+def _browser(action: str, required: list[str], **types: str | list[str]) -> Tool:
+    properties = {key: {"type": kind} for key, kind in types.items()}
+    schema = {**_NO_ARGUMENTS, "properties": properties, "required": required}
+    return Tool(f"browser.{action}", parameters=schema, built_in="browser")
+
+
+_BROWSER = [
+    _browser("search", ["query"], query="string", topn="integer", source="string"),
+    _browser(
+        "open",
+        [],
+        id=["integer", "string"],
+        cursor="integer",
+        loc="integer",
+        num_lines="integer",
+        view_source="boolean",
+        source="string",
+    ),
+    _browser("find", ["pattern"], pattern="string", cursor="integer"),
+]
+_PYTHON = [Tool("python", built_in="python")]
+
+BUILT_IN = {
+    "browser": _BROWSER,
+    "web_search": _BROWSER,
+    "web_search_preview": _BROWSER,
+    "python": _PYTHON,
+    "code_interpreter": _PYTHON,
+}
+
+
+def read_tools(declarations: Iterable[Any] | None) -> list[Tool]:
+    if isinstance(declarations, (str, bytes, Mapping)) or callable(declarations):
+        raise TypeError("tools must be a list; put a single tool in one")
+    tools: dict[str, Tool] = {}
+    for index, declaration in enumerate(declarations or ()):
+        for tool in _read(declaration, index):
+            if not isinstance(tool.name, str) or not _NAME.fullmatch(tool.name):
+                raise GrammarError(
+                    f"tools[{index}]: {quote(tool.name)} is not a tool name; "
+                    "use 1 to 128 letters, digits and the characters _ - . /"
+                )
+            if tool.name in tools:
+                raise GrammarError(f"tool {quote(tool.name)} is declared twice; rename or remove one")
+            tools[tool.name] = tool
+    return list(tools.values())
+
+
+def plain(value: Any) -> Any:
+    """An SDK's request object as a dict, and anything else as it is."""
+    if not isinstance(value, (dict, type)) and hasattr(value, "model_dump"):
+        return value.model_dump(by_alias=True, exclude_none=True)
+    return value
+
+
+def unwrap(fields: Mapping[str, Any], kind: str) -> Mapping[str, Any]:
+    """Chat Completions nests fields under the name of their type; the other APIs do not."""
+    inner = fields.get(kind)
+    return inner if isinstance(inner, Mapping) else fields
+
+
+def quote(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 72 else text[:69] + "..."
+
+
+def blame(subject: str, build: Callable[..., Grammar], *arguments: Any, **options: Any) -> Grammar:
+    """Calls `build`, and names `subject` in its error."""
+    try:
+        return build(*arguments, **options)
+    except GrammarError as error:
+        named = type(error)(f"{subject}: {error}")
+        named.location = error.location
+        raise named from None
+    except (TypeError, ValueError) as error:
+        raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{subject}: {error}") from error
+
+
+def _read(declaration: Any, index: int) -> list[Tool]:
+    declaration = plain(declaration)
+    if not isinstance(declaration, Mapping):
+        if not callable(declaration):
+            raise TypeError(
+                f"tools[{index}] must be a dict, a function or a model class, not {type(declaration).__name__}"
+            )
+        name = getattr(declaration, "__name__", "")
+        schema = _python_schema(name, declaration)
+        about = (
+            schema.pop("description", None) if isinstance(declaration, type) else inspect.getdoc(declaration)
+        )
+        return [Tool(name, about, _object_schema(name, schema))]
+
+    kind = declaration.get("type") or "function"
+    if isinstance(kind, str) and kind in BUILT_IN:
+        return BUILT_IN[kind]
+    if kind not in ("function", "custom"):
+        raise UnsupportedError(
+            f"tools[{index}]: the type {quote(kind)} is not supported; "
+            f"use function, custom or one of {', '.join(BUILT_IN)}"
+        )
+    fields = unwrap(declaration, kind)
+    name, about = fields.get("name", ""), fields.get("description")
+    for key in ("parameters", "input_schema", "inputSchema"):
+        if fields.get(key) is not None:
+            return [Tool(name, about, _object_schema(name, fields[key]))]
+    if kind == "custom":
+        return [Tool(name, about, grammar=_input_grammar(name, fields.get("format")))]
+    return [Tool(name, about, dict(_NO_ARGUMENTS))]
+
+
+def _python_schema(name: str, source: Any) -> dict[str, Any]:
+    try:
+        import pydantic
+    except ImportError as error:
+        raise ImportError(f"tool {quote(name)} is Python code, which needs: pip install pydantic") from error
+    try:
+        return pydantic.TypeAdapter(source).json_schema()
+    except (pydantic.PydanticUserError, NameError) as error:
+        reason = str(error).splitlines()[0]
+        raise GrammarError(f"tool {quote(name)}: its types have no JSON schema: {reason}") from error
+
+
+def _object_schema(name: str, schema: Any) -> dict[str, Any]:
+    if isinstance(schema, type):
+        schema = _python_schema(name, schema)
+    elif schema is True:
+        schema = {}
+    if isinstance(schema, Mapping):
+        kind = schema.get("type", "object")
+        if kind == "object" or (isinstance(kind, list) and "object" in kind):
+            return {**schema, "type": "object"}
+    raise GrammarError(
+        f"tool {quote(name)}: its parameters must be the schema of an object, since arguments go by name"
+    )
+
+
+def _input_grammar(name: str, format: Any) -> Grammar | None:
+    if format is None or isinstance(format, Grammar):
+        return format
+    if isinstance(format, Mapping):
+        fields = unwrap(format, "grammar")
+        syntax = fields.get("syntax")
+        if format.get("type") == "text":
+            return None
+        if format.get("type") == "grammar" and syntax in ("lark", "regex"):
+            read = Grammar.lark if syntax == "lark" else Grammar.regex
+            return blame(f"tool {quote(name)}", read, fields.get("definition"))
+    raise GrammarError(f"tool {quote(name)}: its format must be text, or a grammar in lark or regex syntax")

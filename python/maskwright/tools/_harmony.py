@@ -1,0 +1,91 @@
+"""Harmony, the format of gpt-oss: a turn is a list of messages, each with a header.
+
+The prompt ends with `<|start|>assistant`, so a turn begins inside a header.
+"""
+
+from __future__ import annotations
+
+from maskwright._grammar import Grammar
+from maskwright.tools._declarations import Tool, blame, quote
+from maskwright.tools._marks import Label, any_of, mark, marker, sequence
+from maskwright.tools._request import Request
+
+_NAMES = [f"<|{name}|>" for name in ("start", "end", "channel", "constrain", "message", "call", "return")]
+_START, _END, _CHANNEL, _CONSTRAIN, _MESSAGE, _CALL, _RETURN = map(marker, _NAMES)
+_RESERVED = [*_NAMES, "<|startoftext|>", "<|endoftext|>"]
+
+_TEXT = Grammar.text(excluding=_RESERVED)
+_NEXT_MESSAGE = sequence(Label.FRAME, _END, _START, "assistant")
+_JSON_TYPE = sequence(" ", _CONSTRAIN, "json")
+_TIGHT_JSON_TYPE = sequence(_CONSTRAIN, "json")
+_BEFORE_JSON = any_of(
+    sequence(_JSON_TYPE, _MESSAGE),
+    sequence(any_of(_TIGHT_JSON_TYPE, " json", " code", ""), _MESSAGE, Label.UNUSUAL),
+)
+_BEFORE_TEXT = sequence(any_of("", " code"), _MESSAGE)
+
+
+def harmony_turn(request: Request) -> Grammar:
+    """The grammar of one assistant turn. It holds at most one call, since a call stops sampling."""
+    answer = None if request.choice.must_call else request.answer
+    last = _calls(request)
+    if not request.choice.must_call:
+        is_json = answer is not None and answer._is_json
+        kind = any_of("", _JSON_TYPE, _TIGHT_JSON_TYPE) if is_json else ""
+        body = sequence(Label.CONTENT, answer or _TEXT, Label.FRAME)
+        last.append(sequence(_CHANNEL, "final", kind, _MESSAGE, body, _RETURN))
+
+    # A preamble is content too, so it would break the response format.
+    preamble = sequence(_CHANNEL, "commentary", _MESSAGE, Label.CONTENT, _TEXT, _NEXT_MESSAGE)
+    repeatable = [preamble] if answer is None else []
+    text = Grammar.text(excluding=_RESERVED, max_tokens=request.max_reasoning_tokens)
+    thought = sequence(Label.REASONING, text, _NEXT_MESSAGE)
+    analysis = sequence(_CHANNEL, "analysis", _MESSAGE, thought)
+    is_capped = request.max_reasoning_tokens is not None
+    if request.reasoning != "off" and not is_capped:
+        repeatable.append(analysis)
+    messages = any_of(*repeatable).repeat() if repeatable else Grammar.literal("")
+    if request.reasoning == "open":
+        messages = thought + messages
+    elif request.reasoning == "optional" and is_capped:
+        # Only one analysis message, or a model could go on in the next.
+        messages += (analysis + messages).optional()
+    return messages + any_of(*last)
+
+
+def _calls(request: Request) -> list[Grammar]:
+    """One message for each channel and each place of the recipient."""
+    channels: dict[str, list[tuple[Grammar, Grammar]]] = {}
+    for index, tool in enumerate(request.tools):
+        body = _body(request, index, tool)
+        if tool.name in request.choice.names:
+            calls = channels.setdefault("analysis" if tool.built_in else "commentary", [])
+            calls.append((Grammar.literal(tool.name), body))
+
+    # force_tool takes the model's usual order, unless the channel would rule out some tools.
+    channel_first, recipient_first = ("", Label.UNUSUAL) if len(channels) == 1 else (Label.UNUSUAL, "")
+    messages = []
+    for channel, calls in channels.items():
+        namespace = "functions." if channel == "commentary" else ""
+        header = sequence(_CHANNEL, channel)
+        for opening, usage, after_name in [
+            (sequence(header, " to="), channel_first, ()),
+            (Grammar.literal(" to="), recipient_first, (header,)),
+        ]:
+            named = Grammar._any_of([Grammar._sequence([name, *after_name, body]) for name, body in calls])
+            messages.append(
+                sequence(opening, usage, Label.CALL, namespace, named, Label.ARGUMENTS_END, _CALL)
+            )
+    return messages
+
+
+def _body(request: Request, index: int, tool: Tool) -> Grammar:
+    """A call from its content type to the end of its arguments."""
+    named = mark(Label.FIRST_TOOL + index)
+    if tool.parameters is None:
+        return sequence(_BEFORE_TEXT, named, Label.ARGUMENTS, tool.grammar or _TEXT)
+    options = request.schema_options
+    if tool.built_in:  # The model learned these by heart, in no fixed order.
+        options = {**options, "key_order": "any"}
+    arguments = blame(f"tool {quote(tool.name)}", Grammar.json_schema, tool.parameters, **options)
+    return sequence(_BEFORE_JSON, named, Label.ARGUMENTS, arguments)

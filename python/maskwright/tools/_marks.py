@@ -1,0 +1,71 @@
+"""The marks that a format writes into its grammar, and from which a stream reads the output."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Literal
+
+from maskwright._grammar import Grammar
+
+CallIds = Literal["random", "short", "written"]
+
+
+class Label(enum.IntEnum):
+    """Each mark says what the bytes up to the next one are."""
+
+    FRAME = 0  # Markers and other fixed text.
+    REASONING = 1
+    CONTENT = 2
+    EXACT_CONTENT = 3  # Content whose padding belongs to the response format.
+    CALL = 4  # A call is now certain.
+    CALL_ID = 5
+    ARGUMENTS = 6  # Passed on as written.
+    ESCAPED_ARGUMENTS = 7  # The inside of a JSON string.
+    PARAMETERS = 8  # XML-like arguments, made of the next three.
+    KEY = 9
+    STRING = 10
+    VALUE = 11
+    ARGUMENTS_END = 12
+    CALL_END = 13
+    UNUSUAL = 14  # A spelling that is accepted, but that force_tool avoids.
+    FIRST_TOOL = 15  # Plus a tool's index: its name is now certain.
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a stream must know about a tools grammar besides its marks."""
+
+    names: tuple[str, ...]
+    custom: frozenset[str]
+    chat_tools: list[dict[str, Any]]
+    padding: str
+    call_ids: CallIds
+    delimits_names: bool
+
+
+@lru_cache(maxsize=1024)
+def mark(label: int) -> Grammar:
+    return Grammar._mark(int(label))
+
+
+@lru_cache(maxsize=256)
+def marker(name: str) -> Grammar:
+    """The token `name` if the vocabulary has it, and otherwise its spelling."""
+    return Grammar._if_token(name, Grammar.token(name), Grammar.literal(name))
+
+
+def sequence(*parts: Grammar | Label | str) -> Grammar:
+    """The parts in turn. A string is a literal."""
+    return Grammar._sequence([_grammar(part) for part in parts])
+
+
+def any_of(*options: Grammar | Label | str) -> Grammar:
+    return Grammar._any_of([_grammar(option) for option in options])
+
+
+def _grammar(part: Grammar | Label | str) -> Grammar:
+    if isinstance(part, Grammar):
+        return part
+    return Grammar.literal(part) if isinstance(part, str) else mark(part)

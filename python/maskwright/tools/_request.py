@@ -1,0 +1,103 @@
+"""Reads what a request asks of one turn: which calls, which answer, how much reasoning."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from maskwright._grammar import Grammar
+from maskwright._native import GrammarError
+from maskwright.tools._declarations import BUILT_IN, Tool, blame, plain, quote, unwrap
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The meaning of `tool_choice`."""
+
+    names: frozenset[str]
+    must_call: bool = False
+    at_most_one: bool = False
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that a format needs to write the grammar of a turn."""
+
+    tools: list[Tool]
+    choice: Choice
+    parallel: bool
+    answer: Grammar | None
+    reasoning: str
+    max_reasoning_tokens: int | None
+    schema_options: dict[str, Any]
+
+
+def read_choice(choice: Any, tools: list[Tool]) -> Choice:
+    choice = plain(choice)
+    if choice is None or isinstance(choice, str):
+        choice = {"type": "auto" if choice is None else choice}
+    if not isinstance(choice, Mapping):
+        raise TypeError(f"tool_choice must be a string or a dict, not {type(choice).__name__}")
+    declared = frozenset(tool.name for tool in tools)
+    mode, names = choice.get("type"), declared
+    if mode == "none":
+        return Choice(frozenset())
+    if mode == "allowed_tools":
+        fields = unwrap(choice, "allowed_tools")
+        mode, subset = fields.get("mode", "auto"), fields.get("tools")
+        if mode not in ("auto", "required") or not isinstance(subset, (list, tuple)):
+            raise ValueError('allowed_tools needs a mode, "auto" or "required", and a list of tools')
+        names = frozenset(name for tool in subset for name in _named(plain(tool), declared))
+    elif mode not in ("auto", "required", "any"):
+        return Choice(frozenset(_named(choice, declared)), must_call=True, at_most_one=True)
+    if mode != "auto" and not names:
+        raise GrammarError("tool_choice requires a call, but there is no tool to call")
+    return Choice(names, mode != "auto", bool(choice.get("disable_parallel_tool_use")))
+
+
+def _named(reference: Any, declared: frozenset[str]) -> list[str]:
+    kind = reference.get("type") if isinstance(reference, Mapping) else None
+    if kind in ("function", "custom", "tool"):
+        names = [unwrap(reference, kind).get("name", "")]
+    elif isinstance(kind, str) and kind in BUILT_IN:
+        names = [tool.name for tool in BUILT_IN[kind]]
+    else:
+        raise ValueError(
+            f'tool_choice cannot be {quote(kind or reference)}; use "none", "auto", "required", '
+            'or {"type": "function", "function": {"name": ...}}'
+        )
+    for name in names:
+        if not isinstance(name, str) or name not in declared:
+            raise GrammarError(f"tool_choice names {quote(name)}, which is not among the tools")
+    return names
+
+
+def read_answer(format: Any, options: dict[str, Any]) -> Grammar | None:
+    """The grammar of `response_format`, or None for free text."""
+    format = plain(format)
+    if format is None:
+        return None
+    if isinstance(format, Grammar):
+        if format._tools is not None:
+            raise ValueError("response_format cannot be a tools grammar; pass its tools in this call")
+        return format
+    if isinstance(format, (str, bytes)):
+        raise TypeError("response_format must be a dict, a Grammar or a Python type, not a string")
+    if not isinstance(format, Mapping):
+        return blame("response_format", Grammar.json_schema, format, **options)
+    kind = format.get("type")
+    if kind == "text":
+        return None
+    if kind == "structural_tag":
+        return blame("response_format", Grammar.structural_tag, format)
+    if kind == "json_object":
+        schema: Any = {"type": "object"}
+    elif kind == "json_schema":
+        schema = unwrap(format, "json_schema").get("schema")
+    else:
+        raise ValueError(
+            f"response_format cannot have the type {quote(kind)}; use text, json_object, json_schema or "
+            "structural_tag, or pass Grammar.json_schema(schema)"
+        )
+    return blame("response_format", Grammar.json_schema, True if schema is None else schema, **options)
