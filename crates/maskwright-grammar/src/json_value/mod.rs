@@ -1,1 +1,12 @@
-//! JSON scalars as regular languages: numbers and string formats.
+//! Sets of JSON strings and numbers as regular languages, for the JSON Schema front end.
+
+mod decimal;
+mod formats;
+mod magnitudes;
+mod multiples;
+mod number_set;
+mod spellings;
+
+pub(crate) use decimal::Decimal;
+pub(crate) use formats::{Format, format};
+pub(crate) use number_set::NumberSet;

@@ -1,0 +1,100 @@
+//! Expressions that decide by divisibility among the spellings of unsigned numbers.
+//!
+//! They put no bound on the digits: each is intersected with a range, which does.
+
+use std::sync::LazyLock;
+
+use num_integer::Integer;
+
+use super::Decimal;
+use super::magnitudes::{Layout, MANTISSA_PLACES, digit, digits, exponent, point, scientific};
+use crate::regex::{built_in, concatenate, unite};
+use crate::regular::Regex;
+
+/// The exponents that Python writes: elsewhere it writes none.
+const WRITTEN_EXPONENTS: [(i32, i32); 2] = [(-324, -5), (16, 308)];
+
+/// Which kinds of spelling the range has, beside plain integers.
+#[derive(Clone, Copy)]
+pub(super) struct Forms {
+    pub(super) fraction: bool,
+    pub(super) exponent: bool,
+}
+
+/// The multiples of `modulus` times ten to the power `place`. Exact among spellings without an
+/// exponent and those that Python writes, so that the complement is exact among them too.
+pub(super) fn multiples(modulus: u64, place: i32, forms: Forms) -> Regex {
+    // What digits must be a multiple of, if they stop `zeros` places short of `place`.
+    let divisor = |zeros: i32| (0..zeros.min(64)).fold(modulus, |rest, _| rest / rest.gcd(&10));
+    let settled = (0..64).find(|&zeros| divisor(zeros) == divisor(64)).unwrap_or(64);
+    let checked = |text, zeros| Regex::intersection([text, Regex::multiple(divisor(zeros))]);
+    let (whole, zero) = (digit(0, 9).plus(), digit(0, 0));
+    let mut options = Vec::new();
+    if place >= 0 {
+        let scaled = concatenate([checked(whole, 0), digits(0, place, place)]);
+        let integer = if place == 0 { scaled } else { unite([zero.clone(), scaled]) };
+        let fraction = forms.fraction.then(|| point(zero.plus()).optional());
+        options.push(concatenate([integer].into_iter().chain(fraction)));
+    } else {
+        for zeros in 0..=settled.min(-place) {
+            let most = -place - zeros;
+            let padding = (zeros == 0).then(|| zero.clone().star());
+            let fraction =
+                |min| point(concatenate([digits(9, min, most)].into_iter().chain(padding)));
+            let fraction = match most {
+                0 => Regex::empty(),
+                _ if zeros == settled => fraction(1).optional(),
+                _ => fraction(most),
+            };
+            options.push(checked(concatenate([whole.clone(), fraction]), zeros));
+        }
+    }
+    for places in (0..=MANTISSA_PLACES).filter(|_| forms.exponent) {
+        let fraction = (places > 0)
+            .then(|| point(concatenate([digits(9, places - 1, places - 1), digit(1, 9)])));
+        let mantissa = concatenate([digit(1, 9)].into_iter().chain(fraction));
+        for zeros in 0..=settled {
+            let least = place + places + zeros;
+            let most = if zeros == settled { i32::MAX } else { least };
+            let powers = WRITTEN_EXPONENTS.map(|(low, high)| low.max(least)..=high.min(most));
+            if powers.iter().any(|range| !range.is_empty()) {
+                let powers = unite(powers.map(exponent));
+                options.push(concatenate([checked(mantissa.clone(), zeros), powers]));
+            }
+        }
+    }
+    unite(options)
+}
+
+/// The spellings among which [`multiples`] is exact, less those of non-integers that a double
+/// would round to an integer.
+pub(super) fn decidable() -> Regex {
+    static DECIDABLE: LazyLock<Regex> = LazyLock::new(|| {
+        // Ranges bound the digits, and no further than this.
+        let fixed = Layout { whole: 16, places: 1 << 20, fractional: true };
+        let least = Decimal::shortest(0f64.next_up());
+        let mut options = vec![
+            built_in(r"\d+(\.0+)?"),
+            fixed.between(&least, &Decimal::shortest(1f64.next_down())),
+            Regex::intersection([
+                built_in(r"[1-9](\.\d*[1-9])?[eE].*"),
+                unite([
+                    scientific(&least, &Decimal::shortest(1e-4f64.next_down()), MANTISSA_PLACES),
+                    concatenate([built_in(r"[\d.]+"), exponent(16..=308)]),
+                ]),
+            ]),
+        ];
+        // Between two powers of two, doubles keep the same distance from every integer.
+        for power in (0..52).map(|power| (1u64 << power) as f64) {
+            let [first, last] = [power, 2.0 * power - 1.0].map(Decimal::exactly);
+            let [low, high] = [power.next_up(), (power + 1.0).next_down()]
+                .map(|x| Decimal::shortest(x).fraction());
+            options.push(concatenate([
+                Layout::integer(16).between(&first, &last),
+                point(fixed.starting_at(-1, &low, &high)),
+            ]));
+        }
+        unite(options)
+    });
+    DECIDABLE.clone()
+}
