@@ -1,1 +1,228 @@
-//! The Lark front end.
+//! Lark, with llguidance's additions, read as a context-free grammar: there is no lexer, so a
+//! terminal may end wherever its language allows.
+
+mod common;
+mod inline;
+mod literal;
+mod syntax;
+
+use rustc_hash::FxHashMap;
+
+use crate::fuse::{Node, NodeId, RuleIndex, Rules, Scanner, Trim};
+use crate::work::deeper;
+use crate::{Grammar, GrammarError, Limits};
+use syntax::{Item, ItemId, Syntax, is_terminal};
+
+/// The steps that a rule costs, so that a template which expands forever is stopped early.
+const RULE_STEPS: usize = 20;
+
+impl Grammar {
+    /// The texts of the rule `start` of a Lark grammar.
+    pub fn lark(text: &str, limits: &Limits) -> Result<Self, GrammarError> {
+        let syntax = Syntax::read(Scanner::new(text, limits)?)?;
+        let (calls, texts, atoms, pending) = Default::default();
+        let mut resolver = Resolver { syntax, gap: Rules::EMPTY, calls, texts, atoms, pending };
+        let root = resolver.grammar()?;
+        resolver.syntax.rules.into_grammar(root, limits)
+    }
+}
+
+/// A rule or a terminal, with the arguments that it has if it is a template.
+type Instance<'a> = (&'a str, Vec<NodeId>);
+
+/// Where an item stands.
+#[derive(Clone, Copy)]
+struct Scope<'s> {
+    parameters: &'s [&'s str],
+    arguments: &'s [NodeId],
+    /// Whether `%ignore` is kept out from between its parts.
+    unbroken: bool,
+    /// Whether it belongs to a terminal, which is only text.
+    terminal: bool,
+}
+
+struct Resolver<'a> {
+    syntax: Syntax<'a>,
+    /// Any run of what `%ignore` names. It stands at the start and after each terminal.
+    gap: NodeId,
+    calls: FxHashMap<Instance<'a>, NodeId>,
+    /// Each text, and each terminal with its gap, is made once, so that a template which passes
+    /// one to itself finds the instance again.
+    texts: FxHashMap<ItemId, NodeId>,
+    atoms: FxHashMap<NodeId, NodeId>,
+    pending: Vec<(Instance<'a>, RuleIndex)>,
+}
+
+impl<'a> Resolver<'a> {
+    /// Resolves every definition, and returns the root.
+    fn grammar(&mut self) -> Result<RuleIndex, GrammarError> {
+        let outside = Scope { parameters: &[], arguments: &[], unbroken: true, terminal: true };
+        if let Some(&first) = self.syntax.ignored.first() {
+            let ignored = self.all(&self.syntax.ignored.clone(), outside)?;
+            let (at, rules) = (self.syntax.items[first.0].1, &mut self.syntax.rules);
+            let ignored = rules.choice(ignored);
+            let (rule, run) = (rules.declare("IGNORED", true), rules.repeat(ignored, 0, None));
+            rules.define(rule, run, at);
+            self.gap = rules.add(Node::Call(rule));
+        }
+        let Some(at) = self.syntax.definitions.get("start").map(|start| start.at) else {
+            return Err(self.syntax.scanner.invalid(0, "there is no rule `start`; add `start: ...`"));
+        };
+        // Unused definitions are resolved too, and in order, so that the first mistake is reported.
+        let plain = self.syntax.definitions.iter().filter(|(_, known)| known.parameters.is_empty());
+        let mut names: Vec<_> = plain.map(|(&name, known)| (known.at, name)).collect();
+        names.sort_unstable();
+        for (at, name) in names.into_iter().rev() {
+            self.call((name, Vec::new()), at)?;
+        }
+        let start = self.call(("start", Vec::new()), at)?;
+        while let Some((instance, rule)) = self.pending.pop() {
+            self.define(instance, rule)?;
+        }
+        let rules = &mut self.syntax.rules;
+        match rules[start] {
+            Node::Call(rule) if self.gap == Rules::EMPTY => Ok(rule),
+            _ => {
+                let (root, body) = (rules.declare("root", false), rules.sequence([self.gap, start]));
+                rules.define(root, body, at);
+                Ok(root)
+            }
+        }
+    }
+
+    fn call(&mut self, instance: Instance<'a>, at: usize) -> Result<NodeId, GrammarError> {
+        if let Some(&call) = self.calls.get(&instance) {
+            return Ok(call);
+        }
+        let Syntax { scanner, rules, definitions, .. } = &mut self.syntax;
+        let (name, given) = (instance.0, instance.1.len());
+        let wanted = definitions.get(name).map(|known| known.parameters.len());
+        if wanted != Some(given) {
+            let problem = match wanted {
+                Some(wanted) => format!("takes {wanted} arguments, not {given}"),
+                None if common::pattern(name).is_some() => {
+                    format!("is not defined; add `%import common.{name}`")
+                }
+                None => "is not defined".into(),
+            };
+            return Err(scanner.invalid(at, format!("`{}` {problem}", GrammarError::excerpt(name))));
+        }
+        scanner.spend(RULE_STEPS).map_err(|error| scanner.locate(error, at))?;
+        let rule = rules.declare(name, is_terminal(name));
+        let call = rules.add(Node::Call(rule));
+        self.calls.insert(instance.clone(), call);
+        self.pending.push((instance, rule));
+        Ok(call)
+    }
+
+    fn define(&mut self, (name, arguments): Instance<'a>, rule: RuleIndex) -> Result<(), GrammarError> {
+        let definition = self.syntax.definitions[name].clone();
+        let terminal = is_terminal(name);
+        let unbroken = terminal || definition.options.change_language();
+        let scope =
+            Scope { parameters: &definition.parameters, arguments: &arguments, unbroken, terminal };
+        let bodies = self.all(&definition.bodies, scope)?;
+        let suffix = self.all(definition.suffix.as_slice(), scope)?;
+        let rules = &mut self.syntax.rules;
+        let body = rules.choice(bodies);
+        let body = rules.sequence([body].into_iter().chain(suffix));
+        let body = definition.options.apply(rules, body);
+        let body = if unbroken && !terminal { rules.sequence([body, self.gap]) } else { body };
+        rules.define(rule, body, definition.at);
+        Ok(())
+    }
+
+    fn all(&mut self, items: &[ItemId], scope: Scope<'_>) -> Result<Vec<NodeId>, GrammarError> {
+        items.iter().map(|&item| deeper(|| self.item(item, scope))).collect()
+    }
+
+    fn item(&mut self, id: ItemId, scope: Scope<'_>) -> Result<NodeId, GrammarError> {
+        let (item, at) = self.syntax.items[id.0].clone();
+        self.syntax.scanner.spend(1).map_err(|error| self.syntax.scanner.locate(error, at))?;
+        let unbroken = Scope { unbroken: true, ..scope };
+        let atom = match item {
+            Item::Text(text) => match self.texts.get(&id) {
+                Some(&node) => node,
+                None => {
+                    let node = self.syntax.rules.text(text.regex);
+                    let node = self.closed(node, &[id], at);
+                    *self.texts.entry(id).or_insert(node)
+                }
+            },
+            Item::Whole(_, what) if scope.terminal => return Err(self.not_text(what, at)),
+            Item::Whole(node, _) => node,
+            Item::Name(name, arguments) => {
+                if let Some(index) = scope.parameters.iter().position(|&known| known == name) {
+                    if !arguments.is_empty() {
+                        let message = "a template cannot be a parameter; name it directly";
+                        return Err(self.syntax.scanner.unsupported(at, message));
+                    }
+                    return Ok(scope.arguments[index]);
+                }
+                let arguments = self.arguments(&arguments, scope)?;
+                let call = self.call((name, arguments), at)?;
+                match is_terminal(name) {
+                    true => call,
+                    false if scope.terminal => return Err(self.not_text("a rule", at)),
+                    false => return Ok(call),
+                }
+            }
+            Item::Sequence(items) => {
+                let parts = self.all(&items, scope)?;
+                let whole = self.syntax.rules.sequence(parts);
+                return Ok(if scope.terminal { self.closed(whole, &items, at) } else { whole });
+            }
+            Item::Choice(items) => {
+                return self.all(&items, scope).map(|options| self.syntax.rules.choice(options));
+            }
+            Item::Repeat(body, min, max) => {
+                return self.all(&[body], scope).map(|body| self.syntax.rules.repeat(body[0], min, max));
+            }
+            Item::Intersection(items) => {
+                let operands = self.all(&items, unbroken)?;
+                self.syntax.rules.trim(Trim::Intersection, operands, at)
+            }
+            Item::Complement(operand) => {
+                let operands = self.all(&[operand], unbroken)?;
+                self.syntax.rules.trim(Trim::Complement, operands, at)
+            }
+        };
+        if scope.unbroken || atom == Rules::EMPTY {
+            return Ok(atom);
+        }
+        let rules = &mut self.syntax.rules;
+        Ok(*self.atoms.entry(atom).or_insert_with(|| rules.sequence([atom, self.gap])))
+    }
+
+    /// Arguments are copied to each use, so any that is not one word becomes a rule.
+    fn arguments(&mut self, items: &[ItemId], scope: Scope<'_>) -> Result<Vec<NodeId>, GrammarError> {
+        let mut arguments = self.all(items, scope)?;
+        for (argument, item) in arguments.iter_mut().zip(items) {
+            let (item, at) = &self.syntax.items[item.0];
+            if !matches!(item, Item::Text(_) | Item::Name(..) | Item::Whole(..)) {
+                let rule = self.syntax.rules.declare("argument", false);
+                self.syntax.rules.define(rule, *argument, *at);
+                *argument = self.syntax.rules.add(Node::Call(rule));
+            }
+        }
+        Ok(arguments)
+    }
+
+    /// Ends `node` at its first closer if `items` spell a lazy run and then one, as `/".*?"/` does.
+    fn closed(&mut self, node: NodeId, items: &[ItemId], at: usize) -> NodeId {
+        let text = |item: &ItemId| match &self.syntax.items[item.0].0 {
+            Item::Text(text) => Some(text),
+            _ => None,
+        };
+        let lazy = items.iter().filter_map(text).any(|text| text.lazy);
+        if lazy && items.last().and_then(text).is_some_and(literal::Text::has_closer) {
+            return self.syntax.rules.trim(Trim::Shortest, vec![node], at);
+        }
+        node
+    }
+
+    fn not_text(&self, what: &str, at: usize) -> GrammarError {
+        let message = format!("{what} cannot stand in a terminal or `%ignore`; use a lowercase rule");
+        self.syntax.scanner.invalid(at, message)
+    }
+}
