@@ -216,7 +216,13 @@ impl<'a> Printer<'a> {
         self.write_str(if binding > kind { ")" } else { "" })
     }
 
-    fn repeat(&mut self, body: Part<'a>, min: u32, max: Option<u32>, binding: Binding) -> fmt::Result {
+    fn repeat(
+        &mut self,
+        body: Part<'a>,
+        min: u32,
+        max: Option<u32>,
+        binding: Binding,
+    ) -> fmt::Result {
         let (open, close) = if binding == Binding::Operand { ("(", ")") } else { ("", "") };
         self.write_str(open)?;
         self.part(body, Binding::Operand)?;

@@ -175,7 +175,9 @@ impl Emitter<'_> {
         let (mut options, mut regular) = (Vec::new(), Vec::new());
         for option in self.flatten(node)? {
             match self.joinable(option)? {
-                Some(facts) if facts.lexeme == Lexeme::None && !facts.words && !facts.is_plain() => {
+                Some(facts)
+                    if facts.lexeme == Lexeme::None && !facts.words && !facts.is_plain() =>
+                {
                     regular.push((option, facts));
                 }
                 _ => options.push(self.node(option)?),
@@ -246,7 +248,9 @@ impl Emitter<'_> {
         }
         for option in self.flatten(choice)? {
             match self.joinable(option)? {
-                Some(facts) if facts.lexeme == Lexeme::None || facts.stepwise => regular.push(facts),
+                Some(facts) if facts.lexeme == Lexeme::None || facts.stepwise => {
+                    regular.push(facts)
+                }
                 _ => others.push(option),
             }
         }

@@ -71,9 +71,13 @@ fn refuse(scanner: &Scanner<'_>, name: &str, at: usize) -> GrammarError {
         "" => return scanner.expected("the name of a rule option"),
         "lazy" => return scanner.invalid(at, "`lazy` takes no value"),
         "max_chars" | "max_tokens" | "stop_capture" | "suffix" => return scanner.expected("`=`"),
-        "stop" => "`stop` removes text from the output, which a mask cannot do; use `suffix`".into(),
+        "stop" => {
+            "`stop` removes text from the output, which a mask cannot do; use `suffix`".into()
+        }
         "temperature" => "a mask cannot set `temperature`; remove it, and set the sampler's".into(),
-        _ => format!("the rule option `{}` is not supported; remove it", GrammarError::excerpt(name)),
+        _ => {
+            format!("the rule option `{}` is not supported; remove it", GrammarError::excerpt(name))
+        }
     };
     scanner.unsupported(at, message)
 }

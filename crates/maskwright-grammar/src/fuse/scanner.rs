@@ -86,7 +86,10 @@ impl<'a> Scanner<'a> {
     /// Places an error from a pattern or a schema that starts at offset `at`.
     pub fn locate_within(&self, error: GrammarError, at: usize) -> GrammarError {
         match (error.location(), Location::in_text(self.source, at)) {
-            (Some(&Location::Text { line: down, column: right }), Location::Text { line, column }) => {
+            (
+                Some(&Location::Text { line: down, column: right }),
+                Location::Text { line, column },
+            ) => {
                 let column = if down == 1 { column + right - 1 } else { right };
                 error.at(Location::Text { line: line + down - 1, column })
             }

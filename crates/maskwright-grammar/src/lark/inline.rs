@@ -35,7 +35,10 @@ fn with_value<T>(
 }
 
 /// The schema gets a rule, since a template may use it many times.
-pub(super) fn json(scanner: &mut Scanner<'_>, builder: &mut Builder) -> Result<ExprId, GrammarError> {
+pub(super) fn json(
+    scanner: &mut Scanner<'_>,
+    builder: &mut Builder,
+) -> Result<ExprId, GrammarError> {
     let options = Options { limits: scanner.limits.clone(), ..Options::default() };
     let written = builder.definition().exprs.len();
     let body =
@@ -48,7 +51,8 @@ pub(super) fn json(scanner: &mut Scanner<'_>, builder: &mut Builder) -> Result<E
 
 pub(super) fn substring(scanner: &mut Scanner<'_>) -> Result<Regex, GrammarError> {
     with_value(scanner, |value| {
-        let entry = value.as_object().filter(|map| map.len() == 1).and_then(|map| map.iter().next());
+        let entry =
+            value.as_object().filter(|map| map.len() == 1).and_then(|map| map.iter().next());
         let chunks = match entry.map(|(key, value)| (key.as_str(), value)) {
             Some(("substring_chunks", Value::Array(chunks))) => {
                 chunks.iter().map(Value::as_str).collect()

@@ -2,7 +2,7 @@
 
 use crate::fuse::Scanner;
 use crate::regex::{self, Dialect};
-use crate::regular::{Automaton, Alphabet, Regex, Shape, Terminal};
+use crate::regular::{Regex, Shape};
 use crate::{GrammarError, Limits};
 
 /// The ways to write "any text, up to the first place where the rest matches".
@@ -26,7 +26,7 @@ impl From<Regex> for Text {
 impl Text {
     pub fn pattern(pattern: &str, flags: &str, limits: &Limits) -> Result<Self, GrammarError> {
         let regex = regex::parse(pattern, Dialect::Python, flags, limits)?;
-        if has_unescaped(pattern, &ASSERTIONS) && looks_outside(pattern, flags, &regex, limits)? {
+        if has_unescaped(pattern, &ASSERTIONS) {
             return Err(GrammarError::unsupported(
                 "this pattern looks at the text around its own, which a context-free grammar \
                  cannot; remove the lookaround or \\b, and require a separator in the rule",
@@ -54,30 +54,6 @@ fn has_unescaped(pattern: &str, pieces: &[&str]) -> bool {
     pieces.iter().any(|piece| pattern.match_indices(piece).any(|(at, _)| !is_escaped(at)))
 }
 
-/// Whether neighbouring characters change what the pattern matches.
-fn looks_outside(
-    pattern: &str,
-    flags: &str,
-    alone: &Regex,
-    limits: &Limits,
-) -> Result<bool, GrammarError> {
-    let end = if flags.contains('x') { "\n" } else { "" };
-    for (before, after) in [(1, 0), (0, 1), (2, 2)] {
-        let padded = format!("(?s:.{{{before}}})(?:{pattern}{end})(?s:.{{{after}}})");
-        // Leading flags and anchors cannot be padded, and say nothing about neighbours.
-        let Ok(inside) = regex::parse(&padded, Dialect::Python, flags, limits) else { continue };
-        let pad = |count| Regex::any_char().repeat(count, Some(count));
-        let beside = Regex::sequence([pad(before), alone.clone(), pad(after)]);
-        for (one, other) in [(&inside, &beside), (&beside, &inside)] {
-            let only_one = Regex::intersection([one.clone(), other.clone().complement()]);
-            if !Automaton::new(&Terminal::text(only_one), Alphabet::ALL, limits)?.is_empty()? {
-                return Ok(true);
-            }
-        }
-    }
-    Ok(false)
-}
-
 /// Reads `"text"`, `"text"i`, `"a".."z"` or `/pattern/flags`.
 pub(super) fn read(scanner: &mut Scanner<'_>) -> Result<Text, GrammarError> {
     let at = scanner.at;
@@ -93,7 +69,8 @@ pub(super) fn read(scanner: &mut Scanner<'_>) -> Result<Text, GrammarError> {
         return Ok(Regex::literal(&text).into());
     }
     scanner.skip_spaces();
-    let (Ok(low), Ok(high)) = (text.parse::<char>(), scanner.quoted(escape)?.parse::<char>()) else {
+    let (Ok(low), Ok(high)) = (text.parse::<char>(), scanner.quoted(escape)?.parse::<char>())
+    else {
         return Err(scanner.invalid(at, "each end of a range must be one character"));
     };
     scanner.check_range(low.into(), high.into(), at)?;
@@ -140,7 +117,8 @@ fn escape(scanner: &mut Scanner<'_>) -> Result<u32, GrammarError> {
 }
 
 fn either_case(c: char) -> Regex {
-    let mut class = crate::regular::CharClass::new([regex_syntax::hir::ClassUnicodeRange::new(c, c)]);
+    let mut class =
+        crate::regular::CharClass::new([regex_syntax::hir::ClassUnicodeRange::new(c, c)]);
     class.case_fold_simple();
     Regex::class(class)
 }

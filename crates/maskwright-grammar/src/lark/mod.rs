@@ -66,7 +66,10 @@ impl<'a> Resolver<'a> {
             self.gap = rules.add(Node::Call(rule));
         }
         let Some(at) = self.syntax.definitions.get("start").map(|start| start.at) else {
-            return Err(self.syntax.scanner.invalid(0, "there is no rule `start`; add `start: ...`"));
+            return Err(self
+                .syntax
+                .scanner
+                .invalid(0, "there is no rule `start`; add `start: ...`"));
         };
         // Unused definitions are resolved too, and in order, so that the first mistake is reported.
         let plain = self.syntax.definitions.iter().filter(|(_, known)| known.parameters.is_empty());
@@ -83,7 +86,8 @@ impl<'a> Resolver<'a> {
         match rules[start] {
             Node::Call(rule) if self.gap == Rules::EMPTY => Ok(rule),
             _ => {
-                let (root, body) = (rules.declare("root", false), rules.sequence([self.gap, start]));
+                let (root, body) =
+                    (rules.declare("root", false), rules.sequence([self.gap, start]));
                 rules.define(root, body, at);
                 Ok(root)
             }
@@ -115,7 +119,11 @@ impl<'a> Resolver<'a> {
         Ok(call)
     }
 
-    fn define(&mut self, (name, arguments): Instance<'a>, rule: RuleIndex) -> Result<(), GrammarError> {
+    fn define(
+        &mut self,
+        (name, arguments): Instance<'a>,
+        rule: RuleIndex,
+    ) -> Result<(), GrammarError> {
         let definition = self.syntax.definitions[name].clone();
         let terminal = is_terminal(name);
         let unbroken = terminal || definition.options.change_language();
@@ -176,7 +184,9 @@ impl<'a> Resolver<'a> {
                 return self.all(&items, scope).map(|options| self.syntax.rules.choice(options));
             }
             Item::Repeat(body, min, max) => {
-                return self.all(&[body], scope).map(|body| self.syntax.rules.repeat(body[0], min, max));
+                return self
+                    .all(&[body], scope)
+                    .map(|body| self.syntax.rules.repeat(body[0], min, max));
             }
             Item::Intersection(items) => {
                 let operands = self.all(&items, unbroken)?;
@@ -195,7 +205,11 @@ impl<'a> Resolver<'a> {
     }
 
     /// Arguments are copied to each use, so any that is not one word becomes a rule.
-    fn arguments(&mut self, items: &[ItemId], scope: Scope<'_>) -> Result<Vec<NodeId>, GrammarError> {
+    fn arguments(
+        &mut self,
+        items: &[ItemId],
+        scope: Scope<'_>,
+    ) -> Result<Vec<NodeId>, GrammarError> {
         let mut arguments = self.all(items, scope)?;
         for (argument, item) in arguments.iter_mut().zip(items) {
             let (item, at) = &self.syntax.items[item.0];
@@ -222,7 +236,8 @@ impl<'a> Resolver<'a> {
     }
 
     fn not_text(&self, what: &str, at: usize) -> GrammarError {
-        let message = format!("{what} cannot stand in a terminal or `%ignore`; use a lowercase rule");
+        let message =
+            format!("{what} cannot stand in a terminal or `%ignore`; use a lowercase rule");
         self.syntax.scanner.invalid(at, message)
     }
 }

@@ -114,7 +114,9 @@ impl<'a> Syntax<'a> {
 
     fn refuse(&self, feature: &str, at: usize) -> GrammarError {
         let message = match feature {
-            "%declare" => "`%declare` needs a post-lexer, which masks cannot run; define the terminal",
+            "%declare" => {
+                "`%declare` needs a post-lexer, which masks cannot run; define the terminal"
+            }
             "%lark" => "a nested `%lark` grammar is not supported; move its rules into this one",
             "@" => "`@` names a grammar that is not here; move its rules into this one",
             "%if" | "::" => "parametric rules are not supported; write a rule for each value",
@@ -314,7 +316,8 @@ impl<'a> Syntax<'a> {
         self.scanner.take();
         self.skip(false);
         let min = self.scanner.number()?;
-        let max = if self.eat("..") && self.skip(false).is_some() { self.scanner.number()? } else { min };
+        let max =
+            if self.eat("..") && self.skip(false).is_some() { self.scanner.number()? } else { min };
         self.scanner.check_range(min, max, at).map(|()| Some((min, Some(max))))
     }
 
