@@ -1,5 +1,7 @@
 //! Building blocks: small grammars, and ways to combine them.
 
+mod tool_calls;
+
 use crate::ir::{Builder, Expr, ExprId, Mark, TokenSet};
 use crate::regular::{Regex, Terminal};
 use crate::{Grammar, GrammarError};

@@ -1,0 +1,161 @@
+//! The blocks that only tool-call formats need.
+
+use regex_syntax::hir::ClassUnicodeRange;
+use rustc_hash::FxHashMap;
+
+use super::{avoiding, build, include};
+use crate::ir::{Builder, Expr};
+use crate::json_schema::{Options, Parameters, Style, emit, parse_json};
+use crate::regex::{Dialect, parse};
+use crate::regular::{CharClass, GraphState, Regex, Shape, Spelling, Terminal, Window};
+use crate::work::deeper;
+use crate::{Grammar, GrammarError, Limits};
+
+type Result<T> = std::result::Result<T, GrammarError>;
+
+impl Grammar {
+    /// The objects of `schema` as XML-like parameters. `frames` come before a key, before a raw
+    /// string, before any other value, after a value, and between two parameters.
+    #[doc(hidden)]
+    pub fn parameters(
+        schema: &str,
+        options: &Options,
+        frames: &[Self; 5],
+        excluding: &[&str],
+        python_scalars: bool,
+    ) -> Result<Self> {
+        let schema = parse_json(schema, &options.limits)?;
+        let mut builder = Builder::default();
+        let [before_key, before_string, before_json, after_value, separator] =
+            frames.each_ref().map(|frame| include(&mut builder, frame));
+        let style = Style::Parameters(Parameters {
+            before_key,
+            before_string,
+            before_json,
+            after_value,
+            separator,
+            key_excludes: ["<", ">", "\"", "\n"].map(String::from).into(),
+            string_excludes: excluding.iter().map(|&text| text.into()).collect(),
+            python_scalars,
+            strings_are_labelled: false,
+        });
+        let root = emit(&mut builder, &schema, options, &style)?;
+        Ok(builder.finish(root))
+    }
+
+    /// Any text that contains none of `excluding`, unless it starts with a match of `opening`.
+    #[doc(hidden)]
+    pub fn text_unless(opening: &str, excluding: &[&str]) -> Result<Self> {
+        let opening = parse(opening, Dialect::Python, "", &Limits::default())?;
+        let unopened = Regex::sequence([opening, Regex::any_text()]).complement();
+        let language = Regex::intersection([avoiding(excluding), unopened]);
+        Ok(build(|builder| builder.terminal(Terminal::text(language))))
+    }
+
+    /// This grammar's texts as they are written between the quotes of a JSON string.
+    #[doc(hidden)]
+    pub fn json_escaped(&self) -> Result<Self> {
+        Escaper::default().grammar(self)
+    }
+}
+
+/// Rewrites each character to its one canonical spelling in a JSON string. No spelling is a prefix
+/// of another, so this commutes with intersection, and with complement within the escaped texts.
+#[derive(Default)]
+struct Escaper {
+    /// By address. The original is kept so that its address is not used again.
+    regexes: FxHashMap<usize, (Regex, Regex)>,
+}
+
+impl Escaper {
+    fn grammar(&mut self, grammar: &Grammar) -> Result<Grammar> {
+        let definition = grammar.definition();
+        let mut builder = Builder::default();
+        // Expressions and rules keep their ids.
+        for expr in &definition.exprs[builder.definition().exprs.len()..] {
+            builder.add(match expr {
+                Expr::Literal(text) => Expr::Literal(escape(text).into()),
+                Expr::Terminal(terminal) if terminal.spelling == Spelling::Utf8 => {
+                    Expr::Terminal(self.terminal(terminal)?)
+                }
+                Expr::Embed(inner) => Expr::Embed(deeper(|| self.grammar(inner))?),
+                Expr::Sequence(_) | Expr::Choice(_) | Expr::Repeat { .. } | Expr::Call(_) => {
+                    expr.clone()
+                }
+                _ => return Err(unsupported()),
+            });
+        }
+        for rule in &definition.rules {
+            let id = builder.rule(&rule.name);
+            builder.define(id, rule.body);
+        }
+        Ok(builder.finish(definition.root))
+    }
+
+    fn terminal(&mut self, terminal: &Terminal) -> Result<Terminal> {
+        let Window { min, max } = terminal.length;
+        let length = Regex::any_char().repeat(min, (max != u32::MAX).then_some(max));
+        let language = self.regex(&Regex::intersection([terminal.language.clone(), length]))?;
+        Ok(Terminal { max_tokens: terminal.max_tokens, ..Terminal::text(language) })
+    }
+
+    fn regex(&mut self, regex: &Regex) -> Result<Regex> {
+        if let Some((_, escaped)) = self.regexes.get(&regex.address()) {
+            return Ok(escaped.clone());
+        }
+        let operands = regex.shape().operands().map(|operand| deeper(|| self.regex(operand)));
+        let mut operands = operands.collect::<Result<Vec<_>>>()?.into_iter();
+        let escaped = match regex.shape() {
+            Shape::Literal(text) => Regex::literal(&escape(text)),
+            Shape::Class(class) => {
+                let has =
+                    |c: &char| class.iter().any(|range| (range.start()..=range.end()).contains(c));
+                let special: Vec<_> = ('\0'..' ').chain(['"', '\\']).filter(has).collect();
+                let mut plain = class.clone();
+                plain.intersect(&plain_characters());
+                let escapes = special.iter().map(|c| Regex::literal(&escape(&c.to_string())));
+                Regex::choice(escapes.chain([Regex::class(plain)]))
+            }
+            Shape::Sequence(_) => Regex::sequence(operands),
+            Shape::Choice(_) => Regex::choice(operands),
+            Shape::Intersection(_) => Regex::intersection(operands),
+            Shape::Repeat { min, max, .. } => Regex::sequence(operands).repeat(*min, *max),
+            Shape::Complement(_) => Regex::intersection([
+                Regex::sequence(operands).complement(),
+                self.regex(&Regex::any_text())?,
+            ]),
+            Shape::Graph(states) => {
+                let relabel = |state: &GraphState| GraphState {
+                    accepting: state.accepting,
+                    edges: state
+                        .edges
+                        .iter()
+                        .zip(&mut operands)
+                        .map(|(edge, label)| (label, edge.1))
+                        .collect(),
+                };
+                Regex::graph(states.iter().map(relabel).collect())
+            }
+            Shape::Multiple(_) => return Err(unsupported()),
+        };
+        self.regexes.insert(regex.address(), (regex.clone(), escaped.clone()));
+        Ok(escaped)
+    }
+}
+
+fn plain_characters() -> CharClass {
+    let ranges = [(' ', '!'), ('#', '['), (']', char::MAX)];
+    CharClass::new(ranges.map(|(low, high)| ClassUnicodeRange::new(low, high)))
+}
+
+fn escape(text: &str) -> String {
+    let quoted = serde_json::Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].into()
+}
+
+fn unsupported() -> GrammarError {
+    GrammarError::unsupported(
+        "a grammar with tokens or a JSON schema in it cannot be written inside a JSON string; \
+         use plain text rules, or a function tool",
+    )
+}
