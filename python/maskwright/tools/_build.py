@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from maskwright._grammar import Grammar
-from maskwright.tools._declarations import Tool, quote, read_tools
+
+from maskwright.tools._declarations import Tool, blame, quote, read_tools
 from maskwright.tools._families import FAMILIES, FORMAT_NAMES
 from maskwright.tools._format import CUSTOM_KEY, Format
 from maskwright.tools._harmony import harmony_turn
@@ -34,7 +35,7 @@ def tools_grammar(
     if not isinstance(parallel_tool_calls, (bool, type(None))):
         raise TypeError(f"parallel_tool_calls must be True or False, not {quote(parallel_tool_calls)}")
     # A wrong option is an error of its own, even if no tool or reasoning block would use it.
-    Grammar.text(max_tokens=max_reasoning_tokens)
+    blame("max_reasoning_tokens", Grammar.text, max_tokens=max_reasoning_tokens)
     if options:
         Grammar.json_schema({"type": "null"}, **options)
 

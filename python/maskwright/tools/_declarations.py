@@ -113,7 +113,7 @@ def _read(declaration: Any, index: int) -> list[Tool]:
     if not isinstance(declaration, Mapping):
         if not callable(declaration):
             raise TypeError(
-                f"tools[{index}] must be a dict, a function or a model class, not {type(declaration).__name__}"
+                f"tools[{index}] must be a dict, a function or a class, not {type(declaration).__name__}"
             )
         name = getattr(declaration, "__name__", "")
         schema = _python_schema(name, declaration)

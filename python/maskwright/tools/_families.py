@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from maskwright._grammar import Grammar
+
 from maskwright.tools._format import Format, Parameters
 
 _THINK = ("<think>", "</think>")

@@ -6,10 +6,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import get_args
 
 from maskwright._grammar import Grammar
 from maskwright._native import UnsupportedError
+
 from maskwright.tools._declarations import Tool, blame, quote
 from maskwright.tools._marks import CallIds, Label, any_of, mark, marker, sequence
 from maskwright.tools._request import Request
@@ -138,7 +140,7 @@ class Format:
         """The calls and the stop: with `section_begin`, and if the format allows it, without."""
         # Every tool is read, so that a bad one is an error whatever tool_choice says.
         options = [self._named_call(request, index, tool) for index, tool in enumerate(request.tools)]
-        options = [call for call, tool in zip(options, request.tools) if tool.name in request.choice.names]
+        options = list(compress(options, (tool.name in request.choice.names for tool in request.tools)))
         if not options:
             return []
         call = sequence(
