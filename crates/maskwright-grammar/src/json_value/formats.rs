@@ -5,7 +5,7 @@
 
 use std::sync::OnceLock;
 
-use crate::regex::built_in;
+use crate::regex::{built_in, unite};
 use crate::regular::{Regex, Window};
 
 /// The strings of one format.
@@ -21,12 +21,11 @@ pub(crate) struct Format {
 
 /// The format of this name, if the specification has one.
 pub(crate) fn format(name: &str) -> Option<Format> {
-    const FORMATS: [(&str, fn() -> Format); 19] = [
-        ("date", || subset(&date(), LOOSE_DATE)),
-        ("time", || subset(TIME, LOOSE_TIME)),
-        ("date-time", || {
-            subset(&format!("{}[Tt]{TIME}", date()), &format!("{LOOSE_DATE}[Tt]{LOOSE_TIME}"))
-        }),
+    type Build = fn() -> Format;
+    const FORMATS: [(&str, Build); 19] = [
+        ("date", || subset(&date(), "0000-.*")),
+        ("time", || subset(TIME, ".{5}:60.*")),
+        ("date-time", || subset(&format!("{}[Tt]{TIME}", date()), "0000-.*|.{16}:60.*")),
         ("duration", || exact(&duration())),
         ("email", || subset(&email("", "", ""), ".*@.*")),
         ("idn-email", || {
@@ -57,20 +56,20 @@ fn exact(pattern: &str) -> Format {
     Format { superset: language.clone(), language, length: Window::ANY, exact: true }
 }
 
-fn subset(pattern: &str, superset: &str) -> Format {
-    Format { exact: false, superset: built_in(superset), ..exact(pattern) }
+/// `doubtful` holds every other string that is valid, or that a validator takes to be.
+fn subset(pattern: &str, doubtful: &str) -> Format {
+    let safe = exact(pattern);
+    Format { exact: false, superset: unite([safe.superset, built_in(doubtful)]), ..safe }
 }
 
-fn host(pattern: &str, superset: &str) -> Format {
-    Format { length: Window::new(0, Some(253)), ..subset(pattern, superset) }
+fn host(pattern: &str, doubtful: &str) -> Format {
+    Format { length: Window::new(0, Some(253)), ..subset(pattern, doubtful) }
 }
 
 const HEX: &str = r"[\dA-Fa-f]";
 const POINTER: &str = "(/([^~]|~[01])*)?";
 /// Without leap seconds, which Python cannot load.
 const TIME: &str = r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d+)?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)";
-const LOOSE_TIME: &str = r"[0-2]\d:[0-5]\d:[0-6]\d(\.\d+)?([Zz]|[+-][0-2]\d:[0-5]\d)";
-const LOOSE_DATE: &str = r"\d{4}-[01]\d-[0-3]\d";
 
 /// Without the year 0, which Python cannot load.
 fn date() -> String {
@@ -167,29 +166,23 @@ fn identifier(is_international: bool, is_reference: bool) -> Format {
     let unit = |more: &str| format!(r"([\w.~!$&'()*+,;=\-{letters}{more}]|%{HEX}{HEX})");
     let (name, user, segment, path) = (unit(""), unit(":"), unit(":@"), unit(":@/"));
     let (query, fragment) = (unit(&format!(":@/?{private}")), unit(":@/?"));
-    let pattern = |version: &str| {
-        let literal = format!(r"\[({}|{version}{HEX}+\.[\w.~!$&'()*+,;=:-]+)\]", ipv6());
-        let rooted =
-            format!(r"/(/({user}*@)?({name}*|{literal})(:\d*)?(/{path}*)?|{segment}{path}*)?");
-        let scheme = r"[A-Za-z][A-Za-z\d+.-]*:";
-        let head = match is_reference {
-            true => format!(
-                "({scheme})?{rooted}|{scheme}({segment}{path}*)?|({}+(/{path}*)?)?",
-                unit("@")
-            ),
-            false => format!("{scheme}({rooted}|{segment}{path}*)?"),
-        };
-        format!(r"({head})(\?{query}*)?(#{fragment}*)?")
+    let literal = format!(r"\[({}|v{HEX}+\.[\w.~!$&'()*+,;=:-]+)\]", ipv6());
+    let rooted = format!(r"/(/({user}*@)?({name}*|{literal})(:\d*)?(/{path}*)?|{segment}{path}*)?");
+    let scheme = r"[A-Za-z][A-Za-z\d+.-]*:";
+    let head = match is_reference {
+        true => {
+            format!("({scheme})?{rooted}|{scheme}({segment}{path}*)?|({}+(/{path}*)?)?", unit("@"))
+        }
+        false => format!("{scheme}({rooted}|{segment}{path}*)?"),
     };
     // `jsonschema` knows future address formats only by a small `v`.
-    subset(&pattern("v"), &pattern("[Vv]"))
+    subset(&format!(r"({head})(\?{query}*)?(#{fragment}*)?"), r".*\[V.*")
 }
 
-/// RFC 6570, with prefixes of up to three digits, which is what `jsonschema` reads.
+/// RFC 6570 as `jsonschema` reads it: no name starts with `%`, and no prefix has four digits.
 fn uri_template() -> String {
     let literal = format!(r"[!#$&-;=?-[\]_a-z~{}{PRIVATE_USE}]|%{HEX}{HEX}", international());
-    let character = format!(r"(\w|%{HEX}{HEX})");
-    let variable = format!(r"{character}(\.?{character})*(:[1-9]\d{{0,2}}|\*)?");
+    let variable = format!(r"\w(\.?(\w|%{HEX}{HEX}))*(:[1-9]\d{{0,2}}|\*)?");
     format!(r"({literal}|\{{[+#./;?&]?{variable}(,{variable})*\}})*")
 }
 

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use super::Decimal;
-use crate::regex::{concatenate, unite};
+use crate::regex::{Cache, built_in, concatenate, unite};
 use crate::regular::Regex;
 
 /// The most digits after the point that the shortest text of a double has in scientific form.
@@ -41,7 +41,7 @@ pub(super) fn point(fraction: Regex) -> Regex {
 }
 
 /// How a number without an exponent is written.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Layout {
     /// The most digits before the point.
     pub(super) whole: i32,
@@ -109,6 +109,16 @@ impl Layout {
     /// The digits from `first` on that stay on the inner side of `bound`, the first of them going
     /// no further than `reach`.
     fn bounded(self, first: i32, bound: &Decimal, reach: u8, side: Bound) -> Regex {
+        // The long ones recur: the ends of machine integers and of doubles, and all near 0 and 1.
+        static LONG: Cache<(Layout, i32, Decimal, u8, Bound)> = Cache::new();
+        let build = || self.chain(first, bound, reach, side);
+        if first - bound.last_place() < 8 {
+            return build();
+        }
+        LONG.get_or_insert_with((self, first, bound.clone(), reach, side), build)
+    }
+
+    fn chain(self, first: i32, bound: &Decimal, reach: u8, side: Bound) -> Regex {
         let last = if bound.is_zero() { first } else { bound.last_place().min(first) };
         let mut tail = self.rest(last - 1, if side == Bound::Lower { 9 } else { 0 });
         for place in last..=first {
@@ -152,7 +162,7 @@ impl Layout {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Bound {
     Lower,
     Upper,
@@ -165,17 +175,14 @@ fn ends_above(number: &Decimal, place: i32) -> bool {
 
 /// `e` or `E`, then an exponent in the range.
 pub(super) fn exponent(range: RangeInclusive<i32>) -> Regex {
-    static HEADS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        let letter = Regex::ranges([('E', 'E'), ('e', 'e')]);
-        [Regex::literal("-"), Regex::literal("+").optional()]
-            .map(|sign| concatenate([letter.clone(), sign, digits(0, 0, 2)]))
-    });
+    static KNOWN: Cache<(i32, i32)> = Cache::new();
     let (low, high) = range.into_inner();
-    let sides = [(-high.min(-1), -low), (low.max(0), high)].into_iter().zip(HEADS.iter());
-    unite(sides.filter(|((low, high), _)| low <= high).map(|((low, high), head)| {
-        let range = Layout::integer(3).between(&low.into(), &high.into());
-        concatenate([head.clone(), range])
-    }))
+    KNOWN.get_or_insert_with((low, high), || {
+        let sides = [(-high.min(-1), -low, "[eE]-0{0,2}"), (low.max(0), high, r"[eE]\+?0{0,2}")];
+        unite(sides.into_iter().filter(|(low, high, _)| low <= high).map(|(low, high, head)| {
+            concatenate([built_in(head), Layout::integer(3).between(&low.into(), &high.into())])
+        }))
+    })
 }
 
 /// The positive numbers from `low` to `high`, as a mantissa from 1 to 10 and an exponent.
@@ -196,10 +203,6 @@ pub(super) fn scientific(low: &Decimal, high: &Decimal, places: i32) -> Regex {
     let is_round = low.mantissa() == one;
     let lowest = (!is_round).then(|| part(&low.mantissa(), &ten, first..=first));
     let between = part(&one, &ten, first + i32::from(!is_round)..=last - 1);
-    let highest = || part(&one, &high.mantissa(), last..=last);
-    // Every range without an upper bound ends in this long chain of digits.
-    static GREATEST: std::sync::OnceLock<Regex> = std::sync::OnceLock::new();
-    let is_greatest = *high == *GREATEST_DOUBLE && layout.places == MANTISSA_PLACES;
-    let highest = if is_greatest { GREATEST.get_or_init(highest).clone() } else { highest() };
+    let highest = part(&one, &high.mantissa(), last..=last);
     unite(lowest.into_iter().chain([between, highest]))
 }

@@ -38,15 +38,14 @@ pub(super) fn multiples(modulus: u64, place: i32, forms: Forms) -> Regex {
     } else {
         for zeros in 0..=settled.min(-place) {
             let most = -place - zeros;
-            let padding = (zeros == 0).then(|| zero.clone().star());
-            let fraction =
-                |min| point(concatenate([digits(9, min, most)].into_iter().chain(padding)));
             let fraction = match most {
                 0 => Regex::empty(),
-                _ if zeros == settled => fraction(1).optional(),
-                _ => fraction(most),
+                _ if zeros == settled => point(digits(9, 1, most)).optional(),
+                _ => point(digits(9, most, most)),
             };
-            options.push(checked(concatenate([whole.clone(), fraction]), zeros));
+            let number = checked(concatenate([whole.clone(), fraction]), zeros);
+            let padding = (zeros == 0).then(|| zero.clone().star());
+            options.push(concatenate([number].into_iter().chain(padding)));
         }
     }
     for places in (0..=MANTISSA_PLACES).filter(|_| forms.exponent) {

@@ -109,8 +109,11 @@ fn greatest_texts(bound: Decimal, inclusive: bool, rounded: bool) -> (Decimal, D
         Some(loaded) if rounded => integer(&bound).min(integer(loaded)),
         _ => integer(&bound),
     };
-    if inclusive && (rounded || exact.is_none_or(|loaded| loaded <= bound)) {
+    if inclusive && (rounded || exact.as_ref().is_none_or(|loaded| *loaded <= bound)) {
         return (greatest_integer, bound);
+    } else if !rounded && exact.is_some_and(|loaded| loaded < bound) {
+        // The bound is an integer that no double equals, and the nearest is below it.
+        return (greatest_integer.clone(), greatest_integer);
     }
     match double.next_down() {
         below if below.is_finite() => (greatest_integer, Decimal::shortest(below)),

@@ -1,10 +1,10 @@
 //! A small process-wide memo of finished languages.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::hash::Hash;
 use std::sync::Mutex;
 
-use crate::GrammarError;
 use crate::regular::Regex;
 
 /// The weight of one generation, in expression nodes: a few megabytes.
@@ -26,13 +26,19 @@ impl<Key: Hash + Eq> Cache<Key> {
         Self(Mutex::new(None))
     }
 
+    /// What `build` gives for a small `key`.
+    pub(crate) fn get_or_insert_with(&self, key: Key, build: impl FnOnce() -> Regex) -> Regex {
+        let Ok(language) = self.get_or_build(key, 1, || Ok::<_, Infallible>(build()));
+        language
+    }
+
     /// What `build` gives for `key`, which is about as large as `key_weight` nodes.
-    pub(crate) fn get_or_build(
+    pub(crate) fn get_or_build<Error>(
         &self,
         key: Key,
         key_weight: usize,
-        build: impl FnOnce() -> Result<Regex, GrammarError>,
-    ) -> Result<Regex, GrammarError> {
+        build: impl FnOnce() -> Result<Regex, Error>,
+    ) -> Result<Regex, Error> {
         let mut aged = None;
         if let Ok(Some(entries)) = self.0.try_lock().as_deref_mut() {
             if let Some(language) = entries.newer.get(&key) {

@@ -73,12 +73,9 @@ impl<'a> Parser<'a> {
         } else if self.eat("P=") {
             self.named_reference(start, ")")?
         } else if self.eat(">") {
-            let lazy = self.lazy;
+            let reordered = self.reordered;
             let body = self.group_body(start)?;
-            if lazy != self.lazy {
-                return Err(self.not_regular(start));
-            }
-            self.atomic(body, start)?
+            self.atomic(body, start, reordered)?
         } else if self.eat("(") {
             let message = "a conditional group cannot be enforced; write its cases as alternatives";
             return Err(self.unsupported(start, message));
@@ -177,9 +174,10 @@ impl<'a> Parser<'a> {
         Ok(Pattern::choice(options))
     }
 
-    /// The first match of the greedy `body`, where it is plain which that is: all of it has one
-    /// width, but for a repetition at its end.
-    pub(super) fn atomic(&mut self, body: Pattern, start: usize) -> Parsed {
+    /// The first match of `body`, where it is plain which that is: all of it has one
+    /// width, but for a repetition at its end. `reordered` is that count before the body was read.
+    pub(super) fn atomic(&mut self, body: Pattern, start: usize, reordered: usize) -> Parsed {
+        let is_greedy = self.reordered == reordered;
         let plain = body.as_plain().ok_or_else(|| self.not_regular(start))?;
         let parts = match plain.shape() {
             Shape::Sequence(parts) => &parts[..],
@@ -188,7 +186,7 @@ impl<'a> Parser<'a> {
         let fixed = parts.iter().take_while(|part| flat::width(part).is_some()).count();
         match parts[fixed..].iter().map(Regex::shape).collect::<Vec<_>>()[..] {
             [] => Ok(body),
-            [Shape::Repeat { body: unit, max, .. }] if flat::width(unit).is_some() => {
+            [Shape::Repeat { body: unit, max, .. }] if is_greedy && flat::width(unit).is_some() => {
                 let stops = Pattern::look(Side::End, true, unit.clone().into());
                 let mut options = vec![Pattern::sequence(&[body.clone(), stops])];
                 if let Some(max) = *max {

@@ -41,8 +41,9 @@ pub(super) struct Parser<'a> {
     pub(super) dialect: Dialect,
     pub(super) flags: Flags,
     pub(super) depth: usize,
-    /// How many lazy quantifiers were read. Only an atomic group can tell them from greedy ones.
-    pub(super) lazy: usize,
+    /// How many constructs were read whose order of preference their expression has lost. It
+    /// matters only to an atomic group.
+    pub(super) reordered: usize,
     pub(super) captures: Captures<'a>,
     pub(super) limits: &'a Limits,
     pub(super) meter: &'a mut Meter,
@@ -62,7 +63,7 @@ pub(super) fn read(
     }
     let captures = Captures::default();
     let mut parser =
-        Parser { source, at: 0, dialect, flags, depth: 0, lazy: 0, captures, limits, meter };
+        Parser { source, at: 0, dialect, flags, depth: 0, reordered: 0, captures, limits, meter };
     loop {
         let pattern = parser.alternatives().map_err(|error| match error.location() {
             Some(_) => error,
@@ -122,6 +123,8 @@ impl<'a> Parser<'a> {
         while self.eat("|") {
             options.push(self.sequence()?);
         }
+        let is_any_text = |option: &Pattern| option.as_plain().is_some_and(Regex::is_any_text);
+        self.reordered += usize::from(options[1..].iter().any(is_any_text));
         Ok(Pattern::choice(options))
     }
 
@@ -139,17 +142,18 @@ impl<'a> Parser<'a> {
                 return Err(self.invalid(start, message));
             }
             let group = self.captures.next_if_referenced(self.rest());
+            let reordered = self.reordered;
             let Some(atom) = self.atom()? else { continue };
             // Each enclosing group copies the parts of a flat expression.
-            self.meter
-                .spend(1 + atom.as_plain().map_or(atom.parts().len(), |plain| plain.size() / 4))?;
+            let copied = |part: &Pattern| 1 + part.as_plain().map_or(0, Regex::size) / 4;
+            self.meter.spend(atom.parts().iter().map(copied).sum())?;
             self.skip_comments()?;
             parts.push(match (self.quantifier()?, group) {
                 (Some((min, max)), _) if self.eat("+") => {
-                    self.atomic(atom.repeat(min, max), start)?
+                    self.atomic(atom.repeat(min, max), start, reordered)?
                 }
                 (Some((min, max)), _) => {
-                    self.lazy += usize::from(self.eat("?"));
+                    self.reordered += usize::from(self.eat("?"));
                     atom.repeat(min, max)
                 }
                 (None, Some(group)) => deeper(|| self.each_capture(group, atom))?,
