@@ -63,6 +63,14 @@ pub struct Terminal {
     pub max_tokens: Option<u32>,
 }
 
+/// What an automaton counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Counting {
+    Nothing,
+    Characters,
+    Bytes,
+}
+
 /// Repetitions with a smaller bound cost less as automaton states than as a count.
 const SMALLEST_COUNTED_BOUND: u32 = 6;
 
@@ -74,6 +82,21 @@ impl Terminal {
 
     pub fn new(language: Regex, spelling: Spelling, length: Window) -> Self {
         Self { language, spelling, length, max_tokens: None }
+    }
+
+    /// What the terminal's bounds need counted. A cap in tokens is kept by counting bytes, since
+    /// one token for each byte is always possible.
+    pub fn counting(&self) -> Counting {
+        match self.max_tokens {
+            Some(_) => Counting::Bytes,
+            None if self.length == Window::ANY => Counting::Nothing,
+            None => Counting::Characters,
+        }
+    }
+
+    /// The bounds on what [`Terminal::counting`] names.
+    pub fn window(&self) -> Window {
+        self.max_tokens.map_or(self.length, |max| Window { min: 0, max })
     }
 
     /// The same texts, with a bounded repetition such as `x[a-z]{1,255}` restated as a bound on
