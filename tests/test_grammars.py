@@ -114,7 +114,9 @@ def random_lark(random: Random) -> str:
         sequences = (" ".join(item(depth) for _ in range(random.randint(1, 2))) for _ in range(2))
         return " | ".join(sequences)
 
-    rules = "".join(f'{name}: {options(1)} | "{end}"\n' for name, end in [("start", "bb"), ("x", "ba"), ("y", "aa")])
+    rules = "".join(
+        f'{name}: {options(1)} | "{end}"\n' for name, end in [("start", "bb"), ("x", "ba"), ("y", "aa")]
+    )
     return rules + 'twice{z}: z z\nT: "a"+ "b"?\n' + random.choice(["", '%ignore " "\n'])
 
 

@@ -80,7 +80,11 @@ impl Facts {
                 }
             }
         }
-        let class = (!ranges.is_empty()).then(|| Regex::ranges(ranges));
+        let class = match ranges[..] {
+            [] => None,
+            [(low, high)] if low == high => Some(Regex::literal(&low.to_string())),
+            _ => Some(Regex::ranges(ranges)),
+        };
         let wide = matches!(class.as_ref().map(Regex::shape), Some(Shape::Class(c)) if is_wide(c));
         let regex = Regex::choice(class.into_iter().chain(others));
         let mut facts = Self::combine(if optional { regex.optional() } else { regex }, options);

@@ -2,6 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::facts::Lexeme;
 use super::loops::End;
 use super::{Fuser, Node, NodeId, RuleIndex, Rules, order};
 use crate::GrammarError;
@@ -25,6 +26,8 @@ struct Machine {
     calls: Vec<(RuleIndex, RuleIndex)>,
     /// Whether some edge takes a wide class one character at a time.
     stepwise: bool,
+    /// Whether some edge holds a copy of a wide lexeme.
+    copies_lexeme: bool,
 }
 
 impl Machine {
@@ -108,7 +111,8 @@ impl Fuser<'_> {
     /// The whole grammar as one automaton in which each rule that is called last occurs once.
     pub(super) fn as_automaton(&mut self, root: RuleIndex) -> Result<Option<Regex>, GrammarError> {
         let machine = self.machine(&[root], End::Back, &|_| true)?;
-        Ok(machine.exits.is_empty().then(|| machine.language(machine.states[&root], DONE)))
+        let worthwhile = machine.exits.is_empty() && !machine.copies_lexeme;
+        Ok(worthwhile.then(|| machine.language(machine.states[&root], DONE)))
     }
 
     /// The machine of `rules`, and of the members that they call at `end`.
@@ -126,6 +130,7 @@ impl Fuser<'_> {
             exits: Vec::new(),
             calls: Vec::new(),
             stepwise: false,
+            copies_lexeme: false,
         };
         let start = |(&rule, state)| (rule, state, self.rules.body(rule));
         let mut pending: Vec<_> = rules.iter().zip(DONE + 1..).map(start).collect();
@@ -163,6 +168,7 @@ impl Fuser<'_> {
             let target = if next.is_some() { machine.new_state() } else { DONE };
             pending.extend(next.map(|next| (rule, target, next)));
             machine.stepwise |= label.stepwise;
+            machine.copies_lexeme |= label.lexeme == Lexeme::Wide;
             machine.edges.push((state, label.regex, target));
         }
         Ok(machine)

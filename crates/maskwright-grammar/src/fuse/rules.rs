@@ -132,6 +132,7 @@ impl<'a> Rules<'a> {
         match (body, min, max) {
             (Self::EMPTY, ..) | (Self::NOTHING, 0, _) | (.., Some(0)) => Self::EMPTY,
             (Self::NOTHING, ..) | (_, 1, Some(1)) => body,
+            (_, 0, Some(1)) if matches!(self[body], Node::Repeat { min: 0, .. }) => body,
             _ => self.add(Node::Repeat { body, min, max }),
         }
     }

@@ -1,6 +1,7 @@
 //! A cursor over a grammar's source, and the pieces of syntax that GBNF and Lark have in common.
 
 use crate::ir::TokenSet;
+use crate::regular::Regex;
 use crate::work::Meter;
 use crate::{GrammarError, Limits, Location};
 
@@ -99,6 +100,11 @@ impl<'a> Scanner<'a> {
 
     pub fn spend(&mut self, steps: usize) -> Result<(), GrammarError> {
         self.meter.spend(steps)
+    }
+
+    /// Counts a pattern, which was read under a meter of its own.
+    pub fn spend_on(&mut self, pattern: &Regex) -> Result<(), GrammarError> {
+        self.spend(pattern.size().min(self.limits.normalization_work / 100))
     }
 
     /// Notes that a bracket opens here.

@@ -107,6 +107,7 @@ impl<'a> Parser<'a> {
         let pattern = pattern.ok_or_else(|| self.scanner.invalid(at, "`Regex` needs a pattern"))?;
         let mut language = regex::parse(&pattern, Dialect::Ecma, &flags, self.scanner.limits)
             .map_err(|error| self.scanner.locate(error, at))?;
+        self.scanner.spend_on(&language)?;
         if in_json {
             let unescaped = Regex::ranges([(' ', '!'), ('#', '['), (']', char::MAX)]);
             language = Regex::intersection([language, unescaped.star()]);
@@ -154,6 +155,7 @@ impl<'a> Parser<'a> {
         let first_stop = [Regex::sequence([free.clone(), Regex::any_char()]), avoiding(&excludes)];
         let mut calls = Vec::new();
         for (trigger, rule) in &cases {
+            self.scanner.spend(stops.len())?;
             let ending = Regex::sequence([Regex::any_text(), Regex::literal(trigger)]);
             let text = Regex::intersection(first_stop.iter().cloned().chain([ending]));
             let text = self.rules.text(text);

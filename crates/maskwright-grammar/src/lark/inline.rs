@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::GrammarError;
 use crate::fuse::{Scanner, substrings};
 use crate::ir::{Builder, ExprId};
-use crate::json_schema::{self, Options, Style};
+use crate::json_schema::{self, Options, Style, Whitespace};
 use crate::regular::Regex;
 
 /// Reads one JSON object or boolean, and hands it to `work`, whose errors are placed there.
@@ -39,14 +39,37 @@ pub(super) fn json(
     scanner: &mut Scanner<'_>,
     builder: &mut Builder,
 ) -> Result<ExprId, GrammarError> {
-    let options = Options { limits: scanner.limits.clone(), ..Options::default() };
+    let mut options = Options { limits: scanner.limits.clone(), ..Options::default() };
     let written = builder.definition().exprs.len();
-    let body =
-        with_value(scanner, |schema| json_schema::emit(builder, schema, &options, &Style::Json))?;
+    let body = with_value(scanner, |schema| {
+        if let Some(settings) = schema.get("x-guidance") {
+            options.whitespace = whitespace(settings)?;
+        }
+        json_schema::emit(builder, schema, &options, &Style::Json)
+    })?;
     scanner.spend(builder.definition().exprs.len() - written)?;
     let rule = builder.rule("json");
     builder.define(rule, body);
     Ok(builder.call(rule))
+}
+
+/// The style that llguidance's settings inside a schema ask for.
+fn whitespace(settings: &Value) -> Result<Whitespace, GrammarError> {
+    let separator = |name| settings.get(name).and_then(Value::as_str);
+    let flexible = settings["whitespace_flexible"] != false;
+    match (separator("item_separator").unwrap_or(","), separator("key_separator").unwrap_or(":")) {
+        _ if separator("whitespace_pattern").is_some() => None,
+        (",", ":") if flexible => Some(Whitespace::Flexible),
+        (",", ":") => Some(Whitespace::Compact),
+        (", ", ": ") if !flexible => Some(Whitespace::Standard),
+        _ => None,
+    }
+    .ok_or_else(|| {
+        GrammarError::unsupported(
+            "`x-guidance` may only ask for flexible whitespace, for none, or for the separators \
+             \", \" and \": \"; remove its other whitespace settings",
+        )
+    })
 }
 
 pub(super) fn substring(scanner: &mut Scanner<'_>) -> Result<Regex, GrammarError> {

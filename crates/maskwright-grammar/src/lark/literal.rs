@@ -1,8 +1,10 @@
 //! Strings, character ranges and patterns.
 
+use regex_syntax::hir::ClassUnicodeRange;
+
 use crate::fuse::Scanner;
 use crate::regex::{self, Dialect};
-use crate::regular::{Regex, Shape};
+use crate::regular::{CharClass, Regex, Shape};
 use crate::{GrammarError, Limits};
 
 /// The ways to write "any text, up to the first place where the rest matches".
@@ -94,7 +96,7 @@ fn read_pattern(scanner: &mut Scanner<'_>) -> Result<Text, GrammarError> {
     }
     let text = Text::pattern(pattern, &flags, scanner.limits)
         .map_err(|error| scanner.locate_within(error, start))?;
-    scanner.spend(text.regex.size().min(pattern.len())).map(|()| text)
+    scanner.spend_on(&text.regex).map(|()| text)
 }
 
 /// Reads what follows a backslash. As in Python, an unknown escape keeps the backslash.
@@ -117,8 +119,7 @@ fn escape(scanner: &mut Scanner<'_>) -> Result<u32, GrammarError> {
 }
 
 fn either_case(c: char) -> Regex {
-    let mut class =
-        crate::regular::CharClass::new([regex_syntax::hir::ClassUnicodeRange::new(c, c)]);
+    let mut class = CharClass::new([ClassUnicodeRange::new(c, c)]);
     class.case_fold_simple();
     Regex::class(class)
 }

@@ -146,7 +146,8 @@ impl<'a> Resolver<'a> {
 
     fn item(&mut self, id: ItemId, scope: Scope<'_>) -> Result<NodeId, GrammarError> {
         let (item, at) = self.syntax.items[id.0].clone();
-        self.syntax.scanner.spend(1).map_err(|error| self.syntax.scanner.locate(error, at))?;
+        let steps = 1 + scope.parameters.len() / 8;
+        self.syntax.scanner.spend(steps).map_err(|error| self.syntax.scanner.locate(error, at))?;
         let unbroken = Scope { unbroken: true, ..scope };
         let atom = match item {
             Item::Text(text) => match self.texts.get(&id) {
@@ -167,7 +168,9 @@ impl<'a> Resolver<'a> {
                     }
                     return Ok(scope.arguments[index]);
                 }
-                let arguments = self.arguments(&arguments, scope)?;
+                let inner =
+                    if is_terminal(name) { Scope { terminal: true, ..unbroken } } else { scope };
+                let arguments = self.arguments(&arguments, inner)?;
                 let call = self.call((name, arguments), at)?;
                 match is_terminal(name) {
                     true => call,
