@@ -1,7 +1,17 @@
 //! JSON Schema as a grammar.
+//!
+//! A schema is read (`read`) into sets of values (`sets`), which are normalized and then written as
+//! grammar expressions (`emit`). Each step is taken only for the subschemas that an output can reach.
 
+mod emit;
+mod fault;
 mod options;
+mod read;
+mod sets;
 mod source;
+mod wrapper;
+
+use std::cell::OnceCell;
 
 use serde_json::Value;
 
@@ -9,8 +19,12 @@ pub use options::{KeyOrder, Options, Whitespace};
 pub(crate) use options::{Parameters, Style};
 pub(crate) use source::parse_json;
 
+use fault::{Fault, pointer_to};
+use read::References;
+use sets::Sets;
+
 use crate::ir::{Builder, ExprId};
-use crate::{Grammar, GrammarError};
+use crate::{ErrorKind, Grammar, GrammarError, Location};
 
 impl Grammar {
     /// The JSON texts that satisfy the schema in `text`.
@@ -30,10 +44,34 @@ impl Grammar {
 
 /// Writes the values of `schema`. Errors are located within `schema`.
 pub(crate) fn emit(
-    _builder: &mut Builder,
-    _schema: &Value,
-    _options: &Options,
-    _style: &Style,
+    builder: &mut Builder,
+    schema: &Value,
+    options: &Options,
+    style: &Style,
 ) -> Result<ExprId, GrammarError> {
-    Err(GrammarError::unsupported("JSON Schema is not implemented yet"))
+    let root = wrapper::unwrap(schema).map_err(|Fault { error, at }| {
+        let pointer = at.and_then(|at| pointer_to(schema, at)).unwrap_or_default();
+        error.at(Location::Pointer(format!("#{pointer}")))
+    })?;
+    let documents: Vec<_> = options.documents.iter().map(|_| OnceCell::new()).collect();
+    let mut sets = Sets::new(options, References::new(schema, root, options, &documents));
+    let (root, scope) = sets.references.root();
+    let written = sets.schema(root, scope).and_then(|set| {
+        sets.share(set);
+        emit::write(builder, &mut sets, set, style)
+    });
+    let written = written.map_err(|Fault { error, at }| {
+        let mut message = error.message().to_owned();
+        if let Some(Location::Text { column, .. }) = error.location() {
+            message += &format!(" (at character {column} of the pattern)");
+        }
+        if error.kind() == ErrorKind::Unsupported && !options.lenient && !message.contains("lenient") {
+            message += "; change it, or pass lenient=True to drop it";
+        }
+        GrammarError::new(error.kind(), message).at(sets.references.locate(at.unwrap_or(root)))
+    })?;
+    for Fault { error, at } in &sets.dropped {
+        builder.warn(format!("{}: dropped: {}", sets.references.locate(at.unwrap_or(root)), error.message()));
+    }
+    Ok(written)
 }

@@ -1,0 +1,146 @@
+//! Writes normalized sets as grammar expressions: the JSON that is generated.
+
+mod arrays;
+mod contradiction;
+mod layout;
+mod objects;
+mod parameters;
+mod punctuation;
+mod scalars;
+mod unique;
+
+use smallvec::SmallVec;
+
+use punctuation::{Punctuation, Sign};
+
+use super::fault::Outcome;
+use super::sets::{Form, SetId, Sets, Types};
+use super::{Parameters, Style};
+use crate::ir::{Builder, ExprId};
+use crate::regular::{Escapes, Regex, Spelling};
+use crate::work::deeper;
+
+/// Lists of strings up to this long are cheaper to repeat than to call.
+const LONGEST_INLINED_LIST: usize = 4;
+
+type Alternatives = SmallVec<[ExprId; 8]>;
+
+#[derive(Clone, Copy, Default)]
+struct Written {
+    value: Option<ExprId>,
+    /// The value with what comes between it and its key.
+    member: Option<ExprId>,
+}
+
+struct Emitter<'e, 'a> {
+    sets: &'e mut Sets<'a>,
+    builder: &'e mut Builder,
+    punctuation: Punctuation,
+    /// By the index of a resolved set.
+    written: Vec<Written>,
+    /// Texts that no string or key may contain, and the strings that are left.
+    excludes: Vec<&'e str>,
+    permitted: Option<Regex>,
+    /// In order, the terminals that are intersections and so may match nothing.
+    doubtful: Vec<ExprId>,
+}
+
+/// Writes the values of `root`, or finds why there are none.
+pub(super) fn write<'a>(
+    builder: &mut Builder,
+    sets: &mut Sets<'a>,
+    root: SetId,
+    style: &Style,
+) -> Outcome<'a, ExprId> {
+    let parameters: Option<&Parameters> = match style {
+        Style::Json => None,
+        Style::Parameters(parameters) => Some(parameters),
+    };
+    let delimiters = parameters.into_iter().flat_map(|it| &it.string_excludes);
+    let excludes = sets.options.excludes.iter().chain(delimiters).map(String::as_str);
+    let excludes: Vec<_> = excludes.filter(|text| !text.is_empty()).collect();
+    let mut emitter = Emitter {
+        sets,
+        builder,
+        punctuation: Punctuation::default(),
+        written: Vec::new(),
+        permitted: scalars::avoiding(excludes.iter().copied()),
+        excludes,
+        doubtful: Vec::new(),
+    };
+    let whole = match parameters {
+        Some(parameters) => emitter.parameters(root, parameters)?,
+        None => {
+            let parts = [emitter.sign(Sign::Lead), emitter.value(root, "value")?];
+            emitter.builder.sequence(parts)
+        }
+    };
+    emitter.check_satisfiable(whole, root)?;
+    Ok(whole)
+}
+
+impl<'a> Emitter<'_, 'a> {
+    fn sign(&mut self, sign: Sign) -> ExprId {
+        self.punctuation.get(sign, self.builder, self.sets.options)
+    }
+
+    fn written(&mut self, set: SetId) -> &mut Written {
+        if self.written.len() <= set.index() {
+            self.written.resize(2 * set.index() + 32, Written::default());
+        }
+        &mut self.written[set.index()]
+    }
+
+    /// The values of `set`. If they need a rule, it is called `name`.
+    fn value(&mut self, set: SetId, name: &str) -> Outcome<'a, ExprId> {
+        let set = self.sets.resolve(set)?;
+        if let Some(value) = self.written(set).value {
+            return Ok(value);
+        }
+        let form = self.sets.form(set)?;
+        let name = if set == SetId::ANY { "any" } else { name };
+        let is_large = form.types().has(Types::ARRAY | Types::OBJECT)
+            || form.strings.listed.len() > LONGEST_INLINED_LIST;
+        let call = is_large.then(|| {
+            let rule = self.builder.rule(name);
+            (rule, self.builder.call(rule))
+        });
+        self.written(set).value = call.map(|(_, call)| call);
+        let body = if is_large { deeper(|| self.form(&form, name)) } else { self.form(&form, name) };
+        let mut value = body.map_err(|fault| fault.or_at(self.sets.source(set)))?;
+        if let Some((rule, call)) = call.filter(|_| value != Builder::NOTHING) {
+            self.builder.define(rule, value);
+            value = call;
+        }
+        self.written(set).value = Some(value);
+        Ok(value)
+    }
+
+    fn form(&mut self, form: &Form<'a>, name: &str) -> Outcome<'a, ExprId> {
+        let mut options = Alternatives::new();
+        options.extend(scalars::keywords(form.keywords).map(|text| self.builder.literal(text)));
+        if let Some(numbers) = &form.numbers {
+            let terminal = self.number_terminal(numbers, false)?;
+            options.push(self.builder.terminal(terminal));
+        }
+        self.strings(&form.strings, Spelling::Json(Escapes::Any), None, &mut options)?;
+        for shape in &form.arrays {
+            options.push(self.array(shape, name)?);
+        }
+        for shape in &form.objects {
+            options.push(self.object(shape)?);
+        }
+        Ok(if let [only] = options[..] { only } else { self.builder.choice(options) })
+    }
+
+    /// `open`, then `body` and `close` or, if `may_be_empty`, just `close_empty`.
+    fn bracketed(&mut self, [open, close, close_empty]: [Sign; 3], body: ExprId, may_be_empty: bool) -> ExprId {
+        let (open, close) = (self.sign(open), self.sign(close));
+        if !may_be_empty {
+            return self.builder.sequence([open, body, close]);
+        }
+        let options = [self.sign(close_empty), self.builder.sequence([body, close])];
+        let rest = self.builder.choice(options);
+        self.builder.sequence([open, rest])
+    }
+}

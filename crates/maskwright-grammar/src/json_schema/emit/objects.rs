@@ -1,0 +1,110 @@
+//! Writes objects.
+
+use super::layout::Layout;
+use super::punctuation::Sign;
+use super::scalars::quoted;
+use super::Emitter;
+use crate::ir::{Builder, Declared, Expr, ExprId, Members, Other};
+use crate::json_schema::KeyOrder;
+use crate::json_schema::fault::Outcome;
+use crate::json_schema::sets::{ObjectShape, Rank, SetId};
+use crate::regular::{Escapes, Regex, Spelling, Window};
+
+/// How the members of an object are written.
+pub(super) struct Notation<'n, 'e, 'a> {
+    pub separator: ExprId,
+    /// What an undeclared key may be, if keys are written raw and not as JSON strings.
+    pub raw_keys: Option<&'n Regex>,
+    /// Writes all that follows a key, given the set of its values and a name for it.
+    pub value: &'n dyn Fn(&mut Emitter<'e, 'a>, SetId, &str) -> Outcome<'a, ExprId>,
+}
+
+impl<'e, 'a> Emitter<'e, 'a> {
+    pub(super) fn object(&mut self, shape: &ObjectShape<'a>) -> Outcome<'a, ExprId> {
+        let notation = Notation { separator: self.sign(Sign::Comma), raw_keys: None, value: &Self::after_key };
+        let (members, may_be_empty) = self.members(shape, &notation)?;
+        let signs = [Sign::OpenObject, Sign::CloseObject, Sign::CloseEmptyObject];
+        Ok(self.bracketed(signs, members, may_be_empty))
+    }
+
+    fn after_key(&mut self, set: SetId, name: &str) -> Outcome<'a, ExprId> {
+        let set = self.sets.resolve(set)?;
+        if let Some(member) = self.written(set).member {
+            return Ok(member);
+        }
+        let parts = [self.sign(Sign::Colon), self.value(set, name)?];
+        let member = self.builder.sequence(parts);
+        self.written(set).member = Some(member);
+        Ok(member)
+    }
+
+    /// The lists of one or more members that the shape allows, and whether it allows none.
+    pub(super) fn members(&mut self, shape: &ObjectShape<'a>, notation: &Notation<'_, 'e, 'a>) -> Outcome<'a, (ExprId, bool)> {
+        let may_be_empty = shape.count.min == 0
+            && shape.witnesses.is_empty()
+            && !shape.properties.iter().any(|property| property.required);
+        let mut lists = super::Alternatives::new();
+        for layout in self.layouts(shape)? {
+            lists.push(self.member_list(&layout, shape.count, notation)?);
+        }
+        Ok((if let [only] = lists[..] { only } else { self.builder.choice(lists) }, may_be_empty))
+    }
+
+    fn member_list(&mut self, layout: &Layout<'_, 'a>, count: Window, notation: &Notation<'_, 'e, 'a>) -> Outcome<'a, ExprId> {
+        let Layout { properties, classes, needed, distinct } = layout;
+        self.sets.meter.spend(8 + 4 * properties.len())?;
+        let mut declared = Vec::with_capacity(properties.len());
+        for rank in [Rank::Declared, Rank::Listed, Rank::Mentioned] {
+            for property in properties.iter().filter(|property| property.rank == rank) {
+                let key: Box<str> = if notation.raw_keys.is_some() { (*property.key).into() } else { quoted(&property.key) };
+                let value = match !key.is_empty() && self.is_permitted(&property.key) {
+                    true => (notation.value)(self, property.value, &property.key)?,
+                    false => Builder::NOTHING,
+                };
+                if value == Builder::NOTHING && property.required {
+                    return Ok(Builder::NOTHING);
+                }
+                if !key.is_empty() && (value != Builder::NOTHING || !classes.is_empty()) {
+                    declared.push(Declared { key, value, required: property.required });
+                }
+            }
+        }
+        // The engine tells keys apart by their bytes, so where that matters they have one spelling.
+        let spelling = match notation.raw_keys {
+            Some(_) => Spelling::Utf8,
+            None if *distinct || !properties.iter().all(|it| it.key.is_ascii()) => Spelling::Json(Escapes::Canonical),
+            None if properties.is_empty() => Spelling::Json(Escapes::Any),
+            None => Spelling::Json(Escapes::NonAscii),
+        };
+        let mut others = Vec::with_capacity(needed.len() + classes.len());
+        for (index, class) in needed.iter().chain(classes).enumerate() {
+            let (value, required) = ((notation.value)(self, class.value, "other")?, index < needed.len());
+            if value != Builder::NOTHING {
+                let key = self.key_terminal(class.keys, spelling, notation.raw_keys)?;
+                others.push(Other { key, value, required });
+            } else if required {
+                return Ok(Builder::NOTHING);
+            }
+        }
+        let is_declared = properties.iter().any(|property| property.rank < Rank::Mentioned);
+        let ordered = is_declared && self.sets.options.key_order == KeyOrder::Schema;
+        let (separator, distinct) = (notation.separator, *distinct && !others.is_empty());
+        Ok(self.counted(Members { declared, others, separator, ordered, distinct, min: 0, max: None }, count))
+    }
+
+    /// The non-empty lists of `members` whose length is in `count`. A bound that the members meet
+    /// anyway is left out, since the engine would have to count for it.
+    pub(super) fn counted(&mut self, mut members: Members, count: Window) -> ExprId {
+        let possible = members.declared.iter().filter(|member| member.value != Builder::NOTHING);
+        let most = if members.others.is_empty() { possible.count() as u32 } else { u32::MAX };
+        let required = members.declared.iter().map(|it| it.required).chain(members.others.iter().map(|it| it.required));
+        let fewest = required.filter(|&required| required).count() as u32;
+        let min = count.min.max(1);
+        if min.max(fewest) > count.max.min(most) {
+            return Builder::NOTHING;
+        }
+        members.min = if min > fewest { min } else { 0 };
+        members.max = (count.max < most).then_some(count.max);
+        self.builder.add(Expr::Members(Box::new(members)))
+    }
+}

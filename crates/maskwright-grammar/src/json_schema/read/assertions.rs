@@ -1,0 +1,230 @@
+//! The keywords that constrain a value directly, as a form.
+
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use super::keywords::{Keyword, Keywords, decimal, list, members, text};
+use super::references::Scope;
+use crate::json_schema::fault::{Fault, Outcome};
+use crate::json_schema::sets::{
+    ArrayShape, Contains, Form, KeyRule, Node, ObjectShape, Piece, Property, Rank, SetId, Sets, Types,
+};
+use crate::json_value::{self, NumberSet};
+use crate::regular::Window;
+
+impl<'a> Sets<'a> {
+    pub(super) fn assertions(
+        &mut self,
+        keywords: &Keywords<'a>,
+        types: Types,
+        scope: Scope<'a>,
+    ) -> Outcome<'a, Form<'a>> {
+        use Keyword::*;
+        let assumptions = self.assumptions;
+        let constrained = |kind, first, last| {
+            if types.has(kind) && keywords.has_any(first, last) { kind } else { Types::NONE }
+        };
+        let strings = constrained(Types::STRING, MinLength, Format);
+        let arrays = constrained(Types::ARRAY, Items, MaxContains);
+        let objects = constrained(Types::OBJECT, Properties, MaxProperties);
+        let mut form = Form::of(types.without(strings | arrays | objects));
+        if keywords.has_any(Minimum, MultipleOf) {
+            self.numbers(keywords, &mut form)?;
+        }
+        if strings != Types::NONE {
+            form.strings.pieces.extend(self.strings(keywords)?);
+        }
+        if arrays != Types::NONE {
+            form.arrays.push(Rc::new(self.arrays(keywords, scope)?));
+        }
+        if objects != Types::NONE {
+            form.objects.push(Rc::new(self.objects(keywords, scope)?));
+        }
+        form.loose = form.loose | self.loosened_since(assumptions);
+        let constant = keywords.get(Const).map(std::slice::from_ref);
+        let options = keywords.get(Enum).map(|values| list(values, "values")).transpose()?;
+        for values in options.into_iter().chain(constant) {
+            let listed = self.listed(values)?;
+            form = self.intersect(&form, &listed)?;
+        }
+        Ok(form)
+    }
+
+    /// Just these values.
+    pub fn listed(&mut self, values: &'a [Value]) -> Outcome<'a, Form<'a>> {
+        self.meter.spend(values.len())?;
+        let (mut form, mut numbers) = (Form::of(Types::NONE), Vec::new());
+        for value in values {
+            match value {
+                Value::Null => form.keywords = form.keywords | Types::NULL,
+                Value::Bool(true) => form.keywords = form.keywords | Types::TRUE,
+                Value::Bool(false) => form.keywords = form.keywords | Types::FALSE,
+                Value::Number(_) => numbers.push(decimal(value)?),
+                Value::String(text) => form.strings.listed.push(text.into()),
+                Value::Array(items) => form.arrays.push(Rc::new(ArrayShape {
+                    prefix: items.iter().map(|item| self.add(Node::Constant, Some(item))).collect(),
+                    rest: SetId::NOTHING,
+                    count: Window::new(items.len() as u32, Some(items.len() as u32)),
+                    constant: Some(value),
+                    ..Default::default()
+                })),
+                Value::Object(map) => {
+                    let properties = map.iter().map(|(key, value)| Property {
+                        key: key.into(),
+                        value: self.add(Node::Constant, Some(value)),
+                        required: true,
+                        rank: Rank::Declared,
+                    });
+                    form.objects.push(Rc::new(ObjectShape {
+                        properties: properties.collect(),
+                        rules: vec![ObjectShape::CLOSED],
+                        speaks_of_others: true,
+                        constant: Some(value),
+                        ..Default::default()
+                    }));
+                }
+            }
+        }
+        form.numbers = (!numbers.is_empty()).then(|| NumberSet::points(numbers));
+        Ok(form)
+    }
+
+    fn numbers(&mut self, keywords: &Keywords<'a>, form: &mut Form<'a>) -> Outcome<'a, ()> {
+        let Some(mut numbers) = form.numbers.take() else { return Ok(()) };
+        let above: fn(_, _) -> _ = NumberSet::above;
+        for (side, inclusive, exclusive) in [
+            (above, Keyword::Minimum, Keyword::ExclusiveMinimum),
+            (NumberSet::below, Keyword::Maximum, Keyword::ExclusiveMaximum),
+        ] {
+            let exclusive = keywords.get(exclusive);
+            if let Some(bound) = keywords.get(inclusive) {
+                let included = exclusive != Some(&Value::Bool(true));
+                numbers = numbers.intersect(&side(decimal(bound)?, included))?;
+            }
+            if let Some(bound) = exclusive.filter(|bound| !bound.is_boolean()) {
+                numbers = numbers.intersect(&side(decimal(bound)?, false))?;
+            }
+        }
+        if let Some(step) = keywords.get(Keyword::MultipleOf) {
+            let multiples = NumberSet::multiples(decimal(step)?).and_then(|it| numbers.intersect(&it));
+            match multiples {
+                Ok(multiples) => numbers = multiples,
+                Err(error) => {
+                    self.refuse(Fault { error, at: Some(step) })?;
+                    form.loose = Types::NUMBER;
+                }
+            }
+        }
+        form.numbers = Some(numbers).filter(|numbers| !numbers.is_empty());
+        Ok(())
+    }
+
+    fn strings(&mut self, keywords: &Keywords<'a>) -> Outcome<'a, Option<Piece>> {
+        let length = keywords.window(Keyword::MinLength, Keyword::MaxLength)?;
+        let mut piece = Piece::any().and(&Piece::of_length(length));
+        if let Some(pattern) = keywords.get(Keyword::Pattern) {
+            let matching = self.pattern(text(pattern)?, pattern)?;
+            let matching = self.form(matching)?;
+            piece = piece.and_then(|piece| piece.and(&matching.strings.pieces[0]));
+        }
+        if let Some(name) = keywords.get(Keyword::Format).filter(|_| self.options.assert_formats)
+            && let Some(format) = json_value::format(text(name)?)
+        {
+            piece = piece.and_then(|piece| piece.and(&self.format(format, name)));
+        }
+        Ok(piece)
+    }
+
+    fn arrays(&mut self, keywords: &Keywords<'a>, scope: Scope<'a>) -> Outcome<'a, ArrayShape<'a>> {
+        let (prefix, rest) = tuple_and_rest(keywords);
+        let mut shape = ArrayShape {
+            prefix: prefix.map_or(Ok(Vec::new()), |prefix| self.schemas(prefix, scope))?,
+            rest: self.optional_schema(rest, scope)?,
+            count: keywords.window(Keyword::MinItems, Keyword::MaxItems)?,
+            ..Default::default()
+        };
+        if let Some(unique) = keywords.get(Keyword::UniqueItems) {
+            let wanted = unique.as_bool().ok_or_else(|| Fault::malformed(unique, "true or false"))?;
+            shape.unique = wanted.then_some((true, unique));
+        }
+        if let Some(schema) = keywords.get(Keyword::Contains) {
+            let mut count = keywords.window(Keyword::MinContains, Keyword::MaxContains)?;
+            count.min = keywords.get(Keyword::MinContains).map_or(1, |_| count.min);
+            let contains = Contains { from: 0, items: self.schema(schema, scope)?, count };
+            shape.contains.extend((count != Window::ANY).then_some(contains));
+        }
+        Ok(shape)
+    }
+
+    fn objects(&mut self, keywords: &Keywords<'a>, scope: Scope<'a>) -> Outcome<'a, ObjectShape<'a>> {
+        let declared = keywords.get(Keyword::Properties);
+        let mut shape = ObjectShape {
+            properties: Vec::with_capacity(declared.and_then(Value::as_object).map_or(0, |it| it.len())),
+            count: keywords.window(Keyword::MinProperties, Keyword::MaxProperties)?,
+            declares: declared.is_some(),
+            speaks_of_others: keywords.has_any(Keyword::PatternProperties, Keyword::PropertyNames),
+            ..Default::default()
+        };
+        for (key, schema) in members(declared)? {
+            let value = self.schema(schema, scope)?;
+            shape.properties.push(Property { key: key.into(), value, required: false, rank: Rank::Declared });
+        }
+        let mut unmatched = SetId::ANY;
+        for (pattern, schema) in members(keywords.get(Keyword::PatternProperties))? {
+            let rule = KeyRule { keys: self.pattern(pattern, schema)?, value: self.schema(schema, scope)? };
+            unmatched = self.and(unmatched, rule.keys.negated())?;
+            self.impose(&mut shape, rule)?;
+        }
+        let value = self.optional_schema(keywords.get(Keyword::AdditionalProperties), scope)?;
+        if self.try_resolve(value)? != SetId::ANY {
+            shape.rules.push(KeyRule { keys: unmatched, value });
+        }
+        if let Some(names) = keywords.get(Keyword::PropertyNames) {
+            let keys = self.schema(names, scope)?.negated();
+            self.impose(&mut shape, KeyRule { keys, value: SetId::NOTHING })?;
+        }
+        if let Some(keys) = keywords.get(Keyword::Required) {
+            list(keys, "property names, placed beside \"properties\"")?;
+            self.require(&mut shape, keys)?;
+        }
+        Ok(shape)
+    }
+
+    /// Applies `rule` to every key, declared or not.
+    fn impose(&mut self, shape: &mut ObjectShape<'a>, rule: KeyRule) -> Outcome<'a, ()> {
+        if self.try_resolve(rule.value)? == SetId::ANY {
+            return Ok(());
+        }
+        for property in &mut shape.properties {
+            let value = self.value_under(&[rule], &property.key)?;
+            property.value = self.and(property.value, value)?;
+        }
+        shape.rules.push(rule);
+        Ok(())
+    }
+
+    /// Makes one key, or a list of them, required.
+    pub(super) fn require(&mut self, shape: &mut ObjectShape<'a>, keys: &'a Value) -> Outcome<'a, ()> {
+        let keys = keys.as_array().map_or(std::slice::from_ref(keys), Vec::as_slice);
+        let known: Vec<_> = {
+            let find = shape.finder(keys.len());
+            keys.iter().map(|key| key.as_str().and_then(&find)).collect()
+        };
+        for (key, known) in keys.iter().zip(known) {
+            let key = text(key)?.into();
+            let index = known.map_or_else(|| self.mention(shape, &key), Ok)?;
+            let property = &mut shape.properties[index];
+            (property.required, property.rank) = (true, property.rank.min(Rank::Listed));
+        }
+        Ok(())
+    }
+}
+
+/// The list of schemas for an array's first items, and the schema for the others.
+pub(super) fn tuple_and_rest<'a>(keywords: &Keywords<'a>) -> (Option<&'a Value>, Option<&'a Value>) {
+    match (keywords.get(Keyword::PrefixItems), keywords.get(Keyword::Items)) {
+        (None, Some(tuple @ Value::Array(_))) => (Some(tuple), keywords.get(Keyword::AdditionalItems)),
+        modern => modern,
+    }
+}

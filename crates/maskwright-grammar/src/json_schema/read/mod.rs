@@ -1,0 +1,168 @@
+//! Reads one subschema at a time into the definition of a set.
+
+mod assertions;
+mod keywords;
+mod references;
+mod unevaluated;
+mod uri;
+
+use std::rc::Rc;
+
+use serde_json::Value;
+use smallvec::SmallVec;
+
+pub(super) use keywords::asserts;
+use keywords::{Keyword, Keywords, list, members};
+use references::Draft;
+pub(super) use references::{References, Scope};
+
+use super::fault::{Fault, Outcome};
+use super::sets::{Form, Node, ObjectShape, Property, Rank, SetId, Sets, Types};
+
+impl<'a> Sets<'a> {
+    /// The definition of `set`, whose source is the object `schema`.
+    pub fn read(&mut self, set: SetId, schema: &'a Value, scope: Scope<'a>) -> Outcome<'a, Node<'a>> {
+        let (keywords, scope) = self.keywords(schema, scope)?;
+        let types = keywords.types()?;
+        let own = match keywords.has_any(Keyword::Enum, Keyword::MaxProperties) {
+            true => Some(self.assertions(&keywords, types, scope)?),
+            false => None,
+        };
+        let has_unevaluated = keywords.has_any(Keyword::UnevaluatedItems, Keyword::UnevaluatedProperties);
+        if keywords.applicators.is_empty() && !has_unevaluated {
+            return Ok(match own {
+                Some(form) => self.give(set, form),
+                None => Node::Same(self.typed(types)),
+            });
+        }
+        // The subschema's own keywords go first, since they prune its applicators' cases. Its keys
+        // are declared where `properties` stands.
+        let mut parts = SmallVec::<[SetId; 4]>::new();
+        let early = own.as_ref().filter(|_| keywords.before_properties > 0).map(undeclared);
+        parts.extend(early.map(|form| self.given(form, Some(schema))));
+        let own = match own {
+            Some(form) => self.given(form, Some(schema)),
+            None => self.typed(types),
+        };
+        let (before, after) = keywords.applicators.split_at(keywords.before_properties);
+        for &applicator in before {
+            self.apply(applicator, &keywords, scope, &mut parts)?;
+        }
+        parts.push(own);
+        for &applicator in after {
+            self.apply(applicator, &keywords, scope, &mut parts)?;
+        }
+        if has_unevaluated {
+            parts.extend(self.unevaluated(&keywords, scope)?);
+        }
+        parts.retain(|part| *part != SetId::ANY);
+        Ok(match parts[..] {
+            [] => Node::Same(SetId::ANY),
+            [only] => Node::Same(only),
+            _ => Node::All(parts[..].into()),
+        })
+    }
+
+    /// The keywords of `schema`, and the scope inside it.
+    fn keywords(&mut self, schema: &'a Value, mut scope: Scope<'a>) -> Outcome<'a, (Keywords<'a>, Scope<'a>)> {
+        let map = schema.as_object().ok_or_else(|| Fault::malformed(schema, "a schema"))?;
+        self.meter.spend(1 + map.len() / 4)?;
+        if map.keys().any(|key| key == "$id" || key == "id") {
+            scope = self.references.enter(scope, schema);
+        }
+        if scope.draft == Draft::Three {
+            let message = "draft 3 is not supported; rewrite the schema in draft 4 or later";
+            return Err(Fault::unsupported(schema.get("$schema").unwrap_or(schema), message));
+        }
+        Ok((Keywords::new(map, scope.draft), scope))
+    }
+
+    /// Adds to `parts` the sets that one applicator stands for.
+    fn apply(
+        &mut self,
+        (keyword, name, value): (Keyword, &str, &'a Value),
+        keywords: &Keywords<'a>,
+        scope: Scope<'a>,
+        parts: &mut SmallVec<[SetId; 4]>,
+    ) -> Outcome<'a, ()> {
+        match keyword {
+            Keyword::Ref => parts.push(self.reference(name, value, scope)?),
+            Keyword::AllOf => parts.extend(self.schemas(value, scope)?),
+            Keyword::AnyOf | Keyword::OneOf => {
+                let options = self.schemas(value, scope)?.into();
+                let node = if keyword == Keyword::AnyOf { Node::Any(options) } else { Node::One(options) };
+                parts.push(self.add(node, Some(value)));
+            }
+            Keyword::Not => parts.push(self.schema(value, scope)?.negated()),
+            Keyword::If => {
+                let condition = self.schema(value, scope)?;
+                let then = self.optional_schema(keywords.get(Keyword::Then), scope)?;
+                let otherwise = self.optional_schema(keywords.get(Keyword::Else), scope)?;
+                if (then, otherwise) != (SetId::ANY, SetId::ANY) {
+                    parts.push(self.conditional(condition, then, otherwise, value));
+                }
+            }
+            _ => {
+                for (key, dependent) in members(Some(value))? {
+                    let then = match dependent {
+                        Value::Array(_) | Value::String(_) => self.requiring(dependent)?,
+                        _ => self.schema(dependent, scope)?,
+                    };
+                    let present = self.having(key);
+                    parts.push(self.conditional(present, then, SetId::ANY, dependent));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn reference(&mut self, keyword: &str, uri: &'a Value, scope: Scope<'a>) -> Outcome<'a, SetId> {
+        match self.references.resolve(keyword, uri, scope) {
+            Ok((target, scope)) => self.schema(target, scope).map(|set| self.share(set)),
+            Err(fault) => self.refuse(fault).map(|()| self.unknown(Types::ALL)),
+        }
+    }
+
+    /// Stands for a keyword about `types` that was dropped: neither it nor its complement rules
+    /// out a value of those types.
+    fn unknown(&mut self, types: Types) -> SetId {
+        self.given(Form { loose: types, ..Form::of(Types::ALL) }, None)
+    }
+
+    fn conditional(&mut self, condition: SetId, then: SetId, otherwise: SetId, source: &'a Value) -> SetId {
+        let cases = [[condition, then], [condition.negated(), otherwise]];
+        let cases = cases.map(|case| self.add(Node::All(case.into()), Some(source)));
+        self.add(Node::Any(cases.into()), Some(source))
+    }
+
+    /// The objects that have `key`.
+    fn having(&mut self, key: &'a str) -> SetId {
+        let properties = vec![Property::mentioned(key.into(), SetId::ANY, true)];
+        let objects = vec![Rc::new(ObjectShape { properties, ..Default::default() })];
+        self.given(Form { objects, ..Form::of(Types::NONE) }, None)
+    }
+
+    /// The objects that have every key in the list `keys`.
+    fn requiring(&mut self, keys: &'a Value) -> Outcome<'a, SetId> {
+        let mut shape = ObjectShape::default();
+        self.require(&mut shape, keys)?;
+        Ok(self.given(Form { objects: vec![Rc::new(shape)], ..Form::of(Types::NONE) }, Some(keys)))
+    }
+
+    fn schemas(&mut self, value: &'a Value, scope: Scope<'a>) -> Outcome<'a, Vec<SetId>> {
+        list(value, "schemas")?.iter().map(|schema| self.schema(schema, scope)).collect()
+    }
+
+    fn optional_schema(&mut self, schema: Option<&'a Value>, scope: Scope<'a>) -> Outcome<'a, SetId> {
+        schema.map_or(Ok(SetId::ANY), |schema| self.schema(schema, scope))
+    }
+}
+
+/// The same values, with no say in the order of keys.
+fn undeclared<'a>(form: &Form<'a>) -> Form<'a> {
+    let mut form = form.clone();
+    for property in form.objects.iter_mut().flat_map(|shape| &mut Rc::make_mut(shape).properties) {
+        property.rank = Rank::Mentioned;
+    }
+    form
+}

@@ -1,0 +1,334 @@
+//! Resolves `$ref` and its dynamic relatives. URIs are worked out only if a reference needs them.
+
+use std::cell::OnceCell;
+
+use rustc_hash::FxHashMap;
+use serde_json::Value;
+
+use super::uri;
+use crate::json_schema::Options;
+use crate::json_schema::fault::{Fault, Outcome, pointer_to};
+use crate::json_schema::source::{Json, parse_json};
+use crate::work::deeper;
+use crate::{GrammarError, Location};
+
+/// The version of JSON Schema that `$schema` names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::json_schema) enum Draft {
+    Three,
+    Four,
+    Six,
+    Seven,
+    Of2019,
+    Of2020,
+    /// 2020-12, with the older spellings that it leaves free.
+    Unstated,
+}
+
+impl Draft {
+    /// The draft in force inside `schema`, given the one around it.
+    fn within(self, schema: &Value) -> Self {
+        let Some(uri) = schema.get("$schema").and_then(Value::as_str) else { return self };
+        let names = [
+            ("draft-03", Self::Three),
+            ("draft-04", Self::Four),
+            ("draft-06", Self::Six),
+            ("draft-07", Self::Seven),
+            ("draft/2019-09", Self::Of2019),
+            ("draft/2020-12", Self::Of2020),
+        ];
+        names.into_iter().find(|(name, _)| uri.contains(name)).map_or(self, |(_, draft)| draft)
+    }
+
+    /// The schema's identifier, if it counts in this draft.
+    fn id(self, schema: &Value) -> Option<&str> {
+        let id = match self {
+            Self::Three | Self::Four => schema.get("id"),
+            Self::Unstated => schema.get("$id").or_else(|| schema.get("id")),
+            _ => schema.get("$id"),
+        };
+        id?.as_str().filter(|_| self > Self::Seven || schema.get("$ref").is_none())
+    }
+}
+
+/// What the meaning of a subschema depends on, beside its text.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::json_schema) struct Scope<'a> {
+    pub draft: Draft,
+    document: &'a Value,
+    /// The nearest schema around this one that has a URI.
+    resource: &'a Value,
+    /// The dynamic anchors in force: one more than an index into `References::bindings`, or 0.
+    pub dynamic: usize,
+}
+
+impl<'a> Scope<'a> {
+    fn of_document(document: &'a Value, draft: Draft) -> Self {
+        Self { draft: draft.within(document), document, resource: document, dynamic: 0 }
+    }
+
+    fn within(self, schema: &'a Value) -> Self {
+        let draft = self.draft.within(schema);
+        let has_uri = draft.id(schema).is_some_and(|id| !id.is_empty() && !id.starts_with('#'));
+        if has_uri { Self { draft, resource: schema, ..self } } else { self }
+    }
+}
+
+/// A subschema, with the scope inside it.
+type Target<'a> = (&'a Value, Scope<'a>);
+
+/// The name under which `$recursiveAnchor` is kept among dynamic anchors.
+const RECURSIVE: &str = "";
+
+pub(in crate::json_schema) struct References<'a> {
+    root: Scope<'a>,
+    /// What the caller passed, which may be a wrapper around the root.
+    source: &'a Value,
+    options: &'a Options,
+    /// The caller's documents, parsed on first use.
+    documents: &'a [OnceCell<Json>],
+    by_uri: FxHashMap<String, Scope<'a>>,
+    uris: FxHashMap<*const Value, String>,
+    anchors: FxHashMap<(*const Value, &'a str), Target<'a>>,
+    dynamic_anchors: FxHashMap<*const Value, Vec<&'a str>>,
+    /// Each is an outer binding and a resource that adds to it.
+    bindings: Vec<(usize, &'a Value)>,
+    has_dynamic_anchors: Option<bool>,
+}
+
+impl<'a> References<'a> {
+    pub fn new(
+        source: &'a Value,
+        root: &'a Value,
+        options: &'a Options,
+        documents: &'a [OnceCell<Json>],
+    ) -> Self {
+        Self {
+            root: Scope::of_document(root, Draft::Unstated),
+            source,
+            options,
+            documents,
+            by_uri: FxHashMap::default(),
+            uris: FxHashMap::default(),
+            anchors: FxHashMap::default(),
+            dynamic_anchors: FxHashMap::default(),
+            bindings: Vec::new(),
+            has_dynamic_anchors: None,
+        }
+    }
+
+    pub fn root(&self) -> Target<'a> {
+        (self.root.document, self.root)
+    }
+
+    pub fn locate(&self, value: &Value) -> Location {
+        let named = self.options.documents.iter().zip(self.documents);
+        let others = named.filter_map(|((uri, _), json)| Some((uri.as_str(), &**json.get()?)));
+        let found = std::iter::once(("", self.source)).chain(others).find_map(|(uri, document)| {
+            Some(format!("{}#{}", uri.trim_end_matches('#'), pointer_to(document, value)?))
+        });
+        Location::Pointer(found.unwrap_or_else(|| "#".into()))
+    }
+
+    /// The scope inside `schema`, which has an identifier.
+    pub fn enter(&mut self, scope: Scope<'a>, schema: &'a Value) -> Scope<'a> {
+        if std::ptr::eq(scope.resource, schema) { scope } else { self.bind(scope.within(schema)) }
+    }
+
+    /// Adds the dynamic anchors of the scope's resource to those in force.
+    fn bind(&mut self, scope: Scope<'a>) -> Scope<'a> {
+        if std::ptr::eq(scope.resource, self.root.resource) {
+            return scope;
+        }
+        let (root, documents) = (self.root.document, &self.options.documents);
+        let in_use = *self.has_dynamic_anchors.get_or_insert_with(|| {
+            mentions_dynamic_anchor(root) || documents.iter().any(|(_, text)| text.contains("Anchor"))
+        });
+        if !in_use {
+            return scope;
+        }
+        self.index_root();
+        let mut names = self.dynamic_anchors.get(&address(scope.resource)).into_iter().flatten();
+        if names.all(|name| self.outermost(scope.dynamic, name).is_some()) {
+            return scope;
+        }
+        let is_same = |&(outer, resource): &(usize, &Value)| {
+            outer == scope.dynamic && std::ptr::eq(resource, scope.resource)
+        };
+        let index = self.bindings.iter().position(is_same).unwrap_or_else(|| {
+            self.bindings.push((scope.dynamic, scope.resource));
+            self.bindings.len() - 1
+        });
+        Scope { dynamic: index + 1, ..scope }
+    }
+
+    fn outermost(&self, dynamic: usize, name: &str) -> Option<Target<'a>> {
+        let binding = |dynamic: usize| Some(self.bindings[dynamic.checked_sub(1)?]);
+        let inward = std::iter::successors(binding(dynamic), |&(outer, _)| binding(outer));
+        let resources = inward.map(|(_, resource)| resource).chain([self.root.resource]);
+        resources.filter_map(|resource| self.dynamic_anchor(resource, name)).last()
+    }
+
+    fn dynamic_anchor(&self, resource: &Value, name: &str) -> Option<Target<'a>> {
+        let names = self.dynamic_anchors.get(&address(resource))?;
+        let name = names.iter().find(|&&known| known == name)?;
+        self.anchors.get(&(address(resource), *name)).copied()
+    }
+
+    /// What `reference`, the value of `keyword`, names.
+    pub fn resolve(
+        &mut self,
+        keyword: &str,
+        reference: &'a Value,
+        scope: Scope<'a>,
+    ) -> Outcome<'a, Target<'a>> {
+        let text = reference.as_str().ok_or_else(|| Fault::malformed(reference, "a URI"))?;
+        let (address, fragment) = uri::split_fragment(text);
+        let start = if address.is_empty() { scope } else { self.resource(address, reference, scope)? };
+        // Generators often give every subschema an `id`, and still mean `#` as the document.
+        let document = Scope { resource: scope.document, ..scope };
+        let found = self.find(start, &fragment).or_else(|| {
+            address.is_empty().then(|| self.find(document, &fragment)).flatten()
+        });
+        let (mut target, mut inner) = found.ok_or_else(|| {
+            let text = GrammarError::excerpt(text);
+            Fault::invalid(reference, format!("{text} names nothing in the schema; check its spelling"))
+        })?;
+        if keyword != "$ref" && fragment.is_empty() == (keyword == "$recursiveRef") {
+            self.index_root();
+            let is_dynamic = self.dynamic_anchor(inner.resource, &fragment).is_some();
+            let outermost = self.outermost(scope.dynamic, &fragment).filter(|_| is_dynamic);
+            (target, inner) = outermost.unwrap_or((target, inner));
+        }
+        Ok((target, self.bind(Scope { dynamic: scope.dynamic, ..inner })))
+    }
+
+    fn find(&mut self, start: Scope<'a>, fragment: &str) -> Option<Target<'a>> {
+        if fragment.is_empty() {
+            return Some((start.resource, start));
+        }
+        let Some(pointer) = fragment.strip_prefix('/') else {
+            self.index_root();
+            let anchors: &FxHashMap<(*const Value, &str), Target<'a>> = &self.anchors;
+            return anchors.get(&(address(start.resource), fragment)).copied();
+        };
+        pointer.split('/').try_fold((start.resource, start), |(here, scope), step| {
+            let next = match here {
+                Value::Array(items) => items.get(step.parse::<usize>().ok()?),
+                _ if step.contains('~') => here.get(step.replace("~1", "/").replace("~0", "~")),
+                _ => here.get(step),
+            }?;
+            Some((next, scope.within(next)))
+        })
+    }
+
+    fn resource(
+        &mut self,
+        relative: &str,
+        reference: &'a Value,
+        scope: Scope<'a>,
+    ) -> Outcome<'a, Scope<'a>> {
+        self.index_root();
+        let base = [scope.resource, scope.document].iter().find_map(|&it| self.uris.get(&address(it)));
+        let wanted = uri::join(base.map_or("", String::as_str), relative);
+        let documents = &self.options.documents;
+        let names = |index: &usize, uri: &str| uri::join("", documents[*index].0.trim_end_matches('#')) == uri;
+        // The document of that name first, then any that may hold a resource of that name.
+        let all = 0..documents.len();
+        for index in all.clone().filter(|index| names(index, &wanted)).chain(all) {
+            if self.by_uri.contains_key(&wanted) {
+                break;
+            }
+            self.load(index)?;
+        }
+        let found = self.by_uri.get(&wanted).or_else(|| self.by_uri.get(&uri::join("", relative)));
+        found.copied().ok_or_else(|| {
+            let wanted = GrammarError::excerpt(&wanted);
+            let advice = "references are never fetched, so pass it in documents";
+            Fault::unsupported(reference, format!("{wanted} is not a known document: {advice}"))
+        })
+    }
+
+    fn load(&mut self, index: usize) -> Result<(), GrammarError> {
+        let ((name, text), cell) = (&self.options.documents[index], &self.documents[index]);
+        if cell.get().is_none() {
+            let json = parse_json(text, &self.options.limits).map_err(|error| {
+                let message = format!("in the document {}: {error}", GrammarError::excerpt(name));
+                GrammarError::new(error.kind(), message)
+            })?;
+            let scope = Scope::of_document(cell.get_or_init(|| json), self.root.draft);
+            self.index_document(scope, uri::join("", name.trim_end_matches('#')));
+        }
+        Ok(())
+    }
+
+    fn index_root(&mut self) {
+        if self.uris.is_empty() {
+            self.index_document(self.root, String::new());
+        }
+    }
+
+    fn index_document(&mut self, scope: Scope<'a>, uri: String) {
+        self.by_uri.entry(uri.clone()).or_insert(scope);
+        self.uris.insert(address(scope.document), uri);
+        self.index(scope.document, scope);
+    }
+
+    fn index(&mut self, schema: &'a Value, outer: Scope<'a>) {
+        let map = match schema {
+            Value::Object(map) => map,
+            Value::Array(items) => return items.iter().for_each(|it| deeper(|| self.index(it, outer))),
+            _ => return,
+        };
+        let scope = outer.within(schema);
+        let resource = address(scope.resource);
+        // Old drafts ignore an `id` beside `$ref`, but a document's own name is always useful.
+        let is_document = std::ptr::eq(schema, scope.document);
+        let id = if is_document { Draft::Unstated.id(schema) } else { scope.draft.id(schema) };
+        let (relative, fragment) = id.map_or(("", ""), |id| id.split_once('#').unwrap_or((id, "")));
+        if !relative.is_empty() {
+            let uri = uri::join(&self.uris[&address(outer.resource)], relative);
+            self.by_uri.entry(uri.clone()).or_insert(scope);
+            self.uris.insert(resource, uri);
+        }
+        self.anchors.entry((resource, fragment)).or_insert((schema, scope));
+        for (keyword, value) in map {
+            match (keyword.as_str(), value) {
+                ("$anchor" | "$dynamicAnchor", Value::String(name)) => {
+                    self.anchors.insert((resource, name), (schema, scope));
+                    if keyword == "$dynamicAnchor" {
+                        self.dynamic_anchors.entry(resource).or_default().push(name);
+                    }
+                }
+                ("$recursiveAnchor", Value::Bool(true)) if resource == address(schema) => {
+                    self.anchors.insert((resource, RECURSIVE), (schema, scope));
+                    self.dynamic_anchors.entry(resource).or_default().push(RECURSIVE);
+                }
+                (
+                    "$defs" | "definitions" | "properties" | "patternProperties" | "dependencies"
+                    | "dependentSchemas",
+                    Value::Object(named),
+                ) => named.values().for_each(|inner| deeper(|| self.index(inner, scope))),
+                ("const" | "enum", _) => {}
+                (keyword, _) if super::asserts(keyword) => deeper(|| self.index(value, scope)),
+                _ => {}
+            }
+        }
+    }
+}
+
+fn address(value: &Value) -> *const Value {
+    value
+}
+
+fn mentions_dynamic_anchor(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => deeper(|| items.iter().any(mentions_dynamic_anchor)),
+        Value::Object(map) => deeper(|| {
+            map.iter().any(|(key, value)| {
+                key == "$dynamicAnchor" || key == "$recursiveAnchor" || mentions_dynamic_anchor(value)
+            })
+        }),
+        _ => false,
+    }
+}

@@ -1,0 +1,255 @@
+//! One level of a set of values, split by JSON type, and the three operations on it.
+
+use std::ops::BitOr;
+use std::rc::Rc;
+
+use super::{ArrayShape, ObjectShape, Piece, SetId, Sets, Strings};
+use crate::json_schema::fault::Outcome;
+use crate::json_value::NumberSet;
+
+/// Unions wider than this are not searched for shapes that others cover.
+const WIDEST_SIMPLIFIED_UNION: usize = 200;
+
+/// A set of kinds of value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::json_schema) struct Types(u8);
+
+impl Types {
+    pub const NONE: Self = Self(0);
+    pub const NULL: Self = Self(1);
+    pub const TRUE: Self = Self(2);
+    pub const FALSE: Self = Self(4);
+    pub const BOOLEAN: Self = Self(6);
+    pub const INTEGER: Self = Self(8);
+    pub const NUMBER: Self = Self(24);
+    pub const STRING: Self = Self(32);
+    pub const ARRAY: Self = Self(64);
+    pub const OBJECT: Self = Self(128);
+    pub const ALL: Self = Self(255);
+
+    /// Whether the two have a kind in common.
+    pub fn has(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    pub fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+
+    fn only(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+}
+
+impl BitOr for Types {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+/// The union of its fields.
+#[derive(Clone)]
+pub(in crate::json_schema) struct Form<'a> {
+    /// Which of `null`, `true` and `false`.
+    pub keywords: Types,
+    /// `None` if there is no number.
+    pub numbers: Option<NumberSet>,
+    pub strings: Strings<'a>,
+    pub arrays: Vec<Rc<ArrayShape<'a>>>,
+    pub objects: Vec<Rc<ObjectShape<'a>>>,
+    /// The types of which a lenient reading holds too many values. They are never subtracted, so
+    /// that dropping a keyword cannot lose a valid value.
+    pub loose: Types,
+}
+
+impl Form<'_> {
+    /// Every value of the types.
+    pub fn of(types: Types) -> Self {
+        Self {
+            keywords: types.only(Types::NULL | Types::BOOLEAN),
+            numbers: match types.only(Types::NUMBER) {
+                Types::NONE => None,
+                Types::INTEGER => Some(NumberSet::integers()),
+                _ => Some(NumberSet::all()),
+            },
+            strings: Strings {
+                listed: Vec::new(),
+                pieces: types.has(Types::STRING).then(Piece::any).into_iter().collect(),
+            },
+            arrays: types.has(Types::ARRAY).then(Rc::default).into_iter().collect(),
+            objects: types.has(Types::OBJECT).then(Rc::default).into_iter().collect(),
+            loose: Types::NONE,
+        }
+    }
+
+    /// The types of which it may hold a value.
+    pub fn types(&self) -> Types {
+        let present = [
+            (self.numbers.is_some(), Types::NUMBER),
+            (!self.strings.listed.is_empty() || !self.strings.pieces.is_empty(), Types::STRING),
+            (!self.arrays.is_empty(), Types::ARRAY),
+            (!self.objects.is_empty(), Types::OBJECT),
+        ];
+        present.iter().filter(|kind| kind.0).fold(self.keywords, |types, kind| types | kind.1)
+    }
+
+    pub(super) fn is_everything(&self) -> bool {
+        self.types() == Types::ALL
+            && self.loose == Types::NONE
+            && self.strings.pieces == [Piece::any()]
+            && self.arrays.iter().all(|shape| shape.is_free())
+            && self.objects.iter().all(|shape| shape.is_free())
+            && self.numbers == Some(NumberSet::all())
+    }
+
+    fn size(&self) -> usize {
+        1 + self.strings.listed.len() / 8 + self.strings.pieces.len() + self.arrays.len() + self.objects.len()
+    }
+
+    fn scalars(&self) -> Self {
+        let (numbers, strings) = (self.numbers.clone(), self.strings.clone());
+        Self { numbers, strings, arrays: Vec::new(), objects: Vec::new(), ..*self }
+    }
+
+    fn containers(&self) -> Self {
+        let (arrays, objects) = (self.arrays.clone(), self.objects.clone());
+        Self { arrays, objects, loose: self.loose, ..Self::of(Types::NONE) }
+    }
+}
+
+impl<'a> Sets<'a> {
+    pub fn intersect(&mut self, left: &Form<'a>, right: &Form<'a>) -> Outcome<'a, Form<'a>> {
+        self.meter.spend(left.size() + right.size())?;
+        let assumptions = self.assumptions;
+        let mut form = Form {
+            keywords: left.keywords.only(right.keywords),
+            strings: self.intersect_strings(&left.strings, &right.strings)?,
+            ..Form::of(Types::NONE)
+        };
+        if let (Some(left), Some(right)) = (&left.numbers, &right.numbers) {
+            form.numbers = Some(left.intersect(right)?).filter(|numbers| !numbers.is_empty());
+        }
+        for (left, right) in pairs(&left.arrays, &right.arrays) {
+            form.arrays.extend(self.intersect_arrays(left, right)?);
+        }
+        for (left, right) in pairs(&left.objects, &right.objects) {
+            form.objects.extend(self.intersect_objects(left, right)?);
+        }
+        form.loose = left.loose | right.loose | self.loosened_since(assumptions);
+        if left.objects.len() > 1 && right.objects.len() > 1 { self.simplified(form) } else { Ok(form) }
+    }
+
+    pub(super) fn unite(&mut self, union: &mut Form<'a>, other: &Form<'a>) -> Outcome<'a, ()> {
+        self.meter.spend(other.size())?;
+        union.keywords = union.keywords | other.keywords;
+        union.loose = union.loose | other.loose;
+        union.numbers = match (union.numbers.take(), &other.numbers) {
+            (Some(left), Some(right)) => Some(left.union(right)?),
+            (left, right) => left.or_else(|| right.clone()),
+        };
+        union.strings.listed.extend_from_slice(&other.strings.listed);
+        union.strings.pieces.extend_from_slice(&other.strings.pieces);
+        union.arrays.extend_from_slice(&other.arrays);
+        union.objects.extend_from_slice(&other.objects);
+        Ok(())
+    }
+
+    pub(super) fn subtract(&mut self, left: &Form<'a>, right: &Form<'a>) -> Outcome<'a, Form<'a>> {
+        self.meter.spend(left.size() + right.size())?;
+        let assumptions = self.assumptions;
+        let mut form = left.clone();
+        form.keywords = left.keywords.without(right.keywords.without(right.loose));
+        if let (Some(left), Some(right), false) = (&left.numbers, &right.numbers, right.loose.has(Types::NUMBER)) {
+            form.numbers = Some(left.intersect(&right.complement()?)?).filter(|it| !it.is_empty());
+        }
+        if !right.loose.has(Types::STRING) {
+            form.strings = self.subtract_strings(form.strings, &right.strings)?;
+        }
+        for right in right.arrays.iter().filter(|_| !right.loose.has(Types::ARRAY)) {
+            for left in std::mem::take(&mut form.arrays) {
+                self.subtract_array(&left, right, &mut form.arrays)?;
+            }
+            self.drop_covered(&mut form.arrays, Self::array_covers)?;
+        }
+        for right in right.objects.iter().filter(|_| !right.loose.has(Types::OBJECT)) {
+            let before = form.objects.len();
+            for left in std::mem::take(&mut form.objects) {
+                self.subtract_object(&left, right, &mut form.objects)?;
+            }
+            if before > 1 && form.objects.len() > before {
+                self.drop_covered(&mut form.objects, Self::object_covers)?;
+            }
+        }
+        form.loose = left.loose | right.loose | self.loosened_since(assumptions);
+        Ok(form)
+    }
+
+    /// The values of `within` that are in just one of `parts`.
+    pub(super) fn exactly_one(&mut self, within: &Form<'a>, parts: &[SetId]) -> Outcome<'a, Form<'a>> {
+        let forms = parts.iter().map(|&part| self.form(part)).collect::<Outcome<Vec<_>>>()?;
+        // Scalars are tallied in one pass: lists of titled constants are long.
+        let (mut once, mut twice) = (Form::of(Types::NONE), Form::of(Types::NONE));
+        for form in &forms {
+            let scalars = form.scalars();
+            let repeated = self.intersect(&once, &scalars)?;
+            self.unite(&mut twice, &repeated)?;
+            self.unite(&mut once, &scalars)?;
+        }
+        let scalars = self.subtract(&once, &twice)?;
+        let mut union = self.intersect(within, &scalars)?;
+        let has_containers = |form: &&Rc<Form>| form.types().has(Types::ARRAY | Types::OBJECT);
+        let containers: Vec<_> = forms.iter().filter(has_containers).map(|form| form.containers()).collect();
+        for (index, form) in containers.iter().enumerate() {
+            let mut alone = self.intersect(within, form)?;
+            for (_, other) in containers.iter().enumerate().filter(|&(other, _)| other != index) {
+                if !self.told_apart(&alone, other)? {
+                    alone = self.subtract(&alone, other)?;
+                }
+            }
+            self.unite(&mut union, &alone)?;
+        }
+        self.simplified(union)
+    }
+
+    /// A quick and partial test that two forms without scalars have no value in common.
+    fn told_apart(&mut self, left: &Form<'a>, right: &Form<'a>) -> Outcome<'a, bool> {
+        for (left, right) in pairs(&left.objects, &right.objects) {
+            if !self.discriminated(left, right)? {
+                return Ok(false);
+            }
+        }
+        Ok(left.arrays.is_empty() || right.arrays.is_empty())
+    }
+
+    /// The same values, without the options that add none.
+    pub(super) fn simplified(&mut self, mut form: Form<'a>) -> Outcome<'a, Form<'a>> {
+        form.strings.simplify();
+        self.drop_covered(&mut form.arrays, Self::array_covers)?;
+        self.drop_covered(&mut form.objects, Self::object_covers)?;
+        Ok(form)
+    }
+
+    fn drop_covered<T>(&mut self, shapes: &mut Vec<Rc<T>>, covers: fn(&Self, &T, &T) -> bool) -> Outcome<'a, ()> {
+        if !(2..=WIDEST_SIMPLIFIED_UNION).contains(&shapes.len()) {
+            return Ok(());
+        }
+        self.meter.spend(shapes.len() * shapes.len() / 4)?;
+        for shape in std::mem::take(shapes) {
+            if !shapes.iter().any(|kept| Rc::ptr_eq(kept, &shape) || covers(self, kept, &shape)) {
+                shapes.retain(|kept| !covers(self, &shape, kept));
+                shapes.push(shape);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn loosened_since(&self, assumptions: usize) -> Types {
+        if self.assumptions > assumptions { Types::OBJECT } else { Types::NONE }
+    }
+}
+
+fn pairs<'s, T>(left: &'s [T], right: &'s [T]) -> impl Iterator<Item = (&'s T, &'s T)> {
+    left.iter().flat_map(move |left| right.iter().map(move |right| (left, right)))
+}

@@ -1,0 +1,423 @@
+//! The normalizer: sets of JSON values, closed under intersection, union and complement.
+//!
+//! A [`SetId`] names a formula over subschemas. Its [`Form`] is worked out on demand, and describes
+//! one level of a value: which scalars, and which shapes of array and object, whose parts are
+//! further `SetId`s. Those parts are only ever conjunctions of what the schema itself wrote and of
+//! its negations, so a recursive schema has finitely many of them and normalizing it ends.
+//!
+//! Forms are exact. What cannot be enforced is carried along as a symbol, and is refused (or
+//! dropped) only if it survives into the output, so it makes no difference how often it is negated.
+
+mod arrays;
+mod form;
+mod objects;
+mod strings;
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde_json::Value;
+use smallvec::SmallVec;
+
+pub(super) use arrays::{ArrayShape, Contains};
+pub(super) use form::{Form, Types};
+pub(super) use objects::{KeyRule, ObjectShape, Property, Rank, Witness};
+pub(super) use strings::{Language, Piece, Strings};
+
+use super::Options;
+use super::fault::{Fault, Outcome};
+use super::read::{References, Scope};
+use crate::regular::Window;
+use crate::work::{Meter, deeper};
+use crate::{ErrorKind, GrammarError};
+
+/// A key or a string value.
+pub(super) type Text<'a> = Cow<'a, str>;
+
+/// A set of JSON values. The lowest bit says whether it is the complement of its node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct SetId(u32);
+
+impl SetId {
+    pub const ANY: Self = Self(0);
+    pub const NOTHING: Self = Self(1);
+
+    pub fn negated(self) -> Self {
+        Self(self.0 ^ 1)
+    }
+
+    pub fn is_negated(self) -> bool {
+        self.0 & 1 == 1
+    }
+
+    /// Small, and different for each set.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    fn slot(self) -> usize {
+        self.index() / 2
+    }
+}
+
+/// How a set is defined.
+#[derive(Clone)]
+pub(super) enum Node<'a> {
+    /// By its source, a subschema that has not been read yet.
+    Schema(Scope<'a>),
+    /// As the one value that is its source, which has not been read yet.
+    Constant,
+    Reading,
+    /// By the form in its slot.
+    Given,
+    Same(SetId),
+    /// Keys are declared in the order of the parts.
+    All(Rc<[SetId]>),
+    /// The same as `All`, made by [`Sets::and`]: its parts are never of this kind.
+    Meet(Rc<[SetId]>),
+    Any(Rc<[SetId]>),
+    One(Rc<[SetId]>),
+}
+
+#[derive(Clone, Default)]
+enum Progress<'a> {
+    #[default]
+    Unstarted,
+    Started,
+    /// Failed during a guess, so further guesses need not try.
+    Failed,
+    Done(Rc<Form<'a>>),
+}
+
+struct Slot<'a> {
+    node: Node<'a>,
+    source: Option<&'a Value>,
+    /// Whether a reference names it.
+    shared: bool,
+    /// Of the set and of its complement.
+    forms: [Progress<'a>; 2],
+}
+
+/// A required key that can have no value.
+#[derive(Clone)]
+pub(super) struct Conflict<'a> {
+    pub key: Text<'a>,
+    pub value: SetId,
+}
+
+/// Every set that one schema gives rise to.
+pub(super) struct Sets<'a> {
+    pub options: &'a Options,
+    pub references: References<'a>,
+    pub meter: Meter,
+    /// What a lenient reading left out.
+    pub dropped: Vec<Fault<'a>>,
+    /// Why a set is empty, where that is known.
+    pub conflicts: FxHashMap<SetId, Conflict<'a>>,
+    slots: Vec<Slot<'a>>,
+    schemas: FxHashMap<(*const Value, usize), SetId>,
+    meets: FxHashMap<Rc<[SetId]>, SetId>,
+    typed: SmallVec<[(Types, SetId); 8]>,
+    patterns: FxHashMap<&'a str, SetId>,
+    languages: Vec<Language<'a>>,
+    empty_pieces: FxHashMap<Piece, bool>,
+    everything: Option<Rc<Form<'a>>>,
+    last_conflict: Option<Conflict<'a>>,
+    /// How many calls of [`Sets::is_empty`] are under way.
+    guessing: usize,
+    /// How often a lenient reading has had to assume that a key does or does not match.
+    pub assumptions: usize,
+}
+
+impl<'a> Sets<'a> {
+    pub fn new(options: &'a Options, references: References<'a>) -> Self {
+        let mut sets = Self {
+            options,
+            references,
+            meter: Meter::normalization(&options.limits),
+            dropped: Vec::new(),
+            conflicts: FxHashMap::default(),
+            slots: Vec::with_capacity(32),
+            schemas: FxHashMap::with_capacity_and_hasher(28, Default::default()),
+            meets: FxHashMap::default(),
+            typed: SmallVec::new(),
+            patterns: FxHashMap::default(),
+            languages: Vec::new(),
+            empty_pieces: FxHashMap::default(),
+            everything: None,
+            last_conflict: None,
+            guessing: 0,
+            assumptions: 0,
+        };
+        sets.add(Node::All(Rc::new([])), None);
+        sets
+    }
+
+    pub fn add(&mut self, node: Node<'a>, source: Option<&'a Value>) -> SetId {
+        self.slots.push(Slot { node, source, shared: false, forms: Default::default() });
+        SetId(2 * (self.slots.len() as u32 - 1))
+    }
+
+    pub fn given(&mut self, form: Form<'a>, source: Option<&'a Value>) -> SetId {
+        let set = self.add(Node::Given, source);
+        self.give(set, form);
+        set
+    }
+
+    pub fn give(&mut self, set: SetId, form: Form<'a>) -> Node<'a> {
+        *self.progress(set) = Progress::Done(Rc::new(form));
+        Node::Given
+    }
+
+    /// The values of a subschema, which is not read until they are needed.
+    pub fn schema(&mut self, schema: &'a Value, scope: Scope<'a>) -> Outcome<'a, SetId> {
+        match schema {
+            Value::Bool(true) => Ok(SetId::ANY),
+            Value::Bool(false) => Ok(SetId::NOTHING),
+            Value::Object(_) => {
+                let next = SetId(2 * self.slots.len() as u32);
+                let set = *self.schemas.entry((schema, scope.dynamic)).or_insert(next);
+                Ok(if set == next { self.add(Node::Schema(scope), Some(schema)) } else { set })
+            }
+            _ => Err(Fault::malformed(schema, "a schema (an object or a boolean)")),
+        }
+    }
+
+    /// Notes that a reference names the set.
+    pub fn share(&mut self, set: SetId) -> SetId {
+        self.slots[set.slot()].shared = true;
+        set
+    }
+
+    /// Every value of the types.
+    pub fn typed(&mut self, types: Types) -> SetId {
+        if types == Types::ALL {
+            return SetId::ANY;
+        }
+        self.typed.iter().find(|known| known.0 == types).map(|known| known.1).unwrap_or_else(|| {
+            let set = self.given(Form::of(types), None);
+            self.typed.push((types, set));
+            set
+        })
+    }
+
+    /// The part of the schema that best stands for the set.
+    pub fn source(&self, set: SetId) -> Option<&'a Value> {
+        match &self.slots[set.slot()] {
+            Slot { node: Node::Meet(parts), .. } => parts.iter().rev().find_map(|&it| self.source(it)),
+            slot => slot.source,
+        }
+    }
+
+    fn progress(&mut self, set: SetId) -> &mut Progress<'a> {
+        &mut self.slots[set.slot()].forms[set.index() % 2]
+    }
+
+    /// The definition of the set, or of its complement if it is negated.
+    pub fn node(&mut self, set: SetId) -> Outcome<'a, Node<'a>> {
+        let Slot { node, source, .. } = &mut self.slots[set.slot()];
+        let (Node::Schema(_) | Node::Constant, Some(source)) = (&*node, *source) else {
+            return Ok(node.clone());
+        };
+        let (unread, plain) = (std::mem::replace(node, Node::Reading), SetId(set.0 & !1));
+        let read = deeper(|| match unread {
+            Node::Schema(scope) => self.read(plain, source, scope),
+            _ => self.listed(std::slice::from_ref(source)).map(|form| self.give(plain, form)),
+        });
+        self.slots[set.slot()].node = read.as_ref().map_or(unread, Node::clone);
+        read.map_err(|fault| fault.or_at(Some(source)))
+    }
+
+    /// The same set under its most basic name.
+    pub fn resolve(&mut self, mut set: SetId) -> Outcome<'a, SetId> {
+        let mut steps = 0;
+        while let Node::Same(other) = self.node(set)? {
+            self.meter.spend(1)?;
+            steps += 1;
+            if steps > self.slots.len() {
+                return Err(self.cycle(set));
+            }
+            self.slots[other.slot()].shared |= self.slots[set.slot()].shared;
+            set = if set.is_negated() { other.negated() } else { other };
+        }
+        Ok(set)
+    }
+
+    /// Leaves a fault to be met where the set's values are needed, if they ever are.
+    pub fn try_resolve(&mut self, set: SetId) -> Outcome<'a, SetId> {
+        Ok(self.guess(|sets| sets.resolve(set))?.unwrap_or(set))
+    }
+
+    pub fn cycle(&self, set: SetId) -> Fault<'a> {
+        let message = "the schema refers to itself without descending into a property or an item, \
+                       so it defines nothing; break the cycle";
+        Fault { error: GrammarError::invalid(message), at: self.source(set) }
+    }
+
+    /// The sets whose intersection is `set`.
+    pub fn conjuncts(&self, set: SetId) -> SmallVec<[SetId; 4]> {
+        match &self.slots[set.slot()].node {
+            _ if set == SetId::ANY => SmallVec::new(),
+            Node::Meet(parts) if !set.is_negated() => SmallVec::from_slice(parts),
+            _ => SmallVec::from_slice(&[set]),
+        }
+    }
+
+    pub fn and(&mut self, left: SetId, right: SetId) -> Outcome<'a, SetId> {
+        match (left, right) {
+            (SetId::NOTHING, _) | (_, SetId::NOTHING) => return Ok(SetId::NOTHING),
+            (SetId::ANY, set) | (set, SetId::ANY) => return Ok(set),
+            _ => {}
+        }
+        let mut parts = SmallVec::<[SetId; 8]>::new();
+        for part in self.conjuncts(left).into_iter().chain(self.conjuncts(right)) {
+            self.meter.spend(1 + parts.len() / 8)?;
+            let part = self.try_resolve(part)?;
+            if part == SetId::NOTHING || parts.contains(&part.negated()) {
+                return Ok(SetId::NOTHING);
+            }
+            if part != SetId::ANY && !parts.contains(&part) {
+                parts.push(part);
+            }
+        }
+        Ok(match (&parts[..], self.meets.get(&parts[..])) {
+            ([], _) => SetId::ANY,
+            (&[set], _) | (_, Some(&set)) => set,
+            _ => {
+                let parts = Rc::<[SetId]>::from(&parts[..]);
+                let set = self.add(Node::Meet(parts.clone()), None);
+                self.meets.insert(parts, set);
+                set
+            }
+        })
+    }
+
+    /// Whether `inner` is a subset of `outer` by its definition alone, and stays one as generated:
+    /// a further conjunct may declare keys, which closed objects then allow.
+    fn implies(&self, inner: SetId, outer: SetId) -> bool {
+        inner == outer || inner == SetId::NOTHING || {
+            let (inner, outer) = (self.conjuncts(inner), self.conjuncts(outer));
+            let declares = |part: &SetId| !part.is_negated() && !outer.contains(part);
+            outer.iter().all(|part| inner.contains(part))
+                && (outer.is_empty() || !inner.iter().any(declares))
+        }
+    }
+
+    /// Does work that can be gone without. It may lead back to a set that is still being worked
+    /// out, or into a faulty subschema that turns out not to matter.
+    fn guess<T>(&mut self, work: impl FnOnce(&mut Self) -> Outcome<'a, T>) -> Outcome<'a, Option<T>> {
+        self.guessing += 1;
+        let result = work(self);
+        self.guessing -= 1;
+        match result {
+            Err(fault) if matches!(fault.error.kind(), ErrorKind::Limit | ErrorKind::Interrupted) => Err(fault),
+            result => Ok(result.ok()),
+        }
+    }
+
+    /// True only for a set that is empty; but not every empty set is found out.
+    pub fn is_empty(&mut self, set: SetId) -> Outcome<'a, bool> {
+        if set == SetId::ANY || set == SetId::NOTHING {
+            return Ok(set == SetId::NOTHING);
+        }
+        let empty = self.guess(|sets| {
+            let form = sets.form(set)?;
+            Ok(form.types().without(Types::STRING) == Types::NONE && sets.has_no_string(&form.strings)?)
+        });
+        Ok(empty?.unwrap_or(false))
+    }
+
+    pub fn form(&mut self, set: SetId) -> Outcome<'a, Rc<Form<'a>>> {
+        self.meter.spend(1)?;
+        let set = self.resolve(set)?;
+        let guessing = self.guessing > 0;
+        match self.progress(set) {
+            Progress::Done(form) => return Ok(form.clone()),
+            Progress::Started => return Err(self.cycle(set)),
+            Progress::Failed if guessing => return Err(self.cycle(set)),
+            progress => *progress = Progress::Started,
+        }
+        let everything = self.everything.get_or_insert_with(|| Rc::new(Form::of(Types::ALL))).clone();
+        let outer_conflict = self.last_conflict.take();
+        let form = deeper(|| self.expand(everything, set));
+        let conflict = std::mem::replace(&mut self.last_conflict, outer_conflict);
+        *self.progress(set) = form.clone().map_or(Progress::Failed, Progress::Done);
+        let form = form.map_err(|fault| fault.or_at(self.source(set)))?;
+        if let Some(conflict) = conflict.filter(|_| form.types() == Types::NONE) {
+            self.conflicts.insert(set, conflict);
+        }
+        Ok(form)
+    }
+
+    /// The values of `within` that are in `set`.
+    fn restrict(&mut self, within: Rc<Form<'a>>, set: SetId) -> Outcome<'a, Rc<Form<'a>>> {
+        let set = self.resolve(set)?;
+        if within.types() == Types::NONE {
+            return Ok(within);
+        }
+        // What is already known of a value prunes the cases of a union, so definitions are followed
+        // where they can be. What a reference names is worked out once and alone.
+        let is_whole = self.slots[set.slot()].shared || matches!(self.node(set)?, Node::Given);
+        if is_whole && !set.is_negated() {
+            let form = self.form(set)?;
+            return if within.is_everything() { Ok(form) } else { self.intersect(&within, &form).map(Rc::new) };
+        }
+        deeper(|| self.expand(within, set))
+    }
+
+    /// The same as [`Sets::restrict`], by the set's definition.
+    fn expand(&mut self, within: Rc<Form<'a>>, set: SetId) -> Outcome<'a, Rc<Form<'a>>> {
+        self.meter.spend(1)?;
+        if set.is_negated() {
+            let form = self.form(set.negated())?;
+            return self.subtract(&within, &form).map(Rc::new);
+        }
+        match self.node(set)? {
+            Node::All(parts) | Node::Meet(parts) => {
+                parts.iter().try_fold(within, |form, &part| self.restrict(form, part))
+            }
+            Node::Any(parts) => {
+                let mut union = Form::of(Types::NONE);
+                for &part in parts.iter() {
+                    let option = self.restrict(within.clone(), part)?;
+                    self.unite(&mut union, &option)?;
+                }
+                self.simplified(union).map(Rc::new)
+            }
+            Node::One(parts) => self.exactly_one(&within, &parts).map(Rc::new),
+            _ => Err(self.cycle(set)),
+        }
+    }
+
+    /// Refuses what cannot be enforced, or in a lenient reading notes that it is left out.
+    pub fn refuse(&mut self, fault: Fault<'a>) -> Outcome<'a, ()> {
+        if !self.options.lenient || fault.error.kind() != ErrorKind::Unsupported {
+            return Err(fault);
+        }
+        self.meter.spend(1 + self.dropped.len() / 8)?;
+        let place = |fault: &Fault| fault.at.map(std::ptr::from_ref);
+        if !self.dropped.iter().any(|known| place(known) == place(&fault)) {
+            self.dropped.push(fault);
+        }
+        Ok(())
+    }
+}
+
+/// The counts outside `window`.
+fn outside(window: Window) -> impl Iterator<Item = Window> {
+    let below = window.min.checked_sub(1).map(|max| Window { min: 0, max });
+    below.into_iter().chain(window.max.checked_add(1).map(|min| Window::new(min, None)))
+}
+
+/// The counts in both, if there are any.
+fn overlap(left: Window, right: Window) -> Option<Window> {
+    Some(left.intersect(right)).filter(|window| window.min <= window.max)
+}
+
+/// Tests membership in a list of texts, with a table if that pays.
+fn lookup<'t>(texts: &'t [Text], questions: usize) -> impl Fn(&str) -> bool + 't {
+    let table: Option<FxHashSet<&str>> =
+        (texts.len().min(questions) > 8).then(|| texts.iter().map(|text| &**text).collect());
+    move |text| table.as_ref().map_or_else(|| texts.iter().any(|it| it == text), |it| it.contains(text))
+}

@@ -1,0 +1,340 @@
+//! Sets of strings: listed ones, and those that pass some regular tests.
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashSet;
+use serde_json::Value;
+use smallvec::SmallVec;
+
+use super::{Form, SetId, Sets, Text, Types, lookup, outside, overlap};
+use crate::json_schema::fault::{Fault, Outcome};
+use crate::json_value::Format;
+use crate::regular::{Alphabet, Automaton, Regex, Spelling, Terminal, Window};
+use crate::{ErrorKind, GrammarError};
+
+/// The steps charged for setting up an automaton.
+const AUTOMATON_WORK: usize = 200;
+
+static ANY_TEXT: LazyLock<Regex> = LazyLock::new(Regex::any_text);
+
+/// A regular language, or as much of one as is known.
+pub(in crate::json_schema) struct Language<'a> {
+    known: Known<'a>,
+    automaton: Option<Box<Automaton>>,
+}
+
+enum Known<'a> {
+    Exact(Regex),
+    Listed(FxHashSet<Text<'a>>, Regex),
+    /// Only these of its texts, so its complement is unknown.
+    Subset(Regex, Window, Fault<'a>),
+    Nothing(Fault<'a>),
+}
+
+/// That a string is, or is not, in one of the [`Language`]s.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Test {
+    language: usize,
+    expected: bool,
+}
+
+impl Test {
+    fn opposite(self) -> Self {
+        Self { expected: !self.expected, ..self }
+    }
+}
+
+/// The strings of some lengths that pass every test.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(in crate::json_schema) struct Piece {
+    tests: SmallVec<[Test; 2]>,
+    length: Window,
+}
+
+impl Piece {
+    pub fn any() -> Self {
+        Self::of_length(Window::ANY)
+    }
+
+    pub fn of_length(length: Window) -> Self {
+        Self { tests: SmallVec::new(), length }
+    }
+
+    fn passing(test: Test) -> Self {
+        Self { tests: SmallVec::from_slice(&[test]), length: Window::ANY }
+    }
+
+    pub fn and(&self, other: &Self) -> Option<Self> {
+        let mut tests = self.tests.clone();
+        for test in other.tests.iter().filter(|test| !self.tests.contains(test)) {
+            if tests.contains(&test.opposite()) {
+                return None;
+            }
+            tests.push(*test);
+        }
+        Some(Self { tests, length: overlap(self.length, other.length)? })
+    }
+
+    fn covers(&self, other: &Self) -> bool {
+        self.length.intersect(other.length) == other.length
+            && self.tests.iter().all(|test| other.tests.contains(test))
+    }
+}
+
+/// The union of its fields.
+#[derive(Clone, Default)]
+pub(in crate::json_schema) struct Strings<'a> {
+    pub listed: Vec<Text<'a>>,
+    pub pieces: Vec<Piece>,
+}
+
+impl Strings<'_> {
+    pub(super) fn simplify(&mut self) {
+        for piece in std::mem::take(&mut self.pieces) {
+            if !self.pieces.iter().take(64).any(|kept| kept.covers(&piece)) {
+                self.pieces.push(piece);
+            }
+        }
+        if self.pieces.contains(&Piece::any()) {
+            *self = Self { listed: Vec::new(), pieces: vec![Piece::any()] };
+        } else if self.listed.len() > 1 {
+            let mut seen = FxHashSet::default();
+            self.listed.retain(|text| seen.insert(text.clone()));
+        }
+    }
+}
+
+impl<'a> Sets<'a> {
+    fn language(&mut self, known: Known<'a>) -> Test {
+        self.languages.push(Language { known, automaton: None });
+        Test { language: self.languages.len() - 1, expected: true }
+    }
+
+    fn one_of(&mut self, texts: &[Text<'a>]) -> Test {
+        let regex = Regex::choice(texts.iter().map(|text| Regex::literal(text)));
+        self.language(Known::Listed(texts.iter().cloned().collect(), regex))
+    }
+
+    /// The strings in which `pattern`, written at `source`, finds a match.
+    pub fn pattern(&mut self, pattern: &'a str, source: &'a Value) -> Outcome<'a, SetId> {
+        if let Some(&set) = self.patterns.get(pattern) {
+            return Ok(set);
+        }
+        self.meter.spend(pattern.len())?;
+        let piece = match crate::regex::parse_search(pattern, &self.options.limits) {
+            Ok(regex) if regex.is_any_text() => Piece::any(),
+            Ok(regex) => Piece::passing(self.language(Known::Exact(regex))),
+            Err(error) => {
+                let fault = Fault { error, at: Some(source) };
+                if fault.error.kind() != ErrorKind::Unsupported {
+                    return Err(fault);
+                }
+                Piece::passing(self.language(Known::Nothing(fault)))
+            }
+        };
+        let strings = Strings { listed: Vec::new(), pieces: vec![piece] };
+        let set = self.given(Form { strings, ..Form::of(Types::NONE) }, None);
+        self.patterns.insert(pattern, set);
+        Ok(set)
+    }
+
+    /// The strings of the format that `source` names.
+    pub fn format(&mut self, Format { language, length, exact }: Format, source: &'a Value) -> Piece {
+        let earlier = self.languages.iter().take(64).position(|known| {
+            matches!(&known.known, Known::Exact(it) | Known::Subset(it, ..) if it.address() == language.address())
+        });
+        let test = match earlier {
+            Some(language) => Test { language, expected: true },
+            None if exact => self.language(Known::Exact(language)),
+            None => {
+                let message = "only a safe subset of this format is known, so strings outside the \
+                               format cannot be told, as not, oneOf or if needs here";
+                self.language(Known::Subset(language, length, Fault::unsupported(source, message)))
+            }
+        };
+        Piece { length: if exact { length } else { Window::ANY }, ..Piece::passing(test) }
+    }
+
+    /// Whether `text` is in the piece; or, if that cannot be told, the reason.
+    fn piece_has(&mut self, piece: &Piece, text: &str) -> Outcome<'a, Result<bool, Fault<'a>>> {
+        if piece.length != Window::ANY && !piece.length.contains(text.chars().count() as u32) {
+            return Ok(Ok(false));
+        }
+        let mut verdict = Ok(true);
+        for test in &piece.tests {
+            self.meter.spend(1 + text.len() / 4)?;
+            let (Language { known, automaton }, limits) = (&mut self.languages[test.language], &self.options.limits);
+            let mut run = |regex: &Regex, length| -> Result<bool, GrammarError> {
+                let terminal = Terminal::new(regex.clone(), Spelling::Utf8, length);
+                match automaton {
+                    Some(automaton) => automaton,
+                    None => automaton.insert(Box::new(Automaton::new(&terminal, Alphabet::ALL, limits)?)),
+                }
+                .matches(text.as_bytes())
+            };
+            let found = match known {
+                Known::Exact(regex) => run(regex, Window::ANY)?,
+                Known::Listed(texts, _) => texts.contains(text),
+                Known::Subset(regex, length, _) if run(regex, *length)? => true,
+                Known::Subset(.., fault) | Known::Nothing(fault) => {
+                    verdict = Err(fault.clone());
+                    continue;
+                }
+            };
+            if found != test.expected {
+                return Ok(Ok(false));
+            }
+        }
+        Ok(verdict)
+    }
+
+    /// Whether `key` is in `keys`. Where that cannot be told, a lenient reading goes by `assumed`.
+    pub fn has_key(&mut self, keys: SetId, key: &str, assumed: bool) -> Outcome<'a, bool> {
+        if keys == SetId::ANY {
+            return Ok(true);
+        }
+        let form = self.form(keys)?;
+        self.meter.spend(form.strings.listed.len() / 8)?;
+        let mut verdict = Ok(form.strings.listed.iter().any(|text| text == key));
+        for piece in &form.strings.pieces {
+            if matches!(verdict, Ok(true)) {
+                break;
+            }
+            match self.piece_has(piece, key)? {
+                Ok(false) => {}
+                other => verdict = other,
+            }
+        }
+        if form.loose.has(Types::STRING) {
+            self.assumptions += 1;
+            return Ok(assumed && !matches!(verdict, Ok(false)));
+        }
+        verdict.or_else(|fault| {
+            self.assumptions += 1;
+            self.refuse(fault).map(|()| assumed)
+        })
+    }
+
+    /// The piece's strings as a language and lengths. Refuses a test that cannot be enforced.
+    pub fn enforced(&mut self, piece: &Piece) -> Outcome<'a, (Regex, Window)> {
+        let (mut parts, mut length) = (Vec::new(), piece.length);
+        for &test in &piece.tests {
+            match &self.languages[test.language].known {
+                Known::Subset(regex, window, _) if test.expected => {
+                    parts.push(regex.clone());
+                    length = length.intersect(*window);
+                }
+                Known::Subset(.., fault) | Known::Nothing(fault) => self.refuse(fault.clone())?,
+                _ => parts.extend(self.exact(test)),
+            }
+        }
+        Ok((if parts.is_empty() { ANY_TEXT.clone() } else { Regex::intersection(parts) }, length))
+    }
+
+    fn exact(&self, test: Test) -> Option<Regex> {
+        let (Known::Exact(regex) | Known::Listed(_, regex)) = &self.languages[test.language].known else {
+            return None;
+        };
+        Some(if test.expected { regex.clone() } else { regex.clone().complement() })
+    }
+
+    /// True only if the piece is empty. A lone pattern is taken to match something.
+    fn is_void(&mut self, piece: &Piece) -> Outcome<'a, bool> {
+        if piece.tests.len() + usize::from(piece.length != Window::ANY) < 2 {
+            return Ok(false);
+        }
+        if let Some(&known) = self.empty_pieces.get(piece) {
+            return Ok(known);
+        }
+        let regex = Regex::intersection(piece.tests.iter().filter_map(|&test| self.exact(test)));
+        let terminal = Terminal::new(regex, Spelling::Utf8, piece.length);
+        let empty = self.automaton(&terminal)?.is_empty()?;
+        self.empty_pieces.insert(piece.clone(), empty);
+        Ok(empty)
+    }
+
+    pub fn automaton(&mut self, terminal: &Terminal) -> Result<Automaton, GrammarError> {
+        self.meter.spend(AUTOMATON_WORK + terminal.language.size().min(100 * AUTOMATON_WORK))?;
+        Automaton::new(terminal, Alphabet::ALL, &self.options.limits)
+    }
+
+    pub(super) fn has_no_string(&mut self, strings: &Strings<'a>) -> Outcome<'a, bool> {
+        for piece in strings.pieces.iter().filter(|_| strings.listed.is_empty()) {
+            if !self.is_void(piece)? {
+                return Ok(false);
+            }
+        }
+        Ok(strings.listed.is_empty())
+    }
+
+    pub(super) fn intersect_strings(&mut self, left: &Strings<'a>, right: &Strings<'a>) -> Outcome<'a, Strings<'a>> {
+        let mut both = Strings::default();
+        let on_the_right = lookup(&right.listed, left.listed.len());
+        both.listed.extend(left.listed.iter().filter(|text| on_the_right(text)).cloned());
+        for (listed, pieces) in [(&left.listed, &right.pieces), (&right.listed, &left.pieces)] {
+            self.meter.spend(listed.len() * pieces.len() / 8)?;
+            for piece in pieces {
+                for text in listed {
+                    match self.piece_has(piece, text)? {
+                        Ok(true) => both.listed.push(text.clone()),
+                        Ok(false) => {}
+                        Err(_) => both.pieces.extend(piece.and(&self.just(text))),
+                    }
+                }
+            }
+        }
+        self.meter.spend(4 * left.pieces.len() * right.pieces.len())?;
+        for piece in &left.pieces {
+            both.pieces.extend(right.pieces.iter().filter_map(|other| piece.and(other)));
+        }
+        if left.pieces.len() > 1 || right.pieces.len() > 1 {
+            both.simplify();
+        }
+        Ok(both)
+    }
+
+    fn just(&mut self, text: &Text<'a>) -> Piece {
+        Piece::passing(self.one_of(std::slice::from_ref(text)))
+    }
+
+    pub(super) fn subtract_strings(&mut self, mut left: Strings<'a>, right: &Strings<'a>) -> Outcome<'a, Strings<'a>> {
+        let on_the_right = lookup(&right.listed, left.listed.len());
+        left.listed.retain(|text| !on_the_right(text));
+        for piece in &mut left.pieces {
+            let mut removed = Vec::new();
+            for text in &right.listed {
+                self.meter.spend(1)?;
+                if !matches!(self.piece_has(piece, text)?, Ok(false)) {
+                    removed.push(text.clone());
+                }
+            }
+            if !removed.is_empty() {
+                piece.tests.push(self.one_of(&removed).opposite());
+            }
+        }
+        for other in &right.pieces {
+            self.meter.spend(left.listed.len() / 8 + 4 * left.pieces.len() * (1 + other.tests.len()))?;
+            for text in std::mem::take(&mut left.listed) {
+                match self.piece_has(other, &text)? {
+                    Ok(true) => {}
+                    Ok(false) => left.listed.push(text),
+                    Err(_) => left.pieces.push(self.just(&text)),
+                }
+            }
+            for piece in std::mem::take(&mut left.pieces) {
+                if piece.and(other).map_or(Ok(true), |common| self.is_void(&common))? {
+                    left.pieces.push(piece);
+                    continue;
+                }
+                let failed = other.tests.iter().map(|test| Piece::passing(test.opposite()));
+                for failure in outside(other.length).map(Piece::of_length).chain(failed) {
+                    match piece.and(&failure) {
+                        Some(rest) if !self.is_void(&rest)? => left.pieces.push(rest),
+                        _ => {}
+                    }
+                }
+            }
+        }
+        Ok(left)
+    }
+}

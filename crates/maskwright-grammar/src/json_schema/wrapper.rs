@@ -1,0 +1,79 @@
+//! Finds the schema inside a `response_format` or a tool definition.
+//!
+//! The keys of such a wrapper are unknown keywords, so read as a schema it would allow any JSON.
+
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+
+use super::fault::{Fault, Outcome};
+use super::read::asserts;
+
+/// The keys under which the APIs keep a further wrapper.
+const WRAPPERS: [&str; 8] = [
+    "response_format",
+    "output_config",
+    "output_format",
+    "text",
+    "format",
+    "structured_outputs",
+    "json_schema",
+    "function",
+];
+/// The keys under which they keep the schema.
+const SCHEMAS: [&str; 7] =
+    ["parameters", "input_schema", "inputSchema", "schema", "outputSchema", "guided_json", "json"];
+
+static ANY_OBJECT: LazyLock<Value> = LazyLock::new(|| json!({"type": "object"}));
+static NO_ARGUMENTS: LazyLock<Value> = LazyLock::new(|| json!({"const": {}}));
+
+/// The schema in `value`, which is `value` itself unless it is a wrapper.
+pub(super) fn unwrap(mut value: &Value) -> Outcome<'_, &Value> {
+    let (mut wrapped, mut is_function) = (false, false);
+    while let Value::Object(map) = value {
+        let kind = map.get("type").and_then(Value::as_str);
+        let labelled = matches!(kind, Some("json_schema" | "json_object" | "function"));
+        let is_keyword = |(key, value): (&String, &Value)| match key.as_str() {
+            "format" => value.is_string(),
+            key => asserts(key),
+        };
+        if !labelled && map.iter().any(is_keyword) {
+            break;
+        }
+        is_function |= kind == Some("function");
+        let mut contents = contents(value);
+        let Some((key, inner)) = contents.find(|(_, inner)| inner.is_object() || inner.is_boolean())
+        else {
+            return match kind {
+                Some("json_object") => Ok(&ANY_OBJECT),
+                _ if is_function => Ok(&NO_ARGUMENTS),
+                _ => refuse_if_wrapper(value, wrapped || labelled),
+            };
+        };
+        value = inner;
+        if SCHEMAS.contains(&key) {
+            break;
+        }
+        (wrapped, is_function) = (true, is_function || key == "function");
+    }
+    Ok(value)
+}
+
+fn contents(wrapper: &Value) -> impl Iterator<Item = (&'static str, &Value)> {
+    WRAPPERS.iter().chain(&SCHEMAS).filter_map(|&key| Some((key, wrapper.get(key)?)))
+}
+
+/// `value` has no keyword that asserts anything, and no schema inside.
+fn refuse_if_wrapper(value: &Value, labelled: bool) -> Outcome<'_, &Value> {
+    if let Some(tools) = ["tools", "functions"].iter().find_map(|&key| value.get(key)) {
+        let message = "this is a list of tools, not a schema; pass one tool, or use Grammar.tools";
+        return Err(Fault::invalid(tools, message));
+    }
+    match contents(value).find(|&(key, _)| key != "text") {
+        Some((_, inner)) => Err(Fault::malformed(inner, "a schema (an object or a boolean)")),
+        None if labelled && (value.get("name").is_some() || value.get("type").is_some()) => {
+            Err(Fault::invalid(value, "this wrapper holds no schema; add one under \"schema\""))
+        }
+        None => Ok(value),
+    }
+}
