@@ -65,13 +65,20 @@ pub(crate) fn emit(
         if let Some(Location::Text { column, .. }) = error.location() {
             message += &format!(" (at character {column} of the pattern)");
         }
-        if error.kind() == ErrorKind::Unsupported && !options.lenient && !message.contains("lenient") {
+        if error.kind() == ErrorKind::Unsupported
+            && !options.lenient
+            && !message.contains("lenient")
+        {
             message += "; change it, or pass lenient=True to drop it";
         }
         GrammarError::new(error.kind(), message).at(sets.references.locate(at.unwrap_or(root)))
     })?;
     for Fault { error, at } in &sets.dropped {
-        builder.warn(format!("{}: dropped: {}", sets.references.locate(at.unwrap_or(root)), error.message()));
+        builder.warn(format!(
+            "{}: dropped: {}",
+            sets.references.locate(at.unwrap_or(root)),
+            error.message()
+        ));
     }
     Ok(written)
 }

@@ -42,7 +42,8 @@ pub(super) fn unwrap(mut value: &Value) -> Outcome<'_, &Value> {
         }
         is_function |= kind == Some("function");
         let mut contents = contents(value);
-        let Some((key, inner)) = contents.find(|(_, inner)| inner.is_object() || inner.is_boolean())
+        let Some((key, inner)) =
+            contents.find(|(_, inner)| inner.is_object() || inner.is_boolean())
         else {
             return match kind {
                 Some("json_object") => Ok(&ANY_OBJECT),

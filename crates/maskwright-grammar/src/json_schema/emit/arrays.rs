@@ -29,8 +29,12 @@ struct State {
 impl<'a> Emitter<'_, 'a> {
     pub(super) fn array(&mut self, shape: &ArrayShape<'a>, name: &str) -> Outcome<'a, ExprId> {
         if let Some((unique, source)) = shape.unique {
-            let most = shape.prefix.iter().chain([&shape.rest]).position(|&it| it == SetId::NOTHING);
-            let written = match (unique, most.unwrap_or(usize::MAX).min(shape.count.max as usize) > 1) {
+            let most =
+                shape.prefix.iter().chain([&shape.rest]).position(|&it| it == SetId::NOTHING);
+            let written = match (
+                unique,
+                most.unwrap_or(usize::MAX).min(shape.count.max as usize) > 1,
+            ) {
                 (true, true) => self.unique_array(shape, source, name),
                 (true, false) => self.array_of_states(shape, None, name),
                 (false, false) => Ok(Builder::NOTHING),
@@ -53,8 +57,15 @@ impl<'a> Emitter<'_, 'a> {
     }
 
     /// What may follow `length` items, once all that matters is the count.
-    fn further_items(&mut self, shape: &ArrayShape<'a>, length: u32, name: &str) -> Outcome<'a, ExprId> {
-        let Some(Window { min, max }) = shape.count.after(length) else { return Ok(Builder::NOTHING) };
+    fn further_items(
+        &mut self,
+        shape: &ArrayShape<'a>,
+        length: u32,
+        name: &str,
+    ) -> Outcome<'a, ExprId> {
+        let Some(Window { min, max }) = shape.count.after(length) else {
+            return Ok(Builder::NOTHING);
+        };
         let parts = [self.sign(Sign::Comma), self.value(shape.rest, name)?];
         Ok(match self.builder.sequence(parts) {
             Builder::NOTHING if min == 0 => Builder::EMPTY,
@@ -72,14 +83,17 @@ impl<'a> Emitter<'_, 'a> {
     ) -> Outcome<'a, ExprId> {
         let starts = shape.contains.iter().map(|contains| contains.from);
         let uniform = starts.fold(shape.prefix.len().max(1), usize::max) as u32;
-        let horizon = if shape.count.max < u32::MAX { u32::MAX } else { uniform.max(shape.count.min) };
+        let horizon =
+            if shape.count.max < u32::MAX { u32::MAX } else { uniform.max(shape.count.min) };
         let start = State { length: 0, matches: smallvec![0; shape.contains.len()], used: 0 };
         let first = self.builder.rule(name);
-        let (mut calls, mut pending) = (FxHashMap::<State, ExprId>::default(), vec![(start, first)]);
+        let (mut calls, mut pending) =
+            (FxHashMap::<State, ExprId>::default(), vec![(start, first)]);
         while let Some((state, rule)) = pending.pop() {
             let counts = || shape.contains.iter().map(|it| it.count).zip(&state.matches);
             let is_satisfied = counts().all(|(count, &matches)| count.contains(matches));
-            let close = self.sign(if state.length == 0 { Sign::CloseEmptyArray } else { Sign::CloseArray });
+            let close =
+                self.sign(if state.length == 0 { Sign::CloseEmptyArray } else { Sign::CloseArray });
             let is_settled = is_satisfied && counts().all(|(count, _)| count.max == u32::MAX);
             if is_settled && state.length >= uniform && distinct.is_none() {
                 let parts = [self.further_items(shape, state.length, name)?, close];
@@ -117,14 +131,20 @@ impl<'a> Emitter<'_, 'a> {
         state: &State,
     ) -> Outcome<'a, Vec<(SetId, State)>> {
         let index = state.length as usize;
-        let item = if state.length < shape.count.max { shape.item(index) } else { return Ok(Vec::new()) };
+        let item =
+            if state.length < shape.count.max { shape.item(index) } else { return Ok(Vec::new()) };
         let mut kinds = Vec::from_iter(distinct.is_none().then(|| (item, state.clone())));
         for (bit, &value) in distinct.unwrap_or_default().iter().enumerate() {
             if state.used >> bit & 1 == 0 {
-                kinds.push((self.sets.and(item, value)?, State { used: state.used | 1 << bit, ..state.clone() }));
+                kinds.push((
+                    self.sets.and(item, value)?,
+                    State { used: state.used | 1 << bit, ..state.clone() },
+                ));
             }
         }
-        for (which, contains) in shape.contains.iter().enumerate().filter(|(_, it)| index >= it.from) {
+        for (which, contains) in
+            shape.contains.iter().enumerate().filter(|(_, it)| index >= it.from)
+        {
             let (Window { min, max }, matches) = (contains.count, state.matches[which]);
             if max == u32::MAX && matches >= min {
                 continue;
@@ -138,7 +158,14 @@ impl<'a> Emitter<'_, 'a> {
                     kinds.push((matching, next));
                 }
                 let is_guessed = max == u32::MAX && min <= LARGEST_GUESSED_COUNT;
-                kinds.push((if is_guessed { items } else { self.sets.and(items, contains.items.negated())? }, state));
+                kinds.push((
+                    if is_guessed {
+                        items
+                    } else {
+                        self.sets.and(items, contains.items.negated())?
+                    },
+                    state,
+                ));
             }
         }
         self.sets.meter.spend(8 * (1 + kinds.len()))?;

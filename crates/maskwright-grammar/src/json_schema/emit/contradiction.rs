@@ -69,7 +69,11 @@ impl Search<'_, '_> {
         Ok(verdict)
     }
 
-    fn any_is(&mut self, verdict: bool, ids: impl Iterator<Item = ExprId>) -> Result<bool, GrammarError> {
+    fn any_is(
+        &mut self,
+        verdict: bool,
+        ids: impl Iterator<Item = ExprId>,
+    ) -> Result<bool, GrammarError> {
         for id in ids {
             if self.visit(id)? == verdict {
                 return Ok(true);
@@ -106,17 +110,23 @@ impl<'a> Emitter<'_, 'a> {
                 break "every value would have to hold another one, without end; make that part optional".into();
             }
             let Some(inner) = self.empty_part(set)? else {
-                let evident = [self.sets.source(set), at].into_iter().flatten().find_map(evident_cause);
+                let evident =
+                    [self.sets.source(set), at].into_iter().flatten().find_map(evident_cause);
                 break match (evident, key) {
                     (Some(cause), _) => cause,
-                    (_, Some(key)) => format!("the key \"{key}\" is required, but can have no value; allow it one, or make it optional"),
+                    (_, Some(key)) => format!(
+                        "the key \"{key}\" is required, but can have no value; allow it one, or make it optional"
+                    ),
                     _ => "its keywords contradict each other; loosen one of them".into(),
                 };
             };
             key = Some(GrammarError::excerpt(&inner.key)).filter(|key| !key.is_empty());
             (set, at) = (inner.value, self.sets.source(inner.value).or(at));
         };
-        Err(Fault { error: GrammarError::invalid(format!("no value satisfies this schema: {cause}")), at })
+        Err(Fault {
+            error: GrammarError::invalid(format!("no value satisfies this schema: {cause}")),
+            at,
+        })
     }
 
     fn has_text(&mut self, id: ExprId) -> Result<bool, GrammarError> {
@@ -124,7 +134,8 @@ impl<'a> Emitter<'_, 'a> {
         self.sets.meter.spend(definition.exprs.len() / 256)?;
         let findings = vec![Finding::Unseen; definition.exprs.len()];
         let (sets, doubtful) = (&mut *self.sets, &self.doubtful);
-        Search { sets, definition, doubtful, findings, met_cycle: false, found_text: false }.has_text(id)
+        Search { sets, definition, doubtful, findings, met_cycle: false, found_text: false }
+            .has_text(id)
     }
 
     /// A part without a value that the values of `set` must have. An item's key is empty.
@@ -148,7 +159,8 @@ impl<'a> Emitter<'_, 'a> {
 
 /// A contradiction that can be read off one subschema.
 fn evident_cause(schema: &Value) -> Option<String> {
-    let is_empty = |keyword: &&str| schema.get(keyword).and_then(Value::as_array).is_some_and(Vec::is_empty);
+    let is_empty =
+        |keyword: &&str| schema.get(keyword).and_then(Value::as_array).is_some_and(Vec::is_empty);
     if let Some(keyword) = ["enum", "type", "anyOf", "oneOf"].into_iter().find(is_empty) {
         return Some(format!("its {keyword} is an empty list; add an entry"));
     }

@@ -25,8 +25,12 @@ pub(super) struct Layout<'s, 'a> {
 
 impl<'a> Emitter<'_, 'a> {
     /// Layouts whose union is `shape`, apart from its bounds on the count.
-    pub(super) fn layouts<'s>(&mut self, shape: &'s ObjectShape<'a>) -> Outcome<'a, Vec<Layout<'s, 'a>>> {
-        let is_closed = self.sets.options.closed_objects && shape.declares && !shape.speaks_of_others;
+    pub(super) fn layouts<'s>(
+        &mut self,
+        shape: &'s ObjectShape<'a>,
+    ) -> Outcome<'a, Vec<Layout<'s, 'a>>> {
+        let is_closed =
+            self.sets.options.closed_objects && shape.declares && !shape.speaks_of_others;
         let required = shape.properties.iter().filter(|property| property.required).count();
         let mut base = Layout {
             properties: Cow::Borrowed(&shape.properties),
@@ -45,7 +49,8 @@ impl<'a> Emitter<'_, 'a> {
             return Ok(layouts);
         }
         let mut named = ObjectShape::clone(shape);
-        let mut keys: Vec<_> = shape.witnesses.iter().flat_map(|it| it.except.iter().cloned()).collect();
+        let mut keys: Vec<_> =
+            shape.witnesses.iter().flat_map(|it| it.except.iter().cloned()).collect();
         for class in std::mem::take(&mut base.classes) {
             match self.few_keys(class.keys, shape.count.min as usize)? {
                 Some(few) => keys.extend(few.into_iter().map(Cow::Owned)),
@@ -73,7 +78,10 @@ impl<'a> Emitter<'_, 'a> {
         let mut classes = vec![KeyRule { keys: self.sets.typed(Types::STRING), value: SetId::ANY }];
         for rule in rules {
             for class in std::mem::take(&mut classes) {
-                let (keys, value) = (self.sets.and(class.keys, rule.keys)?, self.sets.and(class.value, rule.value)?);
+                let (keys, value) = (
+                    self.sets.and(class.keys, rule.keys)?,
+                    self.sets.and(class.value, rule.value)?,
+                );
                 if value == class.value || (keys != class.keys && self.sets.is_empty(keys)?) {
                     classes.push(class);
                     continue;
@@ -81,7 +89,8 @@ impl<'a> Emitter<'_, 'a> {
                 let others = self.sets.and(class.keys, rule.keys.negated())?;
                 let has_others = !self.sets.is_empty(others)?;
                 if value != SetId::NOTHING {
-                    classes.push(KeyRule { keys: if has_others { keys } else { class.keys }, value });
+                    classes
+                        .push(KeyRule { keys: if has_others { keys } else { class.keys }, value });
                 }
                 classes.extend(has_others.then_some(KeyRule { keys: others, ..class }));
             }
@@ -105,7 +114,9 @@ impl<'a> Emitter<'_, 'a> {
         let mut ways = Vec::new();
         for (index, property) in layout.properties.iter().enumerate() {
             self.sets.meter.spend(1 + witness.except.len() / 16)?;
-            if witness.except.contains(&property.key) || !self.sets.has_key(witness.keys, &property.key, true)? {
+            if witness.except.contains(&property.key)
+                || !self.sets.has_key(witness.keys, &property.key, true)?
+            {
                 continue;
             }
             let value = self.sets.and(property.value, witness.value)?;
@@ -115,13 +126,17 @@ impl<'a> Emitter<'_, 'a> {
             if !self.sets.is_empty(value)? {
                 self.sets.meter.spend(cost)?;
                 let mut way = layout.clone();
-                way.properties.to_mut()[index] = Property { value, required: true, ..property.clone() };
+                way.properties.to_mut()[index] =
+                    Property { value, required: true, ..property.clone() };
                 ways.push(way);
             }
         }
         // One member may serve several witnesses.
         for (index, class) in layout.needed.iter().chain(&layout.classes).enumerate() {
-            let (keys, value) = (self.sets.and(class.keys, witness.keys)?, self.sets.and(class.value, witness.value)?);
+            let (keys, value) = (
+                self.sets.and(class.keys, witness.keys)?,
+                self.sets.and(class.value, witness.value)?,
+            );
             if index < layout.needed.len() && (KeyRule { keys, value }) == *class {
                 return deeper(|| self.place(layout.clone(), later, layouts));
             }
@@ -158,7 +173,12 @@ impl<'a> Emitter<'_, 'a> {
     }
 
     /// The strings of `keys` that are also in `within`, as one terminal.
-    pub(super) fn key_terminal(&mut self, keys: SetId, spelling: Spelling, within: Option<&Regex>) -> Outcome<'a, Terminal> {
+    pub(super) fn key_terminal(
+        &mut self,
+        keys: SetId,
+        spelling: Spelling,
+        within: Option<&Regex>,
+    ) -> Outcome<'a, Terminal> {
         let form = self.sets.form(keys)?;
         if let ([], [piece]) = (&form.strings.listed[..], &form.strings.pieces[..]) {
             return self.string_terminal(piece, spelling, within);
@@ -167,10 +187,12 @@ impl<'a> Emitter<'_, 'a> {
         let mut options: Vec<_> = listed.map(|key| Regex::literal(key)).collect();
         for piece in &form.strings.pieces {
             let Terminal { language, length, .. } = self.string_terminal(piece, spelling, None)?;
-            let lengths = Regex::any_char().repeat(length.min, Some(length.max).filter(|&max| max < u32::MAX));
+            let lengths = Regex::any_char()
+                .repeat(length.min, Some(length.max).filter(|&max| max < u32::MAX));
             options.push(Regex::intersection([language, lengths]));
         }
-        let language = Regex::intersection([Regex::choice(options)].into_iter().chain(within.cloned()));
+        let language =
+            Regex::intersection([Regex::choice(options)].into_iter().chain(within.cloned()));
         Ok(Terminal::new(language, spelling, Window::ANY))
     }
 }

@@ -106,7 +106,8 @@ impl<'a> Emitter<'_, 'a> {
             (rule, self.builder.call(rule))
         });
         self.written(set).value = call.map(|(_, call)| call);
-        let body = if is_large { deeper(|| self.form(&form, name)) } else { self.form(&form, name) };
+        let body =
+            if is_large { deeper(|| self.form(&form, name)) } else { self.form(&form, name) };
         let mut value = body.map_err(|fault| fault.or_at(self.sets.source(set)))?;
         if let Some((rule, call)) = call.filter(|_| value != Builder::NOTHING) {
             self.builder.define(rule, value);
@@ -134,7 +135,12 @@ impl<'a> Emitter<'_, 'a> {
     }
 
     /// `open`, then `body` and `close` or, if `may_be_empty`, just `close_empty`.
-    fn bracketed(&mut self, [open, close, close_empty]: [Sign; 3], body: ExprId, may_be_empty: bool) -> ExprId {
+    fn bracketed(
+        &mut self,
+        [open, close, close_empty]: [Sign; 3],
+        body: ExprId,
+        may_be_empty: bool,
+    ) -> ExprId {
         let (open, close) = (self.sign(open), self.sign(close));
         if !may_be_empty {
             return self.builder.sequence([open, body, close]);

@@ -1,9 +1,9 @@
 //! Writes objects.
 
+use super::Emitter;
 use super::layout::Layout;
 use super::punctuation::Sign;
 use super::scalars::quoted;
-use super::Emitter;
 use crate::ir::{Builder, Declared, Expr, ExprId, Members, Other};
 use crate::json_schema::KeyOrder;
 use crate::json_schema::fault::Outcome;
@@ -21,7 +21,8 @@ pub(super) struct Notation<'n, 'e, 'a> {
 
 impl<'e, 'a> Emitter<'e, 'a> {
     pub(super) fn object(&mut self, shape: &ObjectShape<'a>) -> Outcome<'a, ExprId> {
-        let notation = Notation { separator: self.sign(Sign::Comma), raw_keys: None, value: &Self::after_key };
+        let notation =
+            Notation { separator: self.sign(Sign::Comma), raw_keys: None, value: &Self::after_key };
         let (members, may_be_empty) = self.members(shape, &notation)?;
         let signs = [Sign::OpenObject, Sign::CloseObject, Sign::CloseEmptyObject];
         Ok(self.bracketed(signs, members, may_be_empty))
@@ -39,7 +40,11 @@ impl<'e, 'a> Emitter<'e, 'a> {
     }
 
     /// The lists of one or more members that the shape allows, and whether it allows none.
-    pub(super) fn members(&mut self, shape: &ObjectShape<'a>, notation: &Notation<'_, 'e, 'a>) -> Outcome<'a, (ExprId, bool)> {
+    pub(super) fn members(
+        &mut self,
+        shape: &ObjectShape<'a>,
+        notation: &Notation<'_, 'e, 'a>,
+    ) -> Outcome<'a, (ExprId, bool)> {
         let may_be_empty = shape.count.min == 0
             && shape.witnesses.is_empty()
             && !shape.properties.iter().any(|property| property.required);
@@ -50,13 +55,22 @@ impl<'e, 'a> Emitter<'e, 'a> {
         Ok((if let [only] = lists[..] { only } else { self.builder.choice(lists) }, may_be_empty))
     }
 
-    fn member_list(&mut self, layout: &Layout<'_, 'a>, count: Window, notation: &Notation<'_, 'e, 'a>) -> Outcome<'a, ExprId> {
+    fn member_list(
+        &mut self,
+        layout: &Layout<'_, 'a>,
+        count: Window,
+        notation: &Notation<'_, 'e, 'a>,
+    ) -> Outcome<'a, ExprId> {
         let Layout { properties, classes, needed, distinct } = layout;
         self.sets.meter.spend(8 + 4 * properties.len())?;
         let mut declared = Vec::with_capacity(properties.len());
         for rank in [Rank::Declared, Rank::Listed, Rank::Mentioned] {
             for property in properties.iter().filter(|property| property.rank == rank) {
-                let key: Box<str> = if notation.raw_keys.is_some() { (*property.key).into() } else { quoted(&property.key) };
+                let key: Box<str> = if notation.raw_keys.is_some() {
+                    (*property.key).into()
+                } else {
+                    quoted(&property.key)
+                };
                 let value = match !key.is_empty() && self.is_permitted(&property.key) {
                     true => (notation.value)(self, property.value, &property.key)?,
                     false => Builder::NOTHING,
@@ -72,13 +86,16 @@ impl<'e, 'a> Emitter<'e, 'a> {
         // The engine tells keys apart by their bytes, so where that matters they have one spelling.
         let spelling = match notation.raw_keys {
             Some(_) => Spelling::Utf8,
-            None if *distinct || !properties.iter().all(|it| it.key.is_ascii()) => Spelling::Json(Escapes::Canonical),
+            None if *distinct || !properties.iter().all(|it| it.key.is_ascii()) => {
+                Spelling::Json(Escapes::Canonical)
+            }
             None if properties.is_empty() => Spelling::Json(Escapes::Any),
             None => Spelling::Json(Escapes::NonAscii),
         };
         let mut others = Vec::with_capacity(needed.len() + classes.len());
         for (index, class) in needed.iter().chain(classes).enumerate() {
-            let (value, required) = ((notation.value)(self, class.value, "other")?, index < needed.len());
+            let (value, required) =
+                ((notation.value)(self, class.value, "other")?, index < needed.len());
             if value != Builder::NOTHING {
                 let key = self.key_terminal(class.keys, spelling, notation.raw_keys)?;
                 others.push(Other { key, value, required });
@@ -89,7 +106,10 @@ impl<'e, 'a> Emitter<'e, 'a> {
         let is_declared = properties.iter().any(|property| property.rank < Rank::Mentioned);
         let ordered = is_declared && self.sets.options.key_order == KeyOrder::Schema;
         let (separator, distinct) = (notation.separator, *distinct && !others.is_empty());
-        Ok(self.counted(Members { declared, others, separator, ordered, distinct, min: 0, max: None }, count))
+        Ok(self.counted(
+            Members { declared, others, separator, ordered, distinct, min: 0, max: None },
+            count,
+        ))
     }
 
     /// The non-empty lists of `members` whose length is in `count`. A bound that the members meet
@@ -97,7 +117,11 @@ impl<'e, 'a> Emitter<'e, 'a> {
     pub(super) fn counted(&mut self, mut members: Members, count: Window) -> ExprId {
         let possible = members.declared.iter().filter(|member| member.value != Builder::NOTHING);
         let most = if members.others.is_empty() { possible.count() as u32 } else { u32::MAX };
-        let required = members.declared.iter().map(|it| it.required).chain(members.others.iter().map(|it| it.required));
+        let required = members
+            .declared
+            .iter()
+            .map(|it| it.required)
+            .chain(members.others.iter().map(|it| it.required));
         let fewest = required.filter(|&required| required).count() as u32;
         let min = count.min.max(1);
         if min.max(fewest) > count.max.min(most) {

@@ -10,7 +10,8 @@ use crate::json_schema::fault::{Fault, Outcome};
 use crate::json_schema::sets::{Form, SetId, Strings, Types};
 use crate::regular::{Regex, Spelling, Terminal};
 
-const PYTHON_KEYWORDS: [(Types, &str); 3] = [(Types::NULL, "None"), (Types::TRUE, "True"), (Types::FALSE, "False")];
+const PYTHON_KEYWORDS: [(Types, &str); 3] =
+    [(Types::NULL, "None"), (Types::TRUE, "True"), (Types::FALSE, "False")];
 
 impl<'a> Emitter<'_, 'a> {
     pub(super) fn parameters(&mut self, root: SetId, style: &Parameters) -> Outcome<'a, ExprId> {
@@ -38,7 +39,8 @@ impl<'a> Emitter<'_, 'a> {
     /// All that follows a parameter's key.
     fn parameter(&mut self, set: SetId, name: &str, style: &Parameters) -> Outcome<'a, ExprId> {
         let form = self.sets.form(set)?;
-        let python = PYTHON_KEYWORDS.iter().filter(|it| style.python_scalars && form.keywords.has(it.0));
+        let python =
+            PYTHON_KEYWORDS.iter().filter(|it| style.python_scalars && form.keywords.has(it.0));
         let python: Vec<_> = python.map(|&(_, text)| text).collect();
         let mut json: Alternatives = python.iter().map(|text| self.builder.literal(text)).collect();
         let others = Form { strings: Strings::default(), ..Form::clone(&form) };
@@ -46,7 +48,10 @@ impl<'a> Emitter<'_, 'a> {
 
         let mut strings = form.strings.clone();
         let mut unmistakable = None;
-        if !style.strings_are_labelled && form.types().has(Types::STRING) && others.types() != Types::NONE {
+        if !style.strings_are_labelled
+            && form.types().has(Types::STRING)
+            && others.types() != Types::NONE
+        {
             let lookalikes = self.lookalikes(&others, &python)?;
             // A listed string keeps its place unless it is spelled exactly as a scalar is.
             let mut scalars = self.sets.automaton(&Terminal::text(lookalikes[0].clone()))?;
@@ -60,10 +65,11 @@ impl<'a> Emitter<'_, 'a> {
         let mut raw = Alternatives::new();
         self.strings(&strings, Spelling::Utf8, unmistakable.as_ref(), &mut raw)?;
 
-        let options = [(style.before_json, json), (style.before_string, raw)].map(|(before, values)| {
-            let value = self.builder.choice(values);
-            self.builder.sequence([before, value, style.after_value])
-        });
+        let options =
+            [(style.before_json, json), (style.before_string, raw)].map(|(before, values)| {
+                let value = self.builder.choice(values);
+                self.builder.sequence([before, value, style.after_value])
+            });
         Ok(self.builder.choice(options))
     }
 
@@ -75,9 +81,10 @@ impl<'a> Emitter<'_, 'a> {
             scalars.push(self.number_terminal(numbers, false)?.language);
         }
         let brackets = [(Types::ARRAY, "[", "]"), (Types::OBJECT, "{", "}")];
-        let containers = brackets.iter().filter(|it| form.types().has(it.0)).map(|(_, open, close)| {
-            Regex::sequence([Regex::literal(open), Regex::any_text(), Regex::literal(close)])
-        });
+        let containers =
+            brackets.iter().filter(|it| form.types().has(it.0)).map(|(_, open, close)| {
+                Regex::sequence([Regex::literal(open), Regex::any_text(), Regex::literal(close)])
+            });
         Ok([Regex::choice(scalars)].into_iter().chain(containers).collect())
     }
 }

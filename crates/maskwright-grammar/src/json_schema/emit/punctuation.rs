@@ -37,7 +37,8 @@ const SIGNS: [(bool, &str, bool); 9] = [
     (false, "]", false),
 ];
 
-static USUAL: LazyLock<[Terminal; 9]> = LazyLock::new(|| SIGNS.map(|sign| flexible(sign, LONGEST_GAP)));
+static USUAL: LazyLock<[Terminal; 9]> =
+    LazyLock::new(|| SIGNS.map(|sign| flexible(sign, LONGEST_GAP)));
 
 fn flexible((before, text, after): (bool, &str, bool), longest: u32) -> Terminal {
     let gap = Regex::ranges([('\t', '\n'), ('\r', '\r'), (' ', ' ')]).repeat(0, Some(longest));
@@ -52,12 +53,18 @@ pub(super) struct Punctuation([Option<ExprId>; 9]);
 impl Punctuation {
     pub fn get(&mut self, sign: Sign, builder: &mut Builder, options: &Options) -> ExprId {
         let (before, text, after) = SIGNS[sign as usize];
-        *self.0[sign as usize].get_or_insert_with(|| match (options.whitespace, options.max_whitespace) {
-            (Whitespace::Standard, _) if before && after => builder.literal(&format!("{text} ")),
-            (Whitespace::Standard | Whitespace::Compact, _) | (_, Some(0)) => builder.literal(text),
-            _ if !before && !after => builder.literal(text),
-            (_, Some(longest)) => builder.terminal(flexible((before, text, after), longest)),
-            (_, None) => builder.terminal(USUAL[sign as usize].clone()),
+        *self.0[sign as usize].get_or_insert_with(|| {
+            match (options.whitespace, options.max_whitespace) {
+                (Whitespace::Standard, _) if before && after => {
+                    builder.literal(&format!("{text} "))
+                }
+                (Whitespace::Standard | Whitespace::Compact, _) | (_, Some(0)) => {
+                    builder.literal(text)
+                }
+                _ if !before && !after => builder.literal(text),
+                (_, Some(longest)) => builder.terminal(flexible((before, text, after), longest)),
+                (_, None) => builder.terminal(USUAL[sign as usize].clone()),
+            }
         })
     }
 }

@@ -51,10 +51,16 @@ pub(super) fn avoiding<'t>(banned: impl Iterator<Item = &'t str>) -> Option<Rege
 
 impl<'a> Emitter<'_, 'a> {
     /// `canonical`: with one spelling for each value.
-    pub(super) fn number_terminal(&mut self, numbers: &NumberSet, canonical: bool) -> Outcome<'a, Terminal> {
+    pub(super) fn number_terminal(
+        &mut self,
+        numbers: &NumberSet,
+        canonical: bool,
+    ) -> Outcome<'a, Terminal> {
         let limits = &self.sets.options.limits;
         let is_usual = !canonical && limits.number_digits == Limits::default().number_digits;
-        if let Some((_, language)) = PLAIN_NUMBERS.iter().find(|(set, _)| is_usual && set == numbers) {
+        if let Some((_, language)) =
+            PLAIN_NUMBERS.iter().find(|(set, _)| is_usual && set == numbers)
+        {
             return Ok(Terminal::text(language.clone()));
         }
         let language = numbers.language(canonical, limits)?;
@@ -76,12 +82,16 @@ impl<'a> Emitter<'_, 'a> {
     ) -> Outcome<'a, Terminal> {
         let (language, length) = self.sets.enforced(piece)?;
         let spelling = match spelling {
-            Spelling::Json(Escapes::Any) if !language.is_any_text() => Spelling::Json(Escapes::NonAscii),
+            Spelling::Json(Escapes::Any) if !language.is_any_text() => {
+                Spelling::Json(Escapes::NonAscii)
+            }
             spelling => spelling,
         };
         let language = match (&self.permitted, within) {
             (None, None) => language,
-            (permitted, _) => Regex::intersection([language].into_iter().chain(permitted.iter().chain(within).cloned())),
+            (permitted, _) => Regex::intersection(
+                [language].into_iter().chain(permitted.iter().chain(within).cloned()),
+            ),
         };
         Ok(Terminal::new(language, spelling, length))
     }
@@ -115,7 +125,11 @@ impl<'a> Emitter<'_, 'a> {
     }
 
     /// Every text of `terminal`, if there are at most `limit`.
-    pub(super) fn words(&mut self, terminal: &Terminal, limit: usize) -> Outcome<'a, Option<Vec<String>>> {
+    pub(super) fn words(
+        &mut self,
+        terminal: &Terminal,
+        limit: usize,
+    ) -> Outcome<'a, Option<Vec<String>>> {
         if terminal.language.is_any_text() && terminal.length.max > 0 {
             return Ok(None);
         }

@@ -27,7 +27,12 @@ struct Spellings {
 }
 
 impl<'a> Emitter<'_, 'a> {
-    pub(super) fn unique_array(&mut self, shape: &ArrayShape<'a>, source: &'a Value, name: &str) -> Outcome<'a, ExprId> {
+    pub(super) fn unique_array(
+        &mut self,
+        shape: &ArrayShape<'a>,
+        source: &'a Value,
+        name: &str,
+    ) -> Outcome<'a, ExprId> {
         let form = self.sets.form(shape.rest)?;
         let is_list = shape.prefix.is_empty() && !form.types().has(Types::ARRAY | Types::OBJECT);
         let wanted = match shape.contains[..] {
@@ -36,7 +41,8 @@ impl<'a> Emitter<'_, 'a> {
             _ => {
                 let message = "uniqueItems can be enforced over a list of scalars, or over a few listed values, \
                                but not over these items";
-                let values = self.few_values(shape)?.ok_or_else(|| Fault::unsupported(source, message))?;
+                let values =
+                    self.few_values(shape)?.ok_or_else(|| Fault::unsupported(source, message))?;
                 return self.array_of_states(shape, Some(&values), name);
             }
         };
@@ -66,15 +72,25 @@ impl<'a> Emitter<'_, 'a> {
     }
 
     /// Lists of distinct `items`, among them `word` and a text of `class` if these are given.
-    fn distinct_list(&mut self, items: &Spellings, word: Option<&str>, class: Option<&Terminal>, count: Window) -> Outcome<'a, ExprId> {
+    fn distinct_list(
+        &mut self,
+        items: &Spellings,
+        word: Option<&str>,
+        class: Option<&Terminal>,
+        count: Window,
+    ) -> Outcome<'a, ExprId> {
         self.sets.meter.spend(8 + 4 * items.few.len())?;
         let optional = items.few.iter().map(|key| &**key).filter(|&key| Some(key) != word);
         let named = optional.map(|key| (key, false)).chain(word.map(|key| (key, true)));
         let classes = items.many.iter().map(|key| (key, false)).chain(class.map(|key| (key, true)));
         let value = Builder::EMPTY;
         let members = Members {
-            declared: named.map(|(key, required)| Declared { key: key.into(), value, required }).collect(),
-            others: classes.map(|(key, required)| Other { key: key.clone(), value, required }).collect(),
+            declared: named
+                .map(|(key, required)| Declared { key: key.into(), value, required })
+                .collect(),
+            others: classes
+                .map(|(key, required)| Other { key: key.clone(), value, required })
+                .collect(),
             separator: self.sign(Sign::Comma),
             ordered: false,
             distinct: !items.many.is_empty(),
@@ -87,9 +103,12 @@ impl<'a> Emitter<'_, 'a> {
     /// The scalars of `form`. A class of at most `limit` values is spelled out.
     fn spellings(&mut self, form: &Form<'a>, limit: usize) -> Outcome<'a, Spellings> {
         let listed = form.strings.listed.iter().filter(|text| self.is_permitted(text));
-        let few = keywords(form.keywords).map(Box::from).chain(listed.map(|text| quoted(text))).collect();
+        let few =
+            keywords(form.keywords).map(Box::from).chain(listed.map(|text| quoted(text))).collect();
         let mut spellings = Spellings { few, many: Vec::new() };
-        let mut classes = Vec::from_iter(form.numbers.as_ref().map(|it| self.number_terminal(it, true)).transpose()?);
+        let mut classes = Vec::from_iter(
+            form.numbers.as_ref().map(|it| self.number_terminal(it, true)).transpose()?,
+        );
         for piece in &form.strings.pieces {
             classes.push(self.string_terminal(piece, Spelling::Json(Escapes::Canonical), None)?);
         }
@@ -109,7 +128,11 @@ impl<'a> Emitter<'_, 'a> {
         let items = shape.prefix.iter().chain([&shape.rest]).take(shape.count.max as usize);
         let items = self.sets.add(Node::Any(items.copied().collect()), None);
         let form = self.sets.form(items)?;
-        let constants = form.arrays.iter().map(|it| it.constant).chain(form.objects.iter().map(|it| it.constant));
+        let constants = form
+            .arrays
+            .iter()
+            .map(|it| it.constant)
+            .chain(form.objects.iter().map(|it| it.constant));
         let Some(constants) = constants.collect::<Option<Vec<_>>>() else { return Ok(None) };
         let Spellings { few, many } = self.spellings(&form, MOST_TRACKED_VALUES)?;
         if !many.is_empty() || few.len() + constants.len() > MOST_TRACKED_VALUES {

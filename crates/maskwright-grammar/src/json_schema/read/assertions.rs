@@ -8,7 +8,8 @@ use super::keywords::{Keyword, Keywords, decimal, list, members, text};
 use super::references::Scope;
 use crate::json_schema::fault::{Fault, Outcome};
 use crate::json_schema::sets::{
-    ArrayShape, Contains, Form, KeyRule, Node, ObjectShape, Piece, Property, Rank, SetId, Sets, Types,
+    ArrayShape, Contains, Form, KeyRule, Node, ObjectShape, Piece, Property, Rank, SetId, Sets,
+    Types,
 };
 use crate::json_value::{self, NumberSet};
 use crate::regular::Window;
@@ -107,7 +108,19 @@ impl<'a> Sets<'a> {
             }
         }
         if let Some(step) = keywords.get(Keyword::MultipleOf) {
-            let multiples = NumberSet::multiples(decimal(step)?).and_then(|it| numbers.intersect(&it));
+            let multiple = decimal(step)?;
+            if multiple.is_zero() || multiple.is_negative() {
+                return Err(Fault::malformed(step, "a number above 0"));
+            }
+            // Whether multiples can be written shows only later, when it is too late to drop just them.
+            let multiples =
+                numbers.intersect(&NumberSet::multiples(multiple)).and_then(|multiples| {
+                    let spelled = self
+                        .options
+                        .lenient
+                        .then(|| multiples.language(false, &self.options.limits));
+                    spelled.transpose().map(|_| multiples)
+                });
             match multiples {
                 Ok(multiples) => numbers = multiples,
                 Err(error) => {
@@ -145,7 +158,8 @@ impl<'a> Sets<'a> {
             ..Default::default()
         };
         if let Some(unique) = keywords.get(Keyword::UniqueItems) {
-            let wanted = unique.as_bool().ok_or_else(|| Fault::malformed(unique, "true or false"))?;
+            let wanted =
+                unique.as_bool().ok_or_else(|| Fault::malformed(unique, "true or false"))?;
             shape.unique = wanted.then_some((true, unique));
         }
         if let Some(schema) = keywords.get(Keyword::Contains) {
@@ -157,10 +171,16 @@ impl<'a> Sets<'a> {
         Ok(shape)
     }
 
-    fn objects(&mut self, keywords: &Keywords<'a>, scope: Scope<'a>) -> Outcome<'a, ObjectShape<'a>> {
+    fn objects(
+        &mut self,
+        keywords: &Keywords<'a>,
+        scope: Scope<'a>,
+    ) -> Outcome<'a, ObjectShape<'a>> {
         let declared = keywords.get(Keyword::Properties);
         let mut shape = ObjectShape {
-            properties: Vec::with_capacity(declared.and_then(Value::as_object).map_or(0, |it| it.len())),
+            properties: Vec::with_capacity(
+                declared.and_then(Value::as_object).map_or(0, |it| it.len()),
+            ),
             count: keywords.window(Keyword::MinProperties, Keyword::MaxProperties)?,
             declares: declared.is_some(),
             speaks_of_others: keywords.has_any(Keyword::PatternProperties, Keyword::PropertyNames),
@@ -168,11 +188,19 @@ impl<'a> Sets<'a> {
         };
         for (key, schema) in members(declared)? {
             let value = self.schema(schema, scope)?;
-            shape.properties.push(Property { key: key.into(), value, required: false, rank: Rank::Declared });
+            shape.properties.push(Property {
+                key: key.into(),
+                value,
+                required: false,
+                rank: Rank::Declared,
+            });
         }
         let mut unmatched = SetId::ANY;
         for (pattern, schema) in members(keywords.get(Keyword::PatternProperties))? {
-            let rule = KeyRule { keys: self.pattern(pattern, schema)?, value: self.schema(schema, scope)? };
+            let rule = KeyRule {
+                keys: self.pattern(pattern, schema)?,
+                value: self.schema(schema, scope)?,
+            };
             unmatched = self.and(unmatched, rule.keys.negated())?;
             self.impose(&mut shape, rule)?;
         }
@@ -205,7 +233,11 @@ impl<'a> Sets<'a> {
     }
 
     /// Makes one key, or a list of them, required.
-    pub(super) fn require(&mut self, shape: &mut ObjectShape<'a>, keys: &'a Value) -> Outcome<'a, ()> {
+    pub(super) fn require(
+        &mut self,
+        shape: &mut ObjectShape<'a>,
+        keys: &'a Value,
+    ) -> Outcome<'a, ()> {
         let keys = keys.as_array().map_or(std::slice::from_ref(keys), Vec::as_slice);
         let known: Vec<_> = {
             let find = shape.finder(keys.len());
@@ -222,9 +254,13 @@ impl<'a> Sets<'a> {
 }
 
 /// The list of schemas for an array's first items, and the schema for the others.
-pub(super) fn tuple_and_rest<'a>(keywords: &Keywords<'a>) -> (Option<&'a Value>, Option<&'a Value>) {
+pub(super) fn tuple_and_rest<'a>(
+    keywords: &Keywords<'a>,
+) -> (Option<&'a Value>, Option<&'a Value>) {
     match (keywords.get(Keyword::PrefixItems), keywords.get(Keyword::Items)) {
-        (None, Some(tuple @ Value::Array(_))) => (Some(tuple), keywords.get(Keyword::AdditionalItems)),
+        (None, Some(tuple @ Value::Array(_))) => {
+            (Some(tuple), keywords.get(Keyword::AdditionalItems))
+        }
         modern => modern,
     }
 }

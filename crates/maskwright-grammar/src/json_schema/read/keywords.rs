@@ -4,11 +4,11 @@ use serde_json::{Map, Value};
 use smallvec::SmallVec;
 
 use super::references::Draft;
+use crate::GrammarError;
 use crate::json_schema::fault::{Fault, Outcome};
 use crate::json_schema::sets::Types;
 use crate::json_value::Decimal;
 use crate::regular::Window;
-use crate::GrammarError;
 
 /// Those before `Ref` constrain the value directly; the others apply further schemas to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -123,9 +123,16 @@ pub(super) struct Keywords<'a> {
 
 impl<'a> Keywords<'a> {
     pub fn new(schema: &'a Map<String, Value>, draft: Draft) -> Self {
-        let mut found = Self { values: [None; _], present: 0, applicators: SmallVec::new(), before_properties: 0 };
+        let mut found = Self {
+            values: [None; _],
+            present: 0,
+            applicators: SmallVec::new(),
+            before_properties: 0,
+        };
         for (name, value) in schema {
-            let Some((keyword, _)) = lookup(name).filter(|&(_, since)| since <= draft) else { continue };
+            let Some((keyword, _)) = lookup(name).filter(|&(_, since)| since <= draft) else {
+                continue;
+            };
             if keyword == Keyword::Ref && draft <= Draft::Seven {
                 let applicators = SmallVec::from_slice(&[(keyword, name.as_str(), value)]);
                 return Self { values: [None; _], present: 0, applicators, before_properties: 0 };
@@ -207,7 +214,10 @@ pub(super) fn list<'a>(value: &'a Value, of: &str) -> Outcome<'a, &'a [Value]> {
 }
 
 /// The members of the object `value`, or none if it is absent.
-pub(super) fn members(value: Option<&Value>) -> Outcome<'_, impl Iterator<Item = (&String, &Value)>> {
-    let map = value.map(|value| value.as_object().ok_or_else(|| Fault::malformed(value, "an object")));
+pub(super) fn members(
+    value: Option<&Value>,
+) -> Outcome<'_, impl Iterator<Item = (&String, &Value)>> {
+    let map =
+        value.map(|value| value.as_object().ok_or_else(|| Fault::malformed(value, "an object")));
     Ok(map.transpose()?.into_iter().flatten())
 }

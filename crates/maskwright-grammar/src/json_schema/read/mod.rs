@@ -21,14 +21,20 @@ use super::sets::{Form, Node, ObjectShape, Property, Rank, SetId, Sets, Types};
 
 impl<'a> Sets<'a> {
     /// The definition of `set`, whose source is the object `schema`.
-    pub fn read(&mut self, set: SetId, schema: &'a Value, scope: Scope<'a>) -> Outcome<'a, Node<'a>> {
+    pub fn read(
+        &mut self,
+        set: SetId,
+        schema: &'a Value,
+        scope: Scope<'a>,
+    ) -> Outcome<'a, Node<'a>> {
         let (keywords, scope) = self.keywords(schema, scope)?;
         let types = keywords.types()?;
         let own = match keywords.has_any(Keyword::Enum, Keyword::MaxProperties) {
             true => Some(self.assertions(&keywords, types, scope)?),
             false => None,
         };
-        let has_unevaluated = keywords.has_any(Keyword::UnevaluatedItems, Keyword::UnevaluatedProperties);
+        let has_unevaluated =
+            keywords.has_any(Keyword::UnevaluatedItems, Keyword::UnevaluatedProperties);
         if keywords.applicators.is_empty() && !has_unevaluated {
             return Ok(match own {
                 Some(form) => self.give(set, form),
@@ -64,7 +70,11 @@ impl<'a> Sets<'a> {
     }
 
     /// The keywords of `schema`, and the scope inside it.
-    fn keywords(&mut self, schema: &'a Value, mut scope: Scope<'a>) -> Outcome<'a, (Keywords<'a>, Scope<'a>)> {
+    fn keywords(
+        &mut self,
+        schema: &'a Value,
+        mut scope: Scope<'a>,
+    ) -> Outcome<'a, (Keywords<'a>, Scope<'a>)> {
         let map = schema.as_object().ok_or_else(|| Fault::malformed(schema, "a schema"))?;
         self.meter.spend(1 + map.len() / 4)?;
         if map.keys().any(|key| key == "$id" || key == "id") {
@@ -90,7 +100,8 @@ impl<'a> Sets<'a> {
             Keyword::AllOf => parts.extend(self.schemas(value, scope)?),
             Keyword::AnyOf | Keyword::OneOf => {
                 let options = self.schemas(value, scope)?.into();
-                let node = if keyword == Keyword::AnyOf { Node::Any(options) } else { Node::One(options) };
+                let node =
+                    if keyword == Keyword::AnyOf { Node::Any(options) } else { Node::One(options) };
                 parts.push(self.add(node, Some(value)));
             }
             Keyword::Not => parts.push(self.schema(value, scope)?.negated()),
@@ -129,7 +140,13 @@ impl<'a> Sets<'a> {
         self.given(Form { loose: types, ..Form::of(Types::ALL) }, None)
     }
 
-    fn conditional(&mut self, condition: SetId, then: SetId, otherwise: SetId, source: &'a Value) -> SetId {
+    fn conditional(
+        &mut self,
+        condition: SetId,
+        then: SetId,
+        otherwise: SetId,
+        source: &'a Value,
+    ) -> SetId {
         let cases = [[condition, then], [condition.negated(), otherwise]];
         let cases = cases.map(|case| self.add(Node::All(case.into()), Some(source)));
         self.add(Node::Any(cases.into()), Some(source))
@@ -153,7 +170,11 @@ impl<'a> Sets<'a> {
         list(value, "schemas")?.iter().map(|schema| self.schema(schema, scope)).collect()
     }
 
-    fn optional_schema(&mut self, schema: Option<&'a Value>, scope: Scope<'a>) -> Outcome<'a, SetId> {
+    fn optional_schema(
+        &mut self,
+        schema: Option<&'a Value>,
+        scope: Scope<'a>,
+    ) -> Outcome<'a, SetId> {
         schema.map_or(Ok(SetId::ANY), |schema| self.schema(schema, scope))
     }
 }

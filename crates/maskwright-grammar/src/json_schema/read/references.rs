@@ -142,7 +142,8 @@ impl<'a> References<'a> {
         }
         let (root, documents) = (self.root.document, &self.options.documents);
         let in_use = *self.has_dynamic_anchors.get_or_insert_with(|| {
-            mentions_dynamic_anchor(root) || documents.iter().any(|(_, text)| text.contains("Anchor"))
+            mentions_dynamic_anchor(root)
+                || documents.iter().any(|(_, text)| text.contains("Anchor"))
         });
         if !in_use {
             return scope;
@@ -184,15 +185,19 @@ impl<'a> References<'a> {
     ) -> Outcome<'a, Target<'a>> {
         let text = reference.as_str().ok_or_else(|| Fault::malformed(reference, "a URI"))?;
         let (address, fragment) = uri::split_fragment(text);
-        let start = if address.is_empty() { scope } else { self.resource(address, reference, scope)? };
+        let start =
+            if address.is_empty() { scope } else { self.resource(address, reference, scope)? };
         // Generators often give every subschema an `id`, and still mean `#` as the document.
         let document = Scope { resource: scope.document, ..scope };
-        let found = self.find(start, &fragment).or_else(|| {
-            address.is_empty().then(|| self.find(document, &fragment)).flatten()
-        });
+        let found = self
+            .find(start, &fragment)
+            .or_else(|| address.is_empty().then(|| self.find(document, &fragment)).flatten());
         let (mut target, mut inner) = found.ok_or_else(|| {
             let text = GrammarError::excerpt(text);
-            Fault::invalid(reference, format!("{text} names nothing in the schema; check its spelling"))
+            Fault::invalid(
+                reference,
+                format!("{text} names nothing in the schema; check its spelling"),
+            )
         })?;
         if keyword != "$ref" && fragment.is_empty() == (keyword == "$recursiveRef") {
             self.index_root();
@@ -229,10 +234,13 @@ impl<'a> References<'a> {
         scope: Scope<'a>,
     ) -> Outcome<'a, Scope<'a>> {
         self.index_root();
-        let base = [scope.resource, scope.document].iter().find_map(|&it| self.uris.get(&address(it)));
+        let base =
+            [scope.resource, scope.document].iter().find_map(|&it| self.uris.get(&address(it)));
         let wanted = uri::join(base.map_or("", String::as_str), relative);
         let documents = &self.options.documents;
-        let names = |index: &usize, uri: &str| uri::join("", documents[*index].0.trim_end_matches('#')) == uri;
+        let names = |index: &usize, uri: &str| {
+            uri::join("", documents[*index].0.trim_end_matches('#')) == uri
+        };
         // The document of that name first, then any that may hold a resource of that name.
         let all = 0..documents.len();
         for index in all.clone().filter(|index| names(index, &wanted)).chain(all) {
@@ -277,7 +285,9 @@ impl<'a> References<'a> {
     fn index(&mut self, schema: &'a Value, outer: Scope<'a>) {
         let map = match schema {
             Value::Object(map) => map,
-            Value::Array(items) => return items.iter().for_each(|it| deeper(|| self.index(it, outer))),
+            Value::Array(items) => {
+                return items.iter().for_each(|it| deeper(|| self.index(it, outer)));
+            }
             _ => return,
         };
         let scope = outer.within(schema);
@@ -326,7 +336,9 @@ fn mentions_dynamic_anchor(value: &Value) -> bool {
         Value::Array(items) => deeper(|| items.iter().any(mentions_dynamic_anchor)),
         Value::Object(map) => deeper(|| {
             map.iter().any(|(key, value)| {
-                key == "$dynamicAnchor" || key == "$recursiveAnchor" || mentions_dynamic_anchor(value)
+                key == "$dynamicAnchor"
+                    || key == "$recursiveAnchor"
+                    || mentions_dynamic_anchor(value)
             })
         }),
         _ => false,

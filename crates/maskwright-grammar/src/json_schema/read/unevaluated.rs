@@ -12,7 +12,9 @@ use super::assertions::tuple_and_rest;
 use super::keywords::{Keyword, Keywords, list, members};
 use super::references::{Draft, Scope};
 use crate::json_schema::fault::{Fault, Outcome};
-use crate::json_schema::sets::{ArrayShape, Form, KeyRule, Node, ObjectShape, Property, SetId, Sets, Types};
+use crate::json_schema::sets::{
+    ArrayShape, Form, KeyRule, Node, ObjectShape, Property, SetId, Sets, Types,
+};
 use crate::work::deeper;
 
 /// What is evaluated in the values that are in every set of `conditions`.
@@ -55,7 +57,11 @@ struct Search<'s, 'a> {
 
 impl<'a> Sets<'a> {
     /// The sets that the two keywords stand for, beside the rest of `keywords`.
-    pub(super) fn unevaluated(&mut self, keywords: &Keywords<'a>, scope: Scope<'a>) -> Outcome<'a, Vec<SetId>> {
+    pub(super) fn unevaluated(
+        &mut self,
+        keywords: &Keywords<'a>,
+        scope: Scope<'a>,
+    ) -> Outcome<'a, Vec<SetId>> {
         let mut parts = Vec::new();
         for keyword in [Keyword::UnevaluatedProperties, Keyword::UnevaluatedItems] {
             let Some(schema) = keywords.get(keyword) else { continue };
@@ -98,7 +104,10 @@ impl<'a> Sets<'a> {
             case.keys.dedup();
             let free = |&key: &&'a str| Property::mentioned(key.into(), SetId::ANY, false);
             shape.properties = case.keys.iter().map(free).collect();
-            let keys = case.matched.iter().try_fold(SetId::ANY, |keys, it| self.and(keys, it.negated()))?;
+            let keys = case
+                .matched
+                .iter()
+                .try_fold(SetId::ANY, |keys, it| self.and(keys, it.negated()))?;
             shape.rules.push(KeyRule { keys, value: leftover });
         }
         Ok(Form { objects: vec![Rc::new(shape)], ..Form::of(Types::ALL.without(Types::OBJECT)) })
@@ -107,8 +116,14 @@ impl<'a> Sets<'a> {
 
 impl<'a> Search<'_, 'a> {
     /// The cases of the values that pass `schema`.
-    fn inside(&mut self, schema: Option<&'a Value>, scope: Scope<'a>) -> Outcome<'a, Vec<Case<'a>>> {
-        let Some(schema) = schema.filter(|schema| schema.is_object()) else { return Ok(vec![Case::default()]) };
+    fn inside(
+        &mut self,
+        schema: Option<&'a Value>,
+        scope: Scope<'a>,
+    ) -> Outcome<'a, Vec<Case<'a>>> {
+        let Some(schema) = schema.filter(|schema| schema.is_object()) else {
+            return Ok(vec![Case::default()]);
+        };
         self.sets.meter.spend(self.path.len() / 8)?;
         if self.path.iter().any(|&outer| std::ptr::eq(outer, schema)) {
             return Err(Fault { at: Some(schema), ..self.sets.cycle(SetId::ANY) });
@@ -187,12 +202,15 @@ impl<'a> Search<'_, 'a> {
             let (tuple, rest) = tuple_and_rest(keywords);
             case.everything = rest.is_some();
             case.prefix = tuple.and_then(Value::as_array).map_or(0, Vec::len);
-            if let Some(schema) = keywords.get(Keyword::Contains).filter(|_| scope.draft >= Draft::Of2020) {
+            if let Some(schema) =
+                keywords.get(Keyword::Contains).filter(|_| scope.draft >= Draft::Of2020)
+            {
                 case.matched.push(self.sets.schema(schema, scope)?);
             }
         } else {
             case.everything = keywords.get(Keyword::AdditionalProperties).is_some();
-            case.keys.extend(members(keywords.get(Keyword::Properties))?.map(|(key, _)| key.as_str()));
+            case.keys
+                .extend(members(keywords.get(Keyword::Properties))?.map(|(key, _)| key.as_str()));
             for (pattern, schema) in members(keywords.get(Keyword::PatternProperties))? {
                 case.matched.push(self.sets.pattern(pattern, schema)?);
             }
@@ -213,7 +231,8 @@ impl<'a> Search<'_, 'a> {
         let mut both = Vec::new();
         // Branches usually exclude each other, which keeps the number of cases linear.
         for case in self.product(&cases, &options)? {
-            let met = case.conditions.iter().try_fold(SetId::ANY, |met, &it| self.sets.and(met, it))?;
+            let met =
+                case.conditions.iter().try_fold(SetId::ANY, |met, &it| self.sets.and(met, it))?;
             if !self.sets.is_empty(met)? {
                 both.push(case);
             }

@@ -23,7 +23,9 @@ pub(super) fn join(base: &str, reference: &str) -> String {
     let base_path = base_path.split('?').next().unwrap_or_default();
     let (scheme, authority, path) = match (scheme, authority, path) {
         ("", "", "") => return base.into(),
-        ("", "", _) if path.starts_with('?') => return [base_scheme, base_authority, base_path, path].concat(),
+        ("", "", _) if path.starts_with('?') => {
+            return [base_scheme, base_authority, base_path, path].concat();
+        }
         ("", "", _) if !path.starts_with('/') => {
             let root = if base_authority.is_empty() { "" } else { "/" };
             let folder = base_path.rfind('/').map_or(root, |end| &base_path[..=end]);
@@ -37,7 +39,9 @@ pub(super) fn join(base: &str, reference: &str) -> String {
     for segment in path.split('/') {
         match segment {
             "." => {}
-            ".." if segments.last().is_some_and(|last: &&str| !last.is_empty()) => drop(segments.pop()),
+            ".." if segments.last().is_some_and(|last: &&str| !last.is_empty()) => {
+                drop(segments.pop())
+            }
             ".." => {}
             _ => segments.push(segment),
         }
@@ -49,7 +53,8 @@ pub(super) fn join(base: &str, reference: &str) -> String {
 fn split(uri: &str) -> (&str, &str, &str) {
     let colon = uri.find([':', '/', '?']).filter(|&at| uri[at..].starts_with(':'));
     let (scheme, rest) = uri.split_at(colon.map_or(0, |at| at + 1));
-    let end = rest.strip_prefix("//").map_or(0, |host| 2 + host.find(['/', '?']).unwrap_or(host.len()));
+    let end =
+        rest.strip_prefix("//").map_or(0, |host| 2 + host.find(['/', '?']).unwrap_or(host.len()));
     (scheme, &rest[..end], &rest[end..])
 }
 

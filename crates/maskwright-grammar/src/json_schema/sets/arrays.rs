@@ -33,7 +33,14 @@ pub(in crate::json_schema) struct ArrayShape<'a> {
 impl Default for ArrayShape<'_> {
     fn default() -> Self {
         let (prefix, contains) = (Vec::new(), Vec::new());
-        Self { prefix, rest: SetId::ANY, count: Window::ANY, contains, unique: None, constant: None }
+        Self {
+            prefix,
+            rest: SetId::ANY,
+            count: Window::ANY,
+            contains,
+            unique: None,
+            constant: None,
+        }
     }
 }
 
@@ -74,7 +81,8 @@ impl<'a> Sets<'a> {
             constant: left.constant.or(right.constant),
         };
         for &new in &right.contains {
-            match shape.contains.iter_mut().find(|it| (it.from, it.items) == (new.from, new.items)) {
+            match shape.contains.iter_mut().find(|it| (it.from, it.items) == (new.from, new.items))
+            {
                 Some(known) => known.count = known.count.intersect(new.count),
                 None => shape.contains.push(new),
             }
@@ -124,7 +132,9 @@ impl<'a> Sets<'a> {
         let base = ArrayShape { count: right.count, ..Default::default() };
         for (index, &item) in right.prefix.iter().enumerate() {
             self.meter.spend(index / 4)?;
-            let Some(count) = overlap(base.count, Window::new(index as u32 + 1, None)) else { break };
+            let Some(count) = overlap(base.count, Window::new(index as u32 + 1, None)) else {
+                break;
+            };
             for part in self.conjuncts(item) {
                 let mut prefix = vec![SetId::ANY; index];
                 prefix.push(part.negated());

@@ -105,7 +105,10 @@ impl Form<'_> {
     }
 
     fn size(&self) -> usize {
-        1 + self.strings.listed.len() / 8 + self.strings.pieces.len() + self.arrays.len() + self.objects.len()
+        1 + self.strings.listed.len() / 8
+            + self.strings.pieces.len()
+            + self.arrays.len()
+            + self.objects.len()
     }
 
     fn scalars(&self) -> Self {
@@ -138,7 +141,11 @@ impl<'a> Sets<'a> {
             form.objects.extend(self.intersect_objects(left, right)?);
         }
         form.loose = left.loose | right.loose | self.loosened_since(assumptions);
-        if left.objects.len() > 1 && right.objects.len() > 1 { self.simplified(form) } else { Ok(form) }
+        if left.objects.len() > 1 && right.objects.len() > 1 {
+            self.simplified(form)
+        } else {
+            Ok(form)
+        }
     }
 
     pub(super) fn unite(&mut self, union: &mut Form<'a>, other: &Form<'a>) -> Outcome<'a, ()> {
@@ -161,8 +168,10 @@ impl<'a> Sets<'a> {
         let assumptions = self.assumptions;
         let mut form = left.clone();
         form.keywords = left.keywords.without(right.keywords.without(right.loose));
-        if let (Some(left), Some(right), false) = (&left.numbers, &right.numbers, right.loose.has(Types::NUMBER)) {
-            form.numbers = Some(left.intersect(&right.complement()?)?).filter(|it| !it.is_empty());
+        if let (Some(left), Some(right), false) =
+            (&left.numbers, &right.numbers, right.loose.has(Types::NUMBER))
+        {
+            form.numbers = Some(left.intersect(&right.complement())?).filter(|it| !it.is_empty());
         }
         if !right.loose.has(Types::STRING) {
             form.strings = self.subtract_strings(form.strings, &right.strings)?;
@@ -187,7 +196,11 @@ impl<'a> Sets<'a> {
     }
 
     /// The values of `within` that are in just one of `parts`.
-    pub(super) fn exactly_one(&mut self, within: &Form<'a>, parts: &[SetId]) -> Outcome<'a, Form<'a>> {
+    pub(super) fn exactly_one(
+        &mut self,
+        within: &Form<'a>,
+        parts: &[SetId],
+    ) -> Outcome<'a, Form<'a>> {
         let forms = parts.iter().map(|&part| self.form(part)).collect::<Outcome<Vec<_>>>()?;
         // Scalars are tallied in one pass: lists of titled constants are long.
         let (mut once, mut twice) = (Form::of(Types::NONE), Form::of(Types::NONE));
@@ -200,7 +213,8 @@ impl<'a> Sets<'a> {
         let scalars = self.subtract(&once, &twice)?;
         let mut union = self.intersect(within, &scalars)?;
         let has_containers = |form: &&Rc<Form>| form.types().has(Types::ARRAY | Types::OBJECT);
-        let containers: Vec<_> = forms.iter().filter(has_containers).map(|form| form.containers()).collect();
+        let containers: Vec<_> =
+            forms.iter().filter(has_containers).map(|form| form.containers()).collect();
         for (index, form) in containers.iter().enumerate() {
             let mut alone = self.intersect(within, form)?;
             for (_, other) in containers.iter().enumerate().filter(|&(other, _)| other != index) {
@@ -231,7 +245,11 @@ impl<'a> Sets<'a> {
         Ok(form)
     }
 
-    fn drop_covered<T>(&mut self, shapes: &mut Vec<Rc<T>>, covers: fn(&Self, &T, &T) -> bool) -> Outcome<'a, ()> {
+    fn drop_covered<T>(
+        &mut self,
+        shapes: &mut Vec<Rc<T>>,
+        covers: fn(&Self, &T, &T) -> bool,
+    ) -> Outcome<'a, ()> {
         if !(2..=WIDEST_SIMPLIFIED_UNION).contains(&shapes.len()) {
             return Ok(());
         }

@@ -205,7 +205,9 @@ impl<'a> Sets<'a> {
     /// The part of the schema that best stands for the set.
     pub fn source(&self, set: SetId) -> Option<&'a Value> {
         match &self.slots[set.slot()] {
-            Slot { node: Node::Meet(parts), .. } => parts.iter().rev().find_map(|&it| self.source(it)),
+            Slot { node: Node::Meet(parts), .. } => {
+                parts.iter().rev().find_map(|&it| self.source(it))
+            }
             slot => slot.source,
         }
     }
@@ -306,12 +308,19 @@ impl<'a> Sets<'a> {
 
     /// Does work that can be gone without. It may lead back to a set that is still being worked
     /// out, or into a faulty subschema that turns out not to matter.
-    fn guess<T>(&mut self, work: impl FnOnce(&mut Self) -> Outcome<'a, T>) -> Outcome<'a, Option<T>> {
+    fn guess<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Outcome<'a, T>,
+    ) -> Outcome<'a, Option<T>> {
         self.guessing += 1;
         let result = work(self);
         self.guessing -= 1;
         match result {
-            Err(fault) if matches!(fault.error.kind(), ErrorKind::Limit | ErrorKind::Interrupted) => Err(fault),
+            Err(fault)
+                if matches!(fault.error.kind(), ErrorKind::Limit | ErrorKind::Interrupted) =>
+            {
+                Err(fault)
+            }
             result => Ok(result.ok()),
         }
     }
@@ -323,7 +332,8 @@ impl<'a> Sets<'a> {
         }
         let empty = self.guess(|sets| {
             let form = sets.form(set)?;
-            Ok(form.types().without(Types::STRING) == Types::NONE && sets.has_no_string(&form.strings)?)
+            Ok(form.types().without(Types::STRING) == Types::NONE
+                && sets.has_no_string(&form.strings)?)
         });
         Ok(empty?.unwrap_or(false))
     }
@@ -338,7 +348,8 @@ impl<'a> Sets<'a> {
             Progress::Failed if guessing => return Err(self.cycle(set)),
             progress => *progress = Progress::Started,
         }
-        let everything = self.everything.get_or_insert_with(|| Rc::new(Form::of(Types::ALL))).clone();
+        let everything =
+            self.everything.get_or_insert_with(|| Rc::new(Form::of(Types::ALL))).clone();
         let outer_conflict = self.last_conflict.take();
         let form = deeper(|| self.expand(everything, set));
         let conflict = std::mem::replace(&mut self.last_conflict, outer_conflict);
@@ -361,7 +372,11 @@ impl<'a> Sets<'a> {
         let is_whole = self.slots[set.slot()].shared || matches!(self.node(set)?, Node::Given);
         if is_whole && !set.is_negated() {
             let form = self.form(set)?;
-            return if within.is_everything() { Ok(form) } else { self.intersect(&within, &form).map(Rc::new) };
+            return if within.is_everything() {
+                Ok(form)
+            } else {
+                self.intersect(&within, &form).map(Rc::new)
+            };
         }
         deeper(|| self.expand(within, set))
     }
@@ -419,5 +434,7 @@ fn overlap(left: Window, right: Window) -> Option<Window> {
 fn lookup<'t>(texts: &'t [Text], questions: usize) -> impl Fn(&str) -> bool + 't {
     let table: Option<FxHashSet<&str>> =
         (texts.len().min(questions) > 8).then(|| texts.iter().map(|text| &**text).collect());
-    move |text| table.as_ref().map_or_else(|| texts.iter().any(|it| it == text), |it| it.contains(text))
+    move |text| {
+        table.as_ref().map_or_else(|| texts.iter().any(|it| it == text), |it| it.contains(text))
+    }
 }

@@ -150,7 +150,8 @@ impl<'a> Sets<'a> {
                     Some(twin) => (twin.value, twin.required),
                     None => (self.value_under(&other.rules, &property.key)?, false),
                 };
-                let (first, second) = if is_left { (property.value, value) } else { (value, property.value) };
+                let (first, second) =
+                    if is_left { (property.value, value) } else { (value, property.value) };
                 let merged = Property {
                     value: self.and(first, second)?,
                     required: required || property.required,
@@ -179,7 +180,11 @@ impl<'a> Sets<'a> {
 
     /// A quick and partial test that the shapes have no object in common: one requires a key that
     /// the other forbids, or under which the two list different strings.
-    pub(super) fn discriminated(&mut self, left: &ObjectShape<'a>, right: &ObjectShape<'a>) -> Outcome<'a, bool> {
+    pub(super) fn discriminated(
+        &mut self,
+        left: &ObjectShape<'a>,
+        right: &ObjectShape<'a>,
+    ) -> Outcome<'a, bool> {
         for (own, other) in [(left, right), (right, left)] {
             for property in own.properties.iter().filter(|property| property.required) {
                 self.meter.spend(1 + other.properties.len() / 16)?;
@@ -262,7 +267,8 @@ impl<'a> Sets<'a> {
         }
         let required = open.properties.iter().filter(|property| property.required).count();
         let is_closed = open.rules.contains(&ObjectShape::CLOSED);
-        let possible = Window::new(required as u32, is_closed.then_some(open.properties.len() as u32));
+        let possible =
+            Window::new(required as u32, is_closed.then_some(open.properties.len() as u32));
         for count in outside(right.count).filter_map(|count| overlap(count, open.count)) {
             if overlap(count, possible).is_some() {
                 rest.push(Rc::new(ObjectShape { count, ..open.clone() }));
@@ -271,7 +277,8 @@ impl<'a> Sets<'a> {
         for rule in right.rules.iter().filter(|rule| !is_closed && !left.rules.contains(rule)) {
             let except: Rc<[Text]> = open.properties.iter().map(|it| it.key.clone()).collect();
             for part in self.conjuncts(rule.value) {
-                let witness = Witness { keys: rule.keys, except: except.clone(), value: part.negated() };
+                let witness =
+                    Witness { keys: rule.keys, except: except.clone(), value: part.negated() };
                 if self.may_witness(&open.rules, &witness)? {
                     self.meter.spend(8 + 2 * open.properties.len())?;
                     let witnesses = joined(&open.witnesses, &[witness]);
@@ -280,7 +287,9 @@ impl<'a> Sets<'a> {
             }
         }
         let open = Rc::new(open);
-        for Witness { keys, except, value } in right.witnesses.iter().filter(|it| !left.witnesses.contains(it)) {
+        for Witness { keys, except, value } in
+            right.witnesses.iter().filter(|it| !left.witnesses.contains(it))
+        {
             let free = except.iter().map(|key| Property::mentioned(key.clone(), SetId::ANY, false));
             let rules = vec![KeyRule { keys: *keys, value: value.negated() }];
             let none = ObjectShape { properties: free.collect(), rules, ..Default::default() };

@@ -20,14 +20,16 @@ static ANY_TEXT: LazyLock<Regex> = LazyLock::new(Regex::any_text);
 /// A regular language, or as much of one as is known.
 pub(in crate::json_schema) struct Language<'a> {
     known: Known<'a>,
-    automaton: Option<Box<Automaton>>,
+    /// For what is known to be in it, and for what may be.
+    automata: [Option<Box<Automaton>>; 2],
 }
 
 enum Known<'a> {
     Exact(Regex),
     Listed(FxHashSet<Text<'a>>, Regex),
-    /// Only these of its texts, so its complement is unknown.
-    Subset(Regex, Window, Fault<'a>),
+    /// A format that lies between its `language` and its `superset`. Texts in the gap are never
+    /// written, whether the format is wanted or not.
+    Between(Format, &'a Value),
     Nothing(Fault<'a>),
 }
 
@@ -106,7 +108,7 @@ impl Strings<'_> {
 
 impl<'a> Sets<'a> {
     fn language(&mut self, known: Known<'a>) -> Test {
-        self.languages.push(Language { known, automaton: None });
+        self.languages.push(Language { known, automata: [None, None] });
         Test { language: self.languages.len() - 1, expected: true }
     }
 
@@ -139,20 +141,20 @@ impl<'a> Sets<'a> {
     }
 
     /// The strings of the format that `source` names.
-    pub fn format(&mut self, Format { language, length, exact }: Format, source: &'a Value) -> Piece {
-        let earlier = self.languages.iter().take(64).position(|known| {
-            matches!(&known.known, Known::Exact(it) | Known::Subset(it, ..) if it.address() == language.address())
+    pub fn format(&mut self, format: Format, source: &'a Value) -> Piece {
+        let earlier = self.languages.iter().take(64).position(|known| match &known.known {
+            Known::Exact(it) | Known::Between(Format { language: it, .. }, _) => {
+                it.address() == format.language.address()
+            }
+            _ => false,
         });
+        let length = if format.exact { format.length } else { Window::ANY };
         let test = match earlier {
             Some(language) => Test { language, expected: true },
-            None if exact => self.language(Known::Exact(language)),
-            None => {
-                let message = "only a safe subset of this format is known, so strings outside the \
-                               format cannot be told, as not, oneOf or if needs here";
-                self.language(Known::Subset(language, length, Fault::unsupported(source, message)))
-            }
+            None if format.exact => self.language(Known::Exact(format.language)),
+            None => self.language(Known::Between(format, source)),
         };
-        Piece { length: if exact { length } else { Window::ANY }, ..Piece::passing(test) }
+        Piece { length, ..Piece::passing(test) }
     }
 
     /// Whether `text` is in the piece; or, if that cannot be told, the reason.
@@ -163,20 +165,33 @@ impl<'a> Sets<'a> {
         let mut verdict = Ok(true);
         for test in &piece.tests {
             self.meter.spend(1 + text.len() / 4)?;
-            let (Language { known, automaton }, limits) = (&mut self.languages[test.language], &self.options.limits);
-            let mut run = |regex: &Regex, length| -> Result<bool, GrammarError> {
-                let terminal = Terminal::new(regex.clone(), Spelling::Utf8, length);
-                match automaton {
+            let Language { known, automata } = &mut self.languages[test.language];
+            let mut run = |which: usize, regex: &Regex, length| {
+                let terminal = || Terminal::new(regex.clone(), Spelling::Utf8, length);
+                match &mut automata[which] {
                     Some(automaton) => automaton,
-                    None => automaton.insert(Box::new(Automaton::new(&terminal, Alphabet::ALL, limits)?)),
+                    none => none.insert(Box::new(Automaton::new(
+                        &terminal(),
+                        Alphabet::ALL,
+                        &self.options.limits,
+                    )?)),
                 }
                 .matches(text.as_bytes())
             };
             let found = match known {
-                Known::Exact(regex) => run(regex, Window::ANY)?,
+                Known::Exact(regex) => run(0, regex, Window::ANY)?,
                 Known::Listed(texts, _) => texts.contains(text),
-                Known::Subset(regex, length, _) if run(regex, *length)? => true,
-                Known::Subset(.., fault) | Known::Nothing(fault) => {
+                Known::Between(format, _) if run(0, &format.language, format.length)? => true,
+                Known::Between(format, _) if !run(1, &format.superset, Window::ANY)? => false,
+                Known::Between(_, source) => {
+                    let message = format!(
+                        "whether \"{}\" has this format cannot be told",
+                        GrammarError::excerpt(text)
+                    );
+                    verdict = Err(Fault::unsupported(source, message));
+                    continue;
+                }
+                Known::Nothing(fault) => {
                     verdict = Err(fault.clone());
                     continue;
                 }
@@ -220,22 +235,28 @@ impl<'a> Sets<'a> {
         let (mut parts, mut length) = (Vec::new(), piece.length);
         for &test in &piece.tests {
             match &self.languages[test.language].known {
-                Known::Subset(regex, window, _) if test.expected => {
-                    parts.push(regex.clone());
-                    length = length.intersect(*window);
+                Known::Between(format, _) if test.expected => {
+                    parts.push(format.language.clone());
+                    length = length.intersect(format.length);
                 }
-                Known::Subset(.., fault) | Known::Nothing(fault) => self.refuse(fault.clone())?,
-                _ => parts.extend(self.exact(test)),
+                Known::Between(format, _) => parts.push(format.superset.clone().complement()),
+                Known::Nothing(fault) => self.refuse(fault.clone())?,
+                _ => parts.extend(self.envelope(test)),
             }
         }
         Ok((if parts.is_empty() { ANY_TEXT.clone() } else { Regex::intersection(parts) }, length))
     }
 
-    fn exact(&self, test: Test) -> Option<Regex> {
-        let (Known::Exact(regex) | Known::Listed(_, regex)) = &self.languages[test.language].known else {
-            return None;
-        };
-        Some(if test.expected { regex.clone() } else { regex.clone().complement() })
+    /// A language with every string that passes the test.
+    fn envelope(&self, test: Test) -> Option<Regex> {
+        match (&self.languages[test.language].known, test.expected) {
+            (Known::Exact(regex) | Known::Listed(_, regex), true) => Some(regex.clone()),
+            (Known::Exact(regex) | Known::Listed(_, regex), false) => {
+                Some(regex.clone().complement())
+            }
+            (Known::Between(format, _), true) => Some(format.superset.clone()),
+            _ => None,
+        }
     }
 
     /// True only if the piece is empty. A lone pattern is taken to match something.
@@ -246,7 +267,7 @@ impl<'a> Sets<'a> {
         if let Some(&known) = self.empty_pieces.get(piece) {
             return Ok(known);
         }
-        let regex = Regex::intersection(piece.tests.iter().filter_map(|&test| self.exact(test)));
+        let regex = Regex::intersection(piece.tests.iter().filter_map(|&test| self.envelope(test)));
         let terminal = Terminal::new(regex, Spelling::Utf8, piece.length);
         let empty = self.automaton(&terminal)?.is_empty()?;
         self.empty_pieces.insert(piece.clone(), empty);
@@ -267,7 +288,11 @@ impl<'a> Sets<'a> {
         Ok(strings.listed.is_empty())
     }
 
-    pub(super) fn intersect_strings(&mut self, left: &Strings<'a>, right: &Strings<'a>) -> Outcome<'a, Strings<'a>> {
+    pub(super) fn intersect_strings(
+        &mut self,
+        left: &Strings<'a>,
+        right: &Strings<'a>,
+    ) -> Outcome<'a, Strings<'a>> {
         let mut both = Strings::default();
         let on_the_right = lookup(&right.listed, left.listed.len());
         both.listed.extend(left.listed.iter().filter(|text| on_the_right(text)).cloned());
@@ -297,7 +322,11 @@ impl<'a> Sets<'a> {
         Piece::passing(self.one_of(std::slice::from_ref(text)))
     }
 
-    pub(super) fn subtract_strings(&mut self, mut left: Strings<'a>, right: &Strings<'a>) -> Outcome<'a, Strings<'a>> {
+    pub(super) fn subtract_strings(
+        &mut self,
+        mut left: Strings<'a>,
+        right: &Strings<'a>,
+    ) -> Outcome<'a, Strings<'a>> {
         let on_the_right = lookup(&right.listed, left.listed.len());
         left.listed.retain(|text| !on_the_right(text));
         for piece in &mut left.pieces {
@@ -313,7 +342,8 @@ impl<'a> Sets<'a> {
             }
         }
         for other in &right.pieces {
-            self.meter.spend(left.listed.len() / 8 + 4 * left.pieces.len() * (1 + other.tests.len()))?;
+            self.meter
+                .spend(left.listed.len() / 8 + 4 * left.pieces.len() * (1 + other.tests.len()))?;
             for text in std::mem::take(&mut left.listed) {
                 match self.piece_has(other, &text)? {
                     Ok(true) => {}
