@@ -12,6 +12,8 @@ mod arrays;
 mod form;
 mod objects;
 mod strings;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 use std::rc::Rc;
