@@ -169,7 +169,7 @@ def test_corpus_schemas(corpora: Path, toy_masker: mw.Masker) -> None:
             continue
         text = walk(toy_masker.compile(grammar), Random(seed))
         try:
-            errors = [error.message for error in validator_of(json.loads(case.schema)).iter_errors(json.loads(text))]
+            errors = [error.message for error in validator_of(case.schema).iter_errors(json.loads(text))]
         except re.error:  # Python cannot read every ECMA-262 pattern.
             continue
         assert errors == [], (case.name, text)
