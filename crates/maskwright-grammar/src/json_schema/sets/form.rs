@@ -3,7 +3,7 @@
 use std::ops::BitOr;
 use std::rc::Rc;
 
-use super::{ArrayShape, ObjectShape, Piece, SetId, Sets, Strings};
+use super::{ArrayShape, ObjectShape, Piece, Sets, Strings};
 use crate::json_schema::fault::Outcome;
 use crate::json_value::NumberSet;
 
@@ -111,12 +111,12 @@ impl Form<'_> {
             + self.objects.len()
     }
 
-    fn scalars(&self) -> Self {
+    pub(super) fn scalars(&self) -> Self {
         let (numbers, strings) = (self.numbers.clone(), self.strings.clone());
         Self { numbers, strings, arrays: Vec::new(), objects: Vec::new(), ..*self }
     }
 
-    fn containers(&self) -> Self {
+    pub(super) fn containers(&self) -> Self {
         let (arrays, objects) = (self.arrays.clone(), self.objects.clone());
         Self { arrays, objects, loose: self.loose, ..Self::of(Types::NONE) }
     }
@@ -195,40 +195,8 @@ impl<'a> Sets<'a> {
         Ok(form)
     }
 
-    /// The values of `within` that are in just one of `parts`.
-    pub(super) fn exactly_one(
-        &mut self,
-        within: &Form<'a>,
-        parts: &[SetId],
-    ) -> Outcome<'a, Form<'a>> {
-        let forms = parts.iter().map(|&part| self.form(part)).collect::<Outcome<Vec<_>>>()?;
-        // Scalars are tallied in one pass: lists of titled constants are long.
-        let (mut once, mut twice) = (Form::of(Types::NONE), Form::of(Types::NONE));
-        for form in &forms {
-            let scalars = form.scalars();
-            let repeated = self.intersect(&once, &scalars)?;
-            self.unite(&mut twice, &repeated)?;
-            self.unite(&mut once, &scalars)?;
-        }
-        let scalars = self.subtract(&once, &twice)?;
-        let mut union = self.intersect(within, &scalars)?;
-        let has_containers = |form: &&Rc<Form>| form.types().has(Types::ARRAY | Types::OBJECT);
-        let containers: Vec<_> =
-            forms.iter().filter(has_containers).map(|form| form.containers()).collect();
-        for (index, form) in containers.iter().enumerate() {
-            let mut alone = self.intersect(within, form)?;
-            for (_, other) in containers.iter().enumerate().filter(|&(other, _)| other != index) {
-                if !self.told_apart(&alone, other)? {
-                    alone = self.subtract(&alone, other)?;
-                }
-            }
-            self.unite(&mut union, &alone)?;
-        }
-        self.simplified(union)
-    }
-
     /// A quick and partial test that two forms without scalars have no value in common.
-    fn told_apart(&mut self, left: &Form<'a>, right: &Form<'a>) -> Outcome<'a, bool> {
+    pub(super) fn told_apart(&mut self, left: &Form<'a>, right: &Form<'a>) -> Outcome<'a, bool> {
         for (left, right) in pairs(&left.objects, &right.objects) {
             if !self.discriminated(left, right)? {
                 return Ok(false);

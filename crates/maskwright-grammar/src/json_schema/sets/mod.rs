@@ -10,6 +10,7 @@
 
 mod arrays;
 mod form;
+mod formulas;
 mod objects;
 mod strings;
 #[cfg(test)]
@@ -361,50 +362,6 @@ impl<'a> Sets<'a> {
             self.conflicts.insert(set, conflict);
         }
         Ok(form)
-    }
-
-    /// The values of `within` that are in `set`.
-    fn restrict(&mut self, within: Rc<Form<'a>>, set: SetId) -> Outcome<'a, Rc<Form<'a>>> {
-        let set = self.resolve(set)?;
-        if within.types() == Types::NONE {
-            return Ok(within);
-        }
-        // What is already known of a value prunes the cases of a union, so definitions are followed
-        // where they can be. What a reference names is worked out once and alone.
-        let is_whole = self.slots[set.slot()].shared || matches!(self.node(set)?, Node::Given);
-        if is_whole && !set.is_negated() {
-            let form = self.form(set)?;
-            return if within.is_everything() {
-                Ok(form)
-            } else {
-                self.intersect(&within, &form).map(Rc::new)
-            };
-        }
-        deeper(|| self.expand(within, set))
-    }
-
-    /// The same as [`Sets::restrict`], by the set's definition.
-    fn expand(&mut self, within: Rc<Form<'a>>, set: SetId) -> Outcome<'a, Rc<Form<'a>>> {
-        self.meter.spend(1)?;
-        if set.is_negated() {
-            let form = self.form(set.negated())?;
-            return self.subtract(&within, &form).map(Rc::new);
-        }
-        match self.node(set)? {
-            Node::All(parts) | Node::Meet(parts) => {
-                parts.iter().try_fold(within, |form, &part| self.restrict(form, part))
-            }
-            Node::Any(parts) => {
-                let mut union = Form::of(Types::NONE);
-                for &part in parts.iter() {
-                    let option = self.restrict(within.clone(), part)?;
-                    self.unite(&mut union, &option)?;
-                }
-                self.simplified(union).map(Rc::new)
-            }
-            Node::One(parts) => self.exactly_one(&within, &parts).map(Rc::new),
-            _ => Err(self.cycle(set)),
-        }
     }
 
     /// Refuses what cannot be enforced, or in a lenient reading notes that it is left out.
