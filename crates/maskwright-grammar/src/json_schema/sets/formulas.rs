@@ -40,14 +40,18 @@ impl<'a> Sets<'a> {
     /// The same as [`Sets::restrict`], by the set's definition.
     pub(super) fn expand(&mut self, within: Shared<'a>, set: SetId) -> Outcome<'a, Shared<'a>> {
         self.meter.spend(1)?;
-        if set.is_negated() && let Some(form) = self.subtractable(set.negated())? {
+        if set.is_negated()
+            && let Some(form) = self.subtractable(set.negated())?
+        {
             return self.subtract(&within, &form).map(Rc::new);
         }
         let sign = |part: SetId| if set.is_negated() { part.negated() } else { part };
         let mut union = Form::of(Types::NONE);
         match (self.node(set)?, set.is_negated()) {
             (Node::All(parts) | Node::Meet(parts), false) | (Node::Any(parts), true) => {
-                return parts.iter().try_fold(within, |form, &part| self.restrict(form, sign(part)));
+                return parts
+                    .iter()
+                    .try_fold(within, |form, &part| self.restrict(form, sign(part)));
             }
             (Node::All(parts) | Node::Meet(parts), true) | (Node::Any(parts), false) => {
                 for &part in parts.iter() {
@@ -57,7 +61,9 @@ impl<'a> Sets<'a> {
             }
             (Node::One(parts), false) => self.exactly_one(&within, &parts, &mut union)?,
             (Node::One(parts), true) => {
-                let none = parts.iter().try_fold(within.clone(), |form, part| self.restrict(form, part.negated()))?;
+                let none = parts
+                    .iter()
+                    .try_fold(within.clone(), |form, part| self.restrict(form, part.negated()))?;
                 self.unite(&mut union, &none)?;
                 for (index, &part) in parts.iter().enumerate() {
                     let first = self.restrict(within.clone(), part)?;
@@ -73,7 +79,12 @@ impl<'a> Sets<'a> {
     }
 
     /// Adds to `union` the values of `within` that are in just one of `parts`.
-    fn exactly_one(&mut self, within: &Form<'a>, parts: &[SetId], union: &mut Form<'a>) -> Outcome<'a, ()> {
+    fn exactly_one(
+        &mut self,
+        within: &Form<'a>,
+        parts: &[SetId],
+        union: &mut Form<'a>,
+    ) -> Outcome<'a, ()> {
         // Scalars are tallied in one pass: lists of titled constants are long.
         let (mut once, mut twice) = (Form::of(Types::NONE), Form::of(Types::NONE));
         let mut containers = Vec::new();

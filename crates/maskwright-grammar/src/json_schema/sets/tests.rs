@@ -29,7 +29,8 @@ fn array_holds(sets: &mut Sets, shape: &ArrayShape, items: &[Value]) -> bool {
         && shape.unique.is_none_or(|(wanted, _)| wanted == is_unique)
         && items.iter().enumerate().all(|(index, item)| holds(sets, shape.item(index), item))
         && shape.contains.iter().all(|contains| {
-            let found = items.iter().skip(contains.from).filter(|it| holds(sets, contains.items, it));
+            let found =
+                items.iter().skip(contains.from).filter(|it| holds(sets, contains.items, it));
             contains.count.contains(found.count() as u32)
         })
 }
