@@ -54,7 +54,7 @@ impl<'a> Emitter<'_, 'a> {
         {
             let lookalikes = self.lookalikes(&others, &python)?;
             // A listed string keeps its place unless it is spelled exactly as a scalar is.
-            let mut scalars = self.sets.automaton(&Terminal::text(lookalikes[0].clone()))?;
+            let scalars = self.sets.automaton(&Terminal::text(lookalikes[0].clone()))?;
             for text in std::mem::take(&mut strings.listed) {
                 if !scalars.matches(text.as_bytes())? {
                     strings.listed.push(text);

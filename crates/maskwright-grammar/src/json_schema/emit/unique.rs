@@ -58,7 +58,7 @@ impl<'a> Emitter<'_, 'a> {
         // The engine counts a named item for no class, so each of those is a case of its own.
         let mut named = wanted.few;
         for terminal in &wanted.many {
-            let mut automaton = self.sets.automaton(terminal)?;
+            let automaton = self.sets.automaton(terminal)?;
             for word in &all.few {
                 named.extend(automaton.matches(word.as_bytes())?.then(|| word.clone()));
             }

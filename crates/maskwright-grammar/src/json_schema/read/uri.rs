@@ -40,7 +40,7 @@ pub(super) fn join(base: &str, reference: &str) -> String {
         match segment {
             "." => {}
             ".." if segments.last().is_some_and(|last: &&str| !last.is_empty()) => {
-                drop(segments.pop())
+                segments.pop();
             }
             ".." => {}
             _ => segments.push(segment),
