@@ -4,7 +4,7 @@ use regex_syntax::hir::ClassUnicodeRange;
 
 use crate::fuse::Scanner;
 use crate::regex::{self, Dialect};
-use crate::regular::{CharClass, Regex, Shape};
+use crate::regular::{Alphabet, Automaton, CharClass, Regex, Shape, Terminal};
 use crate::{GrammarError, Limits};
 
 /// The ways to write "any text, up to the first place where the rest matches".
@@ -28,7 +28,7 @@ impl From<Regex> for Text {
 impl Text {
     pub fn pattern(pattern: &str, flags: &str, limits: &Limits) -> Result<Self, GrammarError> {
         let regex = regex::parse(pattern, Dialect::Python, flags, limits)?;
-        if has_unescaped(pattern, &ASSERTIONS) {
+        if has_unescaped(pattern, &ASSERTIONS) && looks_outside(pattern, flags, &regex, limits)? {
             return Err(GrammarError::unsupported(
                 "this pattern looks at the text around its own, which a context-free grammar \
                  cannot; remove the lookaround or \\b, and require a separator in the rule",
@@ -54,6 +54,34 @@ impl Text {
 fn has_unescaped(pattern: &str, pieces: &[&str]) -> bool {
     let is_escaped = |at| pattern[..at].bytes().rev().take_while(|&b| b == b'\\').count() % 2 == 1;
     pieces.iter().any(|piece| pattern.match_indices(piece).any(|(at, _)| !is_escaped(at)))
+}
+
+/// Whether neighbouring characters change what the pattern matches.
+fn looks_outside(
+    pattern: &str,
+    flags: &str,
+    alone: &Regex,
+    limits: &Limits,
+) -> Result<bool, GrammarError> {
+    // Flags at the pattern's start must stay there.
+    let inline = pattern.strip_prefix("(?").and_then(|rest| rest.split_once(')'));
+    let inline = inline.filter(|(letters, _)| letters.bytes().all(|b| b.is_ascii_lowercase()));
+    let (letters, body) = inline.unwrap_or(("", pattern));
+    let head = &pattern[..pattern.len() - body.len()];
+    let end = if flags.contains('x') || letters.contains('x') { "\n" } else { "" };
+    for (before, after) in [(1, 0), (0, 1), (2, 2)] {
+        let padded = format!("{head}(?s:.{{{before}}})(?:{body}{end})(?s:.{{{after}}})");
+        let inside = regex::parse(&padded, Dialect::Python, flags, limits)?;
+        let pad = |count| Regex::any_char().repeat(count, Some(count));
+        let beside = Regex::sequence([pad(before), alone.clone(), pad(after)]);
+        for (one, other) in [(&inside, &beside), (&beside, &inside)] {
+            let only_one = Regex::intersection([one.clone(), other.clone().complement()]);
+            if !Automaton::new(&Terminal::text(only_one), Alphabet::ALL, limits)?.is_empty()? {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 /// Reads `"text"`, `"text"i`, `"a".."z"` or `/pattern/flags`.
