@@ -55,7 +55,7 @@ impl Search<'_, '_> {
         let definition = self.definition;
         let verdict = match &definition[id] {
             Expr::Terminal(terminal) if self.doubtful.binary_search(&id).is_ok() => {
-                !self.sets.automaton(terminal)?.is_empty()?
+                !self.sets.matches_nothing(terminal)?
             }
             Expr::Sequence(parts) => !self.any_is(false, parts.iter().copied())?,
             Expr::Choice(options) => self.any_is(true, options.iter().copied())?,

@@ -9,7 +9,7 @@ use crate::ir::Expr;
 use crate::json_schema::fault::Outcome;
 use crate::json_schema::sets::{Piece, Strings, Types};
 use crate::json_value::NumberSet;
-use crate::regular::{Escapes, Regex, Shape, Spelling, Terminal, Window};
+use crate::regular::{Escapes, Regex, Spelling, Terminal};
 
 /// The sets that most schemas use, with their spellings under the default limits.
 static PLAIN_NUMBERS: LazyLock<Vec<(NumberSet, Regex)>> = LazyLock::new(|| {
@@ -113,12 +113,8 @@ impl<'a> Emitter<'_, 'a> {
         }
         for piece in &strings.pieces {
             let terminal = self.string_terminal(piece, spelling, within)?;
-            let is_doubtful = match terminal.language.shape() {
-                Shape::Intersection(_) | Shape::Complement(_) => true,
-                _ => terminal.length != Window::ANY && !terminal.language.is_any_text(),
-            };
             let written = self.builder.terminal(terminal);
-            self.doubtful.extend(is_doubtful.then_some(written));
+            self.doubtful.extend(piece.is_compound().then_some(written));
             options.push(written);
         }
         Ok(())

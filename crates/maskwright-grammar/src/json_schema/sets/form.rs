@@ -111,14 +111,20 @@ impl Form<'_> {
             + self.objects.len()
     }
 
-    pub(super) fn scalars(&self) -> Self {
-        let (numbers, strings) = (self.numbers.clone(), self.strings.clone());
-        Self { numbers, strings, arrays: Vec::new(), objects: Vec::new(), ..*self }
-    }
-
-    pub(super) fn containers(&self) -> Self {
-        let (arrays, objects) = (self.arrays.clone(), self.objects.clone());
-        Self { arrays, objects, loose: self.loose, ..Self::of(Types::NONE) }
+    /// The values that it gives one by one or as ranges, and those that it gives as shapes and pieces.
+    pub(super) fn split(&self) -> (Self, Self) {
+        let mut plain = self.clone();
+        let shaped = Self {
+            strings: Strings {
+                listed: Vec::new(),
+                pieces: std::mem::take(&mut plain.strings.pieces),
+            },
+            arrays: std::mem::take(&mut plain.arrays),
+            objects: std::mem::take(&mut plain.objects),
+            loose: self.loose,
+            ..Self::of(Types::NONE)
+        };
+        (plain, shaped)
     }
 }
 
@@ -195,14 +201,14 @@ impl<'a> Sets<'a> {
         Ok(form)
     }
 
-    /// A quick and partial test that two forms without scalars have no value in common.
+    /// A quick and partial test that two forms have no value in common.
     pub(super) fn told_apart(&mut self, left: &Form<'a>, right: &Form<'a>) -> Outcome<'a, bool> {
         for (left, right) in pairs(&left.objects, &right.objects) {
             if !self.discriminated(left, right)? {
                 return Ok(false);
             }
         }
-        Ok(left.arrays.is_empty() || right.arrays.is_empty())
+        Ok(!left.types().without(Types::OBJECT).has(right.types()))
     }
 
     /// The same values, without the options that add none.

@@ -85,24 +85,27 @@ impl<'a> Sets<'a> {
         parts: &[SetId],
         union: &mut Form<'a>,
     ) -> Outcome<'a, ()> {
-        // Scalars are tallied in one pass: lists of titled constants are long.
+        // Plain values are tallied in one pass, since lists of titled constants are long. Strings
+        // that are also in a piece are left to that piece.
         let (mut once, mut twice) = (Form::of(Types::NONE), Form::of(Types::NONE));
-        let mut containers = Vec::new();
+        let mut branches = Vec::new();
         for &part in parts {
             let form = self.form(part)?;
-            let scalars = form.scalars();
-            let repeated = self.intersect(&once, &scalars)?;
+            let (plain, shaped) = form.split();
+            let repeated = self.intersect(&once, &plain)?;
             self.unite(&mut twice, &repeated)?;
-            self.unite(&mut once, &scalars)?;
-            if form.types().has(Types::ARRAY | Types::OBJECT) {
-                containers.push((part, form.containers()));
-            }
+            self.unite(&mut once, &plain)?;
+            twice.strings.pieces.extend_from_slice(&shaped.strings.pieces);
+            branches.push((part, form, shaped));
         }
-        let scalars = self.subtract(&once, &twice)?;
-        *union = self.intersect(within, &scalars)?;
-        for (index, (_, form)) in containers.iter().enumerate() {
-            let mut alone = Rc::new(self.intersect(within, form)?);
-            for (other_index, (other, form)) in containers.iter().enumerate() {
+        let plain = self.subtract(&once, &twice)?;
+        *union = self.intersect(within, &plain)?;
+        for (index, (.., shaped)) in branches.iter().enumerate() {
+            let mut alone = Rc::new(self.intersect(within, shaped)?);
+            for (other_index, (other, form, _)) in branches.iter().enumerate() {
+                if alone.types() == Types::NONE {
+                    break;
+                }
                 if other_index != index && !self.told_apart(&alone, form)? {
                     alone = self.restrict(alone, other.negated())?;
                 }

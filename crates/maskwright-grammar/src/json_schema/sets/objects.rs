@@ -5,7 +5,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
-use super::{Conflict, SetId, Sets, Text, Types, outside, overlap};
+use super::{Conflict, Form, SetId, Sets, Text, Types, outside, overlap};
 use crate::json_schema::fault::Outcome;
 use crate::regular::Window;
 
@@ -201,16 +201,20 @@ impl<'a> Sets<'a> {
     }
 
     fn list_different_strings(&mut self, left: SetId, right: SetId) -> Outcome<'a, bool> {
-        let forms = self.guess(|sets| Ok([sets.form(left)?, sets.form(right)?]))?;
-        let Some([left, right]) = forms else { return Ok(false) };
-        let is_short_list = |form: &super::Form| {
+        let Some(left) = self.tag(left)? else { return Ok(false) };
+        let shares = |right: &Form| {
+            left.strings.listed.iter().any(|text| right.strings.listed.contains(text))
+        };
+        Ok(self.tag(right)?.is_some_and(|right| !shares(&right)))
+    }
+
+    /// The form of `set` if it is a short list of strings, as the tag of a union's branch is.
+    fn tag(&mut self, set: SetId) -> Outcome<'a, Option<Rc<Form<'a>>>> {
+        Ok(self.guess(|sets| sets.form(set))?.filter(|form| {
             form.types().without(Types::STRING) == Types::NONE
                 && form.strings.pieces.is_empty()
                 && form.strings.listed.len() <= 8
-        };
-        Ok(is_short_list(&left)
-            && is_short_list(&right)
-            && !left.strings.listed.iter().any(|text| right.strings.listed.contains(text)))
+        }))
     }
 
     /// Adds to `rest` shapes for the objects of `left` that are not in `right`: one for each way
@@ -233,16 +237,17 @@ impl<'a> Sets<'a> {
                 demands.push(Property::mentioned(property.key.clone(), value, false));
             }
         }
-        // Keys that settle the matter by being there come first: they split the shape cleanly.
+        // Keys that settle the matter by being there come first, then tags: they split cleanly.
         let mut settles = Vec::with_capacity(demands.len());
         for demand in &demands {
             let index = self.mention(&mut open, &demand.key)?;
             let both = self.and(open.properties[index].value, demand.value)?;
-            settles.push((self.is_empty(both)?, index, demand));
+            let is_tag = self.tag(demand.value)?.is_some();
+            settles.push((self.is_empty(both)?, is_tag, index, demand));
         }
-        settles.sort_by_key(|&(settles, _, demand)| (!settles, !demand.required));
+        settles.sort_by_key(|&(settles, is_tag, _, demand)| (!settles, !is_tag, !demand.required));
         let kept = left.properties.len();
-        for (settles, index, demand) in settles {
+        for (settles, is_tag, index, demand) in settles {
             let Property { value, required, .. } = open.properties[index];
             if demand.required && !required {
                 rest.push(self.varied(&open, kept, index, SetId::NOTHING, false)?);
@@ -263,6 +268,9 @@ impl<'a> Sets<'a> {
                 if !self.is_empty(failing)? {
                     rest.push(self.varied(&open, kept, index, failing, true)?);
                 }
+            }
+            if is_tag {
+                open.properties[index].value = self.and(value, demand.value)?;
             }
         }
         let required = open.properties.iter().filter(|property| property.required).count();

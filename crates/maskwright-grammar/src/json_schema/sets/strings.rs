@@ -9,7 +9,8 @@ use smallvec::SmallVec;
 use super::{Form, SetId, Sets, Text, Types, lookup, outside, overlap};
 use crate::json_schema::fault::{Fault, Outcome};
 use crate::json_value::Format;
-use crate::regular::{Alphabet, Automaton, Regex, Spelling, Terminal, Window};
+use crate::regular::{Alphabet, Automaton, Regex, Shape, Spelling, Terminal, Window};
+use crate::work::deeper;
 use crate::{ErrorKind, GrammarError};
 
 /// The steps charged for setting up an automaton.
@@ -75,6 +76,11 @@ impl Piece {
             tests.push(*test);
         }
         Some(Self { tests, length: overlap(self.length, other.length)? })
+    }
+
+    /// Whether it has several conditions, which may contradict each other.
+    pub fn is_compound(&self) -> bool {
+        self.tests.len() + usize::from(self.length != Window::ANY) > 1
     }
 
     fn covers(&self, other: &Self) -> bool {
@@ -261,7 +267,7 @@ impl<'a> Sets<'a> {
 
     /// True only if the piece is empty. A lone pattern is taken to match something.
     fn is_void(&mut self, piece: &Piece) -> Outcome<'a, bool> {
-        if piece.tests.len() + usize::from(piece.length != Window::ANY) < 2 {
+        if !piece.is_compound() {
             return Ok(false);
         }
         if let Some(&known) = self.empty_pieces.get(piece) {
@@ -269,9 +275,20 @@ impl<'a> Sets<'a> {
         }
         let regex = Regex::intersection(piece.tests.iter().filter_map(|&test| self.envelope(test)));
         let terminal = Terminal::new(regex, Spelling::Utf8, piece.length);
-        let empty = self.automaton(&terminal)?.is_empty()?;
+        let empty = self.matches_nothing(&terminal)?;
         self.empty_pieces.insert(piece.clone(), empty);
         Ok(empty)
+    }
+
+    pub fn matches_nothing(&mut self, terminal: &Terminal) -> Result<bool, GrammarError> {
+        let is_small = terminal.language.size() <= 10 * AUTOMATON_WORK;
+        let extremes = is_small.then(|| extreme_lengths(&terminal.language)).flatten();
+        if extremes.is_some_and(|(shortest, longest)| {
+            terminal.length.contains(shortest) || terminal.length.contains(longest)
+        }) {
+            return Ok(false);
+        }
+        self.automaton(terminal)?.is_empty()
     }
 
     pub fn automaton(&mut self, terminal: &Terminal) -> Result<Automaton, GrammarError> {
@@ -352,19 +369,41 @@ impl<'a> Sets<'a> {
                 }
             }
             for piece in std::mem::take(&mut left.pieces) {
-                if piece.and(other).map_or(Ok(true), |common| self.is_void(&common))? {
+                // An automaton is worth its cost only where it may save splitting the piece.
+                let splits = other.is_compound();
+                if piece
+                    .and(other)
+                    .map_or(Ok(true), |common| Ok::<_, Fault>(splits && self.is_void(&common)?))?
+                {
                     left.pieces.push(piece);
                     continue;
                 }
                 let failed = other.tests.iter().map(|test| Piece::passing(test.opposite()));
                 for failure in outside(other.length).map(Piece::of_length).chain(failed) {
                     match piece.and(&failure) {
-                        Some(rest) if !self.is_void(&rest)? => left.pieces.push(rest),
+                        Some(rest) if !(splits && self.is_void(&rest)?) => left.pieces.push(rest),
                         _ => {}
                     }
                 }
             }
         }
         Ok(left)
+    }
+}
+
+/// The lengths of a short and a long text (`u32::MAX`: as long as wanted), where the expression shows them.
+fn extreme_lengths(regex: &Regex) -> Option<(u32, u32)> {
+    let mut parts = regex.shape().operands().map(|part| deeper(|| extreme_lengths(part)));
+    match regex.shape() {
+        Shape::Literal(text) => Some(text.chars().count() as u32).map(|length| (length, length)),
+        Shape::Class(class) => (!class.ranges().is_empty()).then_some((1, 1)),
+        Shape::Sequence(_) => parts.try_fold((0u32, 0u32), |sum, part| {
+            part.map(|part| (sum.0.saturating_add(part.0), sum.1.saturating_add(part.1)))
+        }),
+        Shape::Choice(_) => parts.flatten().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))),
+        Shape::Repeat { min, max, .. } => parts.next()?.map(|(shortest, longest)| {
+            (shortest.saturating_mul(*min), longest.saturating_mul(max.unwrap_or(u32::MAX)))
+        }),
+        _ => None,
     }
 }
