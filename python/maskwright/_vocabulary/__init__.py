@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from maskwright import _native
 
 from .pretrained import read_pretrained
-from .table import TokenTable, as_token_ids
+from .table import Encode, TokenTable, as_token_ids
 from .tokenizer_objects import read_tokenizer
 
 __all__ = ["Vocabulary"]
@@ -21,6 +21,9 @@ class Vocabulary(_native.Vocabulary):
     the width of the logits, and may exceed the list. `encode` maps text to ids without adding
     anything; only `Matcher.forced_tokens` needs it.
     """
+
+    #: The tokenizer's `encode`, on a vocabulary that a loader made.
+    _encode: Encode
 
     @classmethod
     def from_tokenizer(
@@ -62,10 +65,12 @@ class Vocabulary(_native.Vocabulary):
         stop = table.default_stop_ids() if stop_token_ids is None else as_token_ids(stop_token_ids)
         if size is not None:
             table.drop_unreachable(size)
-        return cls(
+        vocabulary = cls(
             table.tokens,
             stop_token_ids=stop,
             special_token_ids=sorted(table.special),
             size=size,
             encode=table.encode,
         )
+        vocabulary._encode = table.encode
+        return vocabulary

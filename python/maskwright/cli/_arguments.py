@@ -1,0 +1,118 @@
+"""The command line's flags."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from typing import NoReturn
+
+from maskwright import __version__
+from maskwright.tools import FORMAT_NAMES
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message} (see {self.prog} --help)")
+
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _Parser(prog="maskwright", description="Keep a language model's output valid.")
+    parser.add_argument("--version", action="version", version=f"maskwright {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    generate = command("generate", "stream a model's answer under a constraint")
+    generate.add_argument("prompt", metavar="PROMPT", help="the user's message, or - to read it from stdin")
+    _add_constraint(generate)
+    _add_model(generate, DEFAULT_MODEL, "a hub name or a folder (default: %(default)s)")
+
+    check = command("check", "check a constraint, and whether it accepts a text")
+    _add_constraint(check)
+    _add_text(check)
+
+    explain = command(
+        "explain",
+        "show token by token what the masks do to a text, or to a model's answer to a prompt; "
+        "with neither, print the constraint's rules",
+    )
+    explain.add_argument("prompt", metavar="PROMPT", nargs="?", help="the user's message; runs a model")
+    _add_constraint(explain)
+    _add_text(explain)
+    _add_model(explain, None, f"a hub name or a folder (default, with a prompt: {DEFAULT_MODEL})")
+    explain.add_argument(
+        "--tokenizer",
+        default=DEFAULT_MODEL,
+        help="whose tokens to show when no model runs (default: %(default)s)",
+    )
+    explain.add_argument("--color", choices=("auto", "always", "never"), default="auto")
+    return parser.parse_args(argv)
+
+
+def _add_constraint(parser: argparse.ArgumentParser) -> None:
+    kinds = parser.add_argument_group("constraint (one of)").add_mutually_exclusive_group(required=True)
+    kinds.add_argument("--schema", metavar="FILE", help="a JSON Schema")
+    kinds.add_argument("--regex", metavar="R", help="a regular expression for the whole output")
+    kinds.add_argument("--choice", metavar="TEXT", nargs="+", help="one of these texts")
+    kinds.add_argument("--gbnf", metavar="FILE", help="a GBNF grammar")
+    kinds.add_argument("--lark", metavar="FILE", help="a Lark grammar")
+    kinds.add_argument("--tools", metavar="FILE", help="JSON: a list of tools, or a request that has one")
+
+    # None means "not given", so that the library's own defaults apply.
+    either = argparse.BooleanOptionalAction
+    json = parser.add_argument_group("JSON options, for --schema and --tools")
+    json.add_argument("--whitespace", choices=("flexible", "standard", "compact"), help="default: flexible")
+    json.add_argument("--key-order", choices=("schema", "any"), help="default: schema")
+    json.add_argument("--closed-objects", action=either, help="forbid keys that are not declared")
+    json.add_argument("--assert-formats", action=either, help="enforce known formats (the default)")
+    json.add_argument("--lenient", action="store_true", default=None, help="drop what cannot be enforced")
+    json.add_argument(
+        "--document",
+        dest="documents",
+        metavar="[URI=]FILE",
+        action="append",
+        help="another schema that $ref may name; may be repeated",
+    )
+
+    tools = parser.add_argument_group("tool options, for --tools")
+    tools.add_argument("--format", choices=FORMAT_NAMES, help="the model's call format (default: hermes)")
+    tools.add_argument(
+        "--tool-choice",
+        metavar="CHOICE",
+        help="auto, required, none or a tool's name (default: required where a model writes, else auto)",
+    )
+    tools.add_argument(
+        "--parallel-tool-calls", action=either, help="allow several calls (default: not where a model writes)"
+    )
+    tools.add_argument("--reasoning", choices=("optional", "open", "off"), help="default: optional")
+
+
+def _add_text(parser: argparse.ArgumentParser) -> None:
+    text = parser.add_mutually_exclusive_group()
+    text.add_argument("--text", help="the output to judge")
+    text.add_argument("--text-file", metavar="FILE", help="the same from a file, or - for stdin")
+
+
+def _add_model(parser: argparse.ArgumentParser, default: str | None, description: str) -> None:
+    model = parser.add_argument_group("model")
+    model.add_argument("--model", metavar="M", default=default, help=description)
+    model.add_argument(
+        "--max-tokens",
+        metavar="N",
+        type=_positive,
+        default=256,
+        help="the answer is complete within this many tokens (default: %(default)s)",
+    )
+    model.add_argument("--system", metavar="TEXT", help="a system message")
+    model.add_argument("--temperature", metavar="T", type=float, default=0.0, help="default: 0, greedy")
+    model.add_argument("--seed", metavar="N", type=int, help="makes sampling repeatable")
+    model.add_argument("--device", help="a torch device (default: cuda if there is one, else cpu)")
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, got {text!r}")
+    return int(text)

@@ -1,0 +1,175 @@
+"""`maskwright explain`: replays an output under its masks, one row for each token."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from maskwright import ChatStream, CompiledGrammar, Masker, Mode, Vocabulary, allocate_bitmask
+
+from ._check import display_width, rejection
+from ._inputs import build_grammar, read_text
+from ._model import Session
+
+_BOLD, _RED, _GREEN, _YELLOW, _CYAN = "1", "31", "32", "33", "36"
+_TOKEN_COLUMN = 24
+
+
+@dataclass
+class _Step:
+    token: int
+    mode: Mode
+    allowed: np.ndarray[Any, np.dtype[np.bool_]]
+    is_forced: bool
+
+    @property
+    def is_rejected(self) -> bool:
+        return not self.allowed[self.token]
+
+
+def explain(arguments: Namespace) -> int:
+    has_text = arguments.text is not None or arguments.text_file is not None
+    has_model = arguments.prompt is not None or arguments.model is not None
+    if has_model and not has_text and arguments.prompt is None:
+        raise ValueError("--model needs a PROMPT to answer or a --text to score")
+    grammar = build_grammar(arguments, model_writes=has_model and not has_text)
+    if not has_text and not has_model:
+        print(str(grammar).rstrip("\n"))
+        return 0
+
+    text = read_text(arguments, grammar)
+    report = None if text is None else rejection(grammar, text, arguments)
+    session = Session(arguments, grammar, will_generate=text is None) if has_model else None
+    if session is None:
+        compiled = Masker(Vocabulary.from_pretrained(arguments.tokenizer)).compile(grammar)
+    else:
+        compiled = session.compiled
+    if text is not None:
+        steps = list(_replay(compiled, _tokenize(compiled, text), None))
+    elif session is not None:
+        generation = session.generate()
+        generation.result()
+        steps = list(_replay(compiled, generation.token_ids, arguments.max_tokens))
+
+    on_terminal = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    table = _Table(
+        compiled.vocabulary, arguments.color == "always" or (arguments.color == "auto" and on_terminal)
+    )
+    table.show(steps, _probabilities(session, steps) if session else None)
+    if report is None and steps[-1].is_rejected:
+        report = "rejected: the text is valid, but this tokenizer cannot write it as the constraint requires"
+    print(report or "accepted")
+    return 1 if report else 0
+
+
+def _tokenize(compiled: CompiledGrammar, text: str) -> list[int]:
+    """A special token's name stands for that token wherever the grammar allows it. Ends in a stop."""
+    vocabulary, matcher = compiled.vocabulary, compiled.matcher()
+    special = {
+        vocabulary.token_bytes(i).decode(errors="replace"): i
+        for i in range(vocabulary.size)
+        if vocabulary._is_special(i) and vocabulary.token_bytes(i)
+    }
+    names = sorted((name for name in special if name in text), key=len, reverse=True)
+    tokens: list[int] = []
+    start = 0
+    for match in re.finditer("|".join(map(re.escape, names)), text) if names else ():
+        attempt = [*tokens, *vocabulary._encode(text[start : match.start()]), special[match[0]]]
+        if matcher.validate_tokens(attempt) == len(attempt) and (
+            match.end() == len(text) or attempt[-1] not in vocabulary.stop_token_ids
+        ):
+            tokens, start = attempt, match.end()
+    tokens += vocabulary._encode(text[start:])
+    stops = vocabulary.stop_token_ids
+    return [
+        *tokens,
+        next((i for i in stops if matcher.validate_tokens([*tokens, i]) > len(tokens)), stops[0]),
+    ]
+
+
+def _replay(compiled: CompiledGrammar, tokens: list[int], max_tokens: int | None) -> Iterator[_Step]:
+    """Ends at the stop token, or at the first token that is not allowed."""
+    chat = ChatStream(compiled, max_tokens=max_tokens) if compiled.grammar._tools else None
+    matcher = chat.matcher if chat else compiled.matcher(max_tokens=max_tokens)
+    bitmask = allocate_bitmask(1, compiled.vocabulary.size)
+    for token in tokens:
+        matcher.fill_bitmask(bitmask)
+        allowed = np.unpackbits(bitmask[0].astype("<i4").view(np.uint8), bitorder="little").astype(bool)
+        is_forced = matcher.forced_tokens()[:1] == [token] or allowed.sum() == 1
+        step = _Step(token, chat.mode if chat else Mode.TEXT, allowed, bool(is_forced))
+        yield step
+        if step.is_rejected:
+            return
+        (chat.push if chat else matcher.accept_token)(token)
+        if matcher.is_finished:
+            return
+
+
+def _probabilities(session: Session, steps: list[_Step]) -> Any:
+    """What the model predicted before each step, from one pass over the whole output."""
+    from maskwright.integrations.transformers._generation import start_decoder
+
+    decoder = start_decoder(session.model, session.tokenizer, session.prompt, session.compiled)
+    if decoder.room is not None and len(steps) > decoder.room:
+        raise ValueError(f"the text has {len(steps)} tokens, and the model's context holds {decoder.room}")
+    logits = decoder.extend([step.token for step in steps[:-1]], keep=len(steps))
+    return logits.softmax(dim=-1).cpu().numpy()
+
+
+@dataclass
+class _Table:
+    vocabulary: Vocabulary
+    has_color: bool
+
+    def show(self, steps: list[_Step], probabilities: Any) -> None:
+        heading = f"step  {'token':{_TOKEN_COLUMN}}  mode       allowed  {'':8}"
+        if probabilities is not None:
+            heading += "  removed  the model wanted"
+        print(self._paint(heading.rstrip(), _BOLD))
+        for index, step in enumerate(steps):
+            note, color = (
+                ("rejected", _RED)
+                if step.is_rejected
+                else ("forced", _CYAN)
+                if step.is_forced
+                else ("", _GREEN)
+            )
+            name = self._name(step.token)
+            padding = " " * (_TOKEN_COLUMN - display_width(name))
+            row = f"{index + 1:4}  {self._paint(name, color)}{padding}  {step.mode.name.lower():9}  "
+            row += f"{step.allowed.sum():7,}  {self._paint(note, color)}{' ' * (8 - len(note))}"
+            if probabilities is not None:
+                row += self._effect(step, probabilities[index])
+            print(row.rstrip())
+
+    def _effect(self, step: _Step, probabilities: Any) -> str:
+        allowed = np.zeros(len(probabilities), bool)
+        allowed[: len(step.allowed)] = step.allowed[: len(probabilities)]
+        removed = float(probabilities[~allowed].sum())
+        cell = "  " + self._paint(
+            f"{removed:7.1%}", _RED if removed > 0.9 else _YELLOW if removed > 0.5 else ""
+        )
+        favorite = int(probabilities.argmax())
+        if not allowed[favorite]:
+            cell += f"  {self._name(favorite)} ({probabilities[favorite]:.0%})"
+        return cell
+
+    def _name(self, token: int) -> str:
+        if token >= self.vocabulary.size:
+            return f"<id {token}>"
+        data = self.vocabulary.token_bytes(token)
+        try:
+            name = repr(data.decode())
+        except UnicodeDecodeError:
+            name = repr(data)[1:]
+        return name[1:-1] if self.vocabulary._is_special(token) else name
+
+    def _paint(self, text: str, code: str) -> str:
+        return f"\x1b[{code}m{text}\x1b[0m" if self.has_color and code and text else text
