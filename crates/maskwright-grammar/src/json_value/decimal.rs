@@ -118,6 +118,12 @@ impl Decimal {
         })
     }
 
+    /// Whether this positive number fits at most `times` between `low` and `high`.
+    pub(super) fn fits_between(&self, low: &Self, high: &Self, times: usize) -> bool {
+        let units = |number: &Self| number.floor(self.exponent).units(self.exponent);
+        units(high) - units(low) <= units(self) * times
+    }
+
     /// The value in units of ten to the power `place`, of which it is a multiple.
     fn units(&self, place: i32) -> BigInt {
         let sign = if self.negative { Sign::Minus } else { Sign::Plus };

@@ -6,6 +6,8 @@ mod magnitudes;
 mod multiples;
 mod number_set;
 mod spellings;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use decimal::Decimal;
 pub(crate) use formats::{Format, format};

@@ -29,6 +29,9 @@ pub(super) fn multiples(modulus: u64, place: i32, forms: Forms) -> Regex {
     let settled = (0..64).find(|&zeros| divisor(zeros) == divisor(64)).unwrap_or(64);
     let checked = |text, zeros| Regex::intersection([text, Regex::multiple(divisor(zeros))]);
     let (whole, zero) = (digit(0, 9).plus(), digit(0, 0));
+    if place == 0 && !forms.fraction {
+        return Regex::multiple(modulus);
+    }
     let mut options = Vec::new();
     if place >= 0 {
         let scaled = concatenate([checked(whole, 0), digits(0, place, place)]);
@@ -38,31 +41,37 @@ pub(super) fn multiples(modulus: u64, place: i32, forms: Forms) -> Regex {
     } else {
         for zeros in 0..=settled.min(-place) {
             let most = -place - zeros;
-            let fraction = match most {
-                0 => Regex::empty(),
-                _ if zeros == settled => point(digits(9, 1, most)).optional(),
-                _ => point(digits(9, most, most)),
-            };
+            let fraction = fraction(if zeros == settled { 0 } else { most }, most);
             let number = checked(concatenate([whole.clone(), fraction]), zeros);
             let padding = (zeros == 0).then(|| zero.clone().star());
             options.push(concatenate([number].into_iter().chain(padding)));
         }
     }
-    for places in (0..=MANTISSA_PLACES).filter(|_| forms.exponent) {
-        let fraction = (places > 0)
-            .then(|| point(concatenate([digits(9, places - 1, places - 1), digit(1, 9)])));
-        let mantissa = concatenate([digit(1, 9)].into_iter().chain(fraction));
-        for zeros in 0..=settled {
+    for zeros in (0..=settled).filter(|_| forms.exponent) {
+        let powers = |places: i32| {
             let least = place + places + zeros;
             let most = if zeros == settled { i32::MAX } else { least };
-            let powers = WRITTEN_EXPONENTS.map(|(low, high)| low.max(least)..=high.min(most));
-            if powers.iter().any(|range| !range.is_empty()) {
-                let powers = unite(powers.map(exponent));
-                options.push(concatenate([checked(mantissa.clone(), zeros), powers]));
-            }
+            WRITTEN_EXPONENTS
+                .map(|(low, high)| Some(low.max(least)..=high.min(most)).filter(|r| !r.is_empty()))
+        };
+        // Mantissas of different lengths mostly take the same exponents.
+        let lengths: Vec<_> = (0..=MANTISSA_PLACES).collect();
+        for run in lengths.chunk_by(|&a, &b| powers(a) == powers(b)) {
+            let mantissa = concatenate([digit(1, 9), fraction(run[0], run[run.len() - 1])]);
+            let powers = unite(powers(run[0]).into_iter().flatten().map(exponent));
+            options.push(concatenate([checked(mantissa, zeros), powers]));
         }
     }
     unite(options)
+}
+
+/// From `min` to `max` digits after a point, which is left out if there are none.
+fn fraction(min: i32, max: i32) -> Regex {
+    match (min, max) {
+        (_, 0) => Regex::empty(),
+        (0, _) => point(digits(9, 1, max)).optional(),
+        _ => point(digits(9, min, max)),
+    }
 }
 
 /// The spellings among which [`multiples`] is exact, less those of non-integers that a double

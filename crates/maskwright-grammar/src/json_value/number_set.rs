@@ -9,6 +9,15 @@ use crate::GrammarError;
 /// The most steps, common multiples included, that one rule may tell apart.
 const MOST_STEPS: usize = 128;
 
+/// The most pairs of steps that combining two sets may compare.
+const MOST_COMPARISONS: usize = 1 << 21;
+
+fn too_many_steps() -> GrammarError {
+    GrammarError::unsupported(
+        "too many or too long multipleOf values apply to one number; use fewer",
+    )
+}
+
 /// Whether a value is in a set, and how it may be written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Member {
@@ -56,9 +65,7 @@ impl Rule {
         steps.dedup();
         let too_long = |step: &Decimal| step.first_place() - step.last_place() > 100;
         if steps.len() > MOST_STEPS || steps.iter().any(too_long) {
-            return Err(GrammarError::unsupported(
-                "too many or too long multipleOf values apply to one number; use fewer",
-            ));
+            return Err(too_many_steps());
         }
         let decided = |step| {
             let member = join(self.decide(&step), other.decide(&step));
@@ -205,6 +212,7 @@ impl NumberSet {
 
     fn combine(&self, other: &Self, join: Join) -> Result<Self, GrammarError> {
         let mut rules = [&self.lowest, &other.lowest];
+        let mut comparisons = 0;
         let mut pending = [&self.cuts[..], &other.cuts[..]];
         let mut set = Self::uncut(self.lowest.combine(&other.lowest, join)?);
         while let Some(value) = pending.iter().flat_map(|cuts| cuts.first()).map(|c| &c.value).min()
@@ -219,6 +227,10 @@ impl NumberSet {
                 _ => rules[side].decide(value),
             });
             let above = rules[0].combine(rules[1], join)?;
+            comparisons += (rules[0].steps.len() + rules[1].steps.len() + above.steps.len()).pow(2);
+            if comparisons > MOST_COMPARISONS {
+                return Err(too_many_steps());
+            }
             set.push(Cut { value: value.clone(), rounded, member: join(first, second), above });
         }
         Ok(set)

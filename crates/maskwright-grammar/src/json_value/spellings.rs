@@ -17,10 +17,13 @@ use crate::{GrammarError, Limits};
 /// Any number with no more digits before the point is a finite double.
 const FINITE_DIGITS: usize = 308;
 
-/// About how many automaton states it takes to follow one remainder.
-const STATES_PER_REMAINDER: usize = 10;
+/// About how many automaton states it takes to follow one remainder through a number's digits.
+const STATES_PER_REMAINDER: usize = 100;
 
-/// The most multiples that are listed one by one, where remainders would be too many.
+/// With more remainders than this, a list of the multiples is quicker to match.
+const MOST_QUICK_REMAINDERS: usize = 500;
+
+/// The most multiples of one step that are listed.
 const MOST_LISTED: usize = 4096;
 
 impl NumberSet {
@@ -79,11 +82,11 @@ impl Span {
         Self { integers: [-&low.0, high.0], floats: [-&low.1, high.1] }
     }
 
-    /// The magnitudes of the part on one side of zero.
-    fn side(&self, negative: bool) -> Self {
+    /// The magnitudes of the part on one side of zero, up to `greatest`.
+    fn side(&self, negative: bool, greatest: &Decimal) -> Self {
         let side = |[low, high]: &[Decimal; 2]| {
             let (low, high) = if negative { (-high, -low) } else { (low.clone(), high.clone()) };
-            [low.max(Decimal::default()), high.min(GREATEST_DOUBLE.clone())]
+            [low.max(Decimal::default()), high.min(greatest.clone())]
         };
         Self { integers: side(&self.integers), floats: side(&self.floats) }
     }
@@ -196,8 +199,14 @@ impl Speller<'_> {
             (modulus / num_integer::gcd(modulus, own)).checked_mul(own)
         });
         let most = (self.limits.automaton_states / STATES_PER_REMAINDER).max(1);
-        if modulus.is_none_or(|modulus| modulus > most as u64) {
-            return self.list(span, rule, most);
+        let exceeds = |most: usize| modulus.is_none_or(|modulus| modulus > most as u64);
+        if exceeds(most.min(MOST_QUICK_REMAINDERS)) && self.list(span, rule)? {
+            return Ok(());
+        } else if exceeds(most) {
+            return Err(GrammarError::unsupported(format!(
+                "multipleOf needs more than {most} remainders here; use a rounder value, set bounds \
+                 that hold at most {MOST_LISTED} multiples, or raise the limit automaton_states"
+            )));
         }
         let steps = rule.steps.iter().map(|(step, member)| (Some(step), *member));
         for (step, member) in steps.chain([(None, rule.other)]) {
@@ -211,7 +220,15 @@ impl Speller<'_> {
             let is_integral = step.is_some_and(Decimal::is_integer);
             let floats = member == Member::Any && !(self.canonical && is_integral);
             let unsigned = |side: &Span| self.unsigned(side, step, &excluded, floats);
-            let (positive, mut negative) = (span.side(false), span.side(true));
+            // No double past 10^16 has a fraction, which the automaton would be slow to find out.
+            let least_integer = step.map_or(1.into(), |step| step.least_common_multiple(&1.into()));
+            let has_integers = !excluded.iter().any(|step| least_integer.is_multiple_of(step));
+            let greatest = if has_integers {
+                &*GREATEST_DOUBLE
+            } else {
+                &Decimal::power_of_ten(16).previous(0)
+            };
+            let (positive, mut negative) = (span.side(false, greatest), span.side(true, greatest));
             if self.canonical {
                 negative.integers[0] = negative.integers[0].clone().max(1.into());
                 negative.floats[0] = negative.floats[0].clone().max(Decimal::power_of_ten(-400));
@@ -273,39 +290,31 @@ impl Speller<'_> {
     }
 
     /// Spells the members one by one, if they are few.
-    fn list(&mut self, span: &Span, rule: &Rule, most: usize) -> Result<(), GrammarError> {
-        let refusal = || {
-            GrammarError::unsupported(format!(
-                "multipleOf needs more than {most} remainders here; use a rounder value, set bounds \
-                 that hold at most {MOST_LISTED} multiples, or raise the limit automaton_states"
-            ))
-        };
-        if rule.other != Member::Out {
-            return Err(refusal());
-        }
+    fn list(&mut self, span: &Span, rule: &Rule) -> Result<bool, GrammarError> {
         let low = (&span.integers[0]).min(&span.floats[0]);
         let high = (&span.integers[1]).max(&span.floats[1]);
-        for (step, _) in rule.steps.iter().filter(|(_, member)| *member != Member::Out) {
-            let start = low.previous(step.last_place());
-            for (count, value) in step.multiples_above(&start).take_while(|v| v <= high).enumerate()
-            {
-                if count > MOST_LISTED {
-                    return Err(refusal());
-                }
+        let steps = rule.steps.iter().filter(|(_, member)| *member != Member::Out);
+        let are_few = |step: &Decimal| step.fits_between(low, high, MOST_LISTED);
+        if rule.other != Member::Out || !steps.clone().all(|(step, _)| are_few(step)) {
+            return Ok(false);
+        }
+        for (step, _) in steps {
+            let multiples = step.multiples_above(&low.previous(step.last_place()));
+            for value in multiples.take_while(|value| value <= high) {
+                self.meter.spend(8 * rule.steps.len())?;
                 let within = |[low, high]: &[Decimal; 2]| (low..=high).contains(&&value);
-                let member =
-                    match (within(&span.integers) && value.is_integer(), within(&span.floats)) {
-                        (true, false) => rule.decide(&value).min(Member::Bare),
-                        (false, true) if value.is_integer() => Member::Out,
-                        (_, true) => rule.decide(&value),
-                        (false, false) => Member::Out,
-                    };
+                let member = rule.decide(&value).min(match value.is_integer() {
+                    true if !within(&span.integers) => Member::Out,
+                    _ if within(&span.floats) => Member::Any,
+                    true => Member::Bare,
+                    false => Member::Out,
+                });
                 if member != Member::Out {
                     self.value(&value, member, !value.is_integer())?;
                 }
             }
         }
-        Ok(())
+        Ok(true)
     }
 }
 

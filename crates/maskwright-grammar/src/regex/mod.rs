@@ -13,13 +13,15 @@ mod parser;
 mod pattern;
 mod resolve;
 mod terms;
+#[cfg(test)]
+pub(crate) mod tests;
 mod unfold;
 
 pub(crate) use cache::Cache;
 pub(crate) use flat::{concatenate, unite};
 
 use crate::ir::Builder;
-use crate::regular::{Regex, Terminal};
+use crate::regular::{Alphabet, Automaton, Regex, Terminal};
 use crate::work::Meter;
 use crate::{Grammar, GrammarError, Limits, Location};
 use pattern::Side;
@@ -35,7 +37,9 @@ impl Grammar {
     /// The texts that `pattern` matches as a whole. The syntax is Python's, with `\d` ASCII.
     pub fn regex(pattern: &str, limits: &Limits) -> Result<Self, GrammarError> {
         let terminal = Terminal::text(parse(pattern, Dialect::Python, "", limits)?);
-        if terminal.language.is_nothing() {
+        if !flat::has_text(&terminal.language)
+            && Automaton::new(&terminal, Alphabet::ALL, limits)?.is_empty()?
+        {
             let message = "no text matches this regex; check its anchors, lookarounds and classes";
             return Err(GrammarError::invalid(message).at(Location::in_text(pattern, 0)));
         }

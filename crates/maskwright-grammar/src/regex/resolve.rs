@@ -124,7 +124,7 @@ impl Resolver<'_> {
     fn before(&mut self, pattern: &Pattern, rest: Rest) -> Result<Option<Rest>, GrammarError> {
         let size = rest.anywhere.size() + rest.at_start.size();
         self.meter.spend(1 + size / 16)?;
-        let mut restricted = |this: &mut Self, condition: Regex| {
+        let restricted = |this: &mut Self, condition: Regex| {
             let anywhere = this.both(rest.anywhere.clone(), condition.clone())?;
             Ok(Some(Rest { anywhere, at_start: this.both(rest.at_start.clone(), condition)? }))
         };
