@@ -4,7 +4,6 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Neg;
-use std::str::FromStr;
 
 use num_bigint::{BigInt, Sign};
 use num_integer::Integer;
@@ -249,14 +248,6 @@ impl From<i32> for Decimal {
     fn from(value: i32) -> Self {
         let digit = |place| (value.unsigned_abs() / 10u32.pow(place) % 10) as u8;
         Self::new(value < 0, (0..10).rev().map(digit), 0)
-    }
-}
-
-impl FromStr for Decimal {
-    type Err = GrammarError;
-
-    fn from_str(text: &str) -> Result<Self, GrammarError> {
-        Self::parse(text)
     }
 }
 
