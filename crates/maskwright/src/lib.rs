@@ -1,1 +1,53 @@
-//! Constrained decoding: which tokens keep the output valid.
+//! Constrained decoding: which tokens keep a language model's output valid.
+//!
+//! ```
+//! use maskwright::{Grammar, Limits, Masker, TokenId, Vocabulary};
+//!
+//! let tokens = ["a", "b", "ab", "<stop>"].map(|text| text.as_bytes().to_vec());
+//! let masker = Masker::new(Vocabulary::new(tokens.to_vec(), &[TokenId(3)], &[], None)?);
+//! let mut matcher = masker.compile(&Grammar::regex("ab+", &Limits::default())?)?.matcher();
+//!
+//! let mut row = [0];
+//! matcher.fill_bitmask(&mut row)?;
+//! assert_eq!(row, [0b0101]);
+//! assert!(matcher.accept_token(TokenId(2))? && matcher.is_complete()?);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Data flows one way. A [`Grammar`] is lowered to a `program`, which the `parser` runs a symbol at
+//! a time. A `mask` takes many symbols at a time, through the `vocabulary`'s trie and the token
+//! `tables`. A `matcher` holds the history of one output, and a `budget` steers it to an end.
+
+mod apply;
+mod batch;
+mod budget;
+mod check;
+mod error;
+mod forced;
+mod log;
+mod mask;
+mod masker;
+mod matcher;
+mod parser;
+mod pool;
+mod program;
+mod tables;
+mod vocabulary;
+
+pub use apply::*;
+pub use batch::*;
+pub use check::accepts;
+#[doc(hidden)]
+pub use check::{Mismatch, find_mismatch};
+pub use error::Error;
+pub use masker::{CompiledGrammar, Masker, MaskerOptions};
+pub use maskwright_grammar::{ErrorKind, Grammar, GrammarError, Limits, Location, json_schema};
+pub use matcher::Matcher;
+#[doc(hidden)]
+pub use matcher::{Continuations, Settled};
+#[doc(hidden)]
+pub use parser::Symbol;
+pub use tables::CacheInfo;
+pub use vocabulary::{TokenId, Vocabulary};
+
+type Result<T, E = GrammarError> = std::result::Result<T, E>;

@@ -140,6 +140,11 @@ impl Automaton {
         &self.classes
     }
 
+    /// The class that holds `byte`.
+    pub fn class_of(&self, byte: u8) -> ByteSet {
+        self.classes[usize::from(self.class_of[usize::from(byte)])]
+    }
+
     pub fn state_count(&self) -> usize {
         self.states.count()
     }

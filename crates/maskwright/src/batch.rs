@@ -1,0 +1,1 @@
+//! Many matchers at once.

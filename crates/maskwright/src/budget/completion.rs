@@ -1,0 +1,436 @@
+//! A known way to finish the output from an item: its cost, and on request its symbols.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use maskwright_grammar::regular::{StateId, Window};
+use maskwright_grammar::work::deeper;
+use rustc_hash::FxHashSet;
+
+use super::Pricing;
+use super::costs::ENDLESS;
+use super::spelling::tokenize;
+use crate::Result;
+use crate::parser::{Excluded, Item, NONE, Record, StackId, Symbol, WordSet};
+use crate::program::{List, Node, NodeId, Other, Text, Word};
+
+/// Where the symbols go, if they are wanted.
+pub(super) type Sink<'s> = Option<&'s mut Vec<Symbol>>;
+
+fn write(sink: &mut Sink, bytes: &[u8]) {
+    if let Some(symbols) = sink {
+        symbols.extend(bytes.iter().copied().map(Symbol::Byte));
+    }
+}
+
+impl Pricing<'_, '_> {
+    /// The cost of finishing the output from `item`, the stop token included.
+    pub(super) fn finish(&mut self, item: &Item, sink: &mut Sink) -> Result<u64> {
+        let program = self.parser.program;
+        if item.has_just_arrived() {
+            let frame = self.finish_frame(item.node, item.register, sink)?;
+            return Ok(frame.saturating_add(self.finish_stack(item.stack, sink)?));
+        }
+        if let Some(text) = self.parser.text_of(item.node) {
+            let excluded = if matches!(program[item.node], Node::Other { .. }) {
+                Excluded::of(item)
+            } else {
+                Excluded::NOTHING
+            };
+            let rest = self.finish_text(text, item.state, item.window(text), excluded)?;
+            write(sink, &rest);
+            return Ok(self.after_text(item, Some(&rest), sink)?.saturating_add(rest.len() as u64));
+        }
+        let mut best = (ENDLESS, item.words.start as usize);
+        for index in item.words.range() {
+            let word = &program.words[index];
+            let rest = if item.depth == 0 {
+                self.costs.words[index]
+            } else {
+                program.spelling(word).len() as u64 - u64::from(item.depth)
+            };
+            if rest < best.0 {
+                best =
+                    best.min((rest.saturating_add(self.after_word(item, word, &mut None)?), index));
+            }
+        }
+        if sink.is_some() {
+            write(sink, &program.spelling(&program.words[best.1])[item.depth as usize..]);
+            self.after_word(item, &program.words[best.1], sink)?;
+        }
+        Ok(best.0.saturating_add(self.finish_stack(item.stack, sink)?))
+    }
+
+    fn after_word(&mut self, item: &Item, word: &Word, sink: &mut Sink) -> Result<u64> {
+        let Node::Declared(list) = self.parser.program[item.node] else {
+            return self.finish_frame(word.next, item.register, sink);
+        };
+        let list = &self.parser.program[list];
+        let record = self.parser.record(list, item.register);
+        if !self.parser.allows_declared(list, &record, word) {
+            return Ok(ENDLESS);
+        }
+        let record = self.parser.after_declared(list, &record, word.place);
+        Ok(self
+            .follow(word.next, sink)?
+            .saturating_add(self.finish_list(list, record, true, 0, sink)?))
+    }
+
+    /// The cost once the terminal that `item` is in has ended, with `rest` if that is known.
+    pub(super) fn after_text(
+        &mut self,
+        item: &Item,
+        rest: Option<&[u8]>,
+        sink: &mut Sink,
+    ) -> Result<u64> {
+        let frame = match self.parser.program[item.node] {
+            Node::Other { list, class } => {
+                let list = &self.parser.program[list];
+                let other = &list.others[class as usize];
+                let mut record =
+                    list.after_undeclared(&self.parser.record(list, item.register), other);
+                // A cost must hold whatever the key is. Symbols are only asked for where it is known.
+                let mut unknown_keys = u32::from(list.distinct);
+                if let (Some(rest), true, false) =
+                    (rest, sink.is_some() && list.distinct, list.may_end(&record))
+                {
+                    let end = self.parser.arena.output.len();
+                    let key = Vec::from_iter(
+                        self.parser
+                            .arena
+                            .output
+                            .range(end.saturating_sub(item.depth)..end)
+                            .chain(rest.iter().copied()),
+                    );
+                    (record.undeclared, unknown_keys) =
+                        (self.parser.arena.with_word(record.undeclared, &key), 0);
+                }
+                self.follow(other.value, sink)?.saturating_add(self.finish_list(
+                    list,
+                    record,
+                    true,
+                    unknown_keys,
+                    sink,
+                )?)
+            }
+            Node::Text { next, .. } => self.finish_frame(next, item.register, sink)?,
+            _ => unreachable!("the item is in a terminal"),
+        };
+        Ok(frame.saturating_add(self.finish_stack(item.stack, sink)?))
+    }
+
+    fn finish_stack(&mut self, mut stack: StackId, sink: &mut Sink) -> Result<u64> {
+        if stack.0 == NONE {
+            return Ok(0);
+        }
+        if self.parser.arena.frame_costs.len() <= stack.0 {
+            self.price_frames()?;
+        }
+        let cost = self.parser.arena.frame_costs[stack.0].0;
+        while sink.is_some() && stack.0 != NONE {
+            let edge = self.parser.arena.edges[self.parser.arena.frame_costs[stack.0].1];
+            self.finish_frame(edge.node, edge.register, sink)?;
+            stack = edge.stack;
+        }
+        Ok(cost)
+    }
+
+    /// Finds the cheapest edge of each new frame. Frames of one position may form cycles.
+    fn price_frames(&mut self) -> Result<()> {
+        let new = self.parser.arena.frame_costs.len()..self.parser.arena.edges.len();
+        let mut own = Vec::with_capacity(new.len());
+        for index in new.clone() {
+            let edge = self.parser.arena.edges[index];
+            own.push(self.finish_frame(edge.node, edge.register, &mut None)?);
+        }
+        let arena = &mut *self.parser.arena;
+        let later_edges =
+            FxHashSet::from_iter(arena.edges.range(new.clone()).map(|edge| edge.next));
+        arena.frame_costs.extend(new.clone().map(|index| (ENDLESS, index)));
+        let mut improved = true;
+        while std::mem::take(&mut improved) {
+            for frame in new.clone().filter(|index| !later_edges.contains(index)) {
+                let price = |index: u32| {
+                    let below = arena.edges[index].stack;
+                    (
+                        own[(index - new.start) as usize].saturating_add(if below.0 == NONE {
+                            0
+                        } else {
+                            arena.frame_costs[below.0].0
+                        }),
+                        index,
+                    )
+                };
+                if let Some(best) = arena
+                    .edges_of(StackId(frame))
+                    .map(price)
+                    .min()
+                    .filter(|best| best.0 < arena.frame_costs[frame].0)
+                {
+                    (*arena.frame_costs.recent_mut(frame), improved) = (best, true);
+                }
+            }
+            self.parser.meter.spend(new.len())?;
+        }
+        Ok(())
+    }
+
+    /// The cost from arriving at `node` to the end of its frame.
+    pub(super) fn finish_frame(
+        &mut self,
+        node: NodeId,
+        register: u32,
+        sink: &mut Sink,
+    ) -> Result<u64> {
+        let program = self.parser.program;
+        let (cost, end) = (self.follow(node, sink)?, self.costs.route(node).end);
+        let rest = match program[end] {
+            Node::End => {
+                sink.iter_mut().for_each(|symbols| {
+                    symbols.push(Symbol::Token(self.parser.vocabulary.stop_token_ids()[0]))
+                });
+                1
+            }
+            Node::Tally(head) => self.finish_frame(head, register + 1, sink)?,
+            Node::Count { body, times } => {
+                let owed = times.min.saturating_sub(register);
+                for _ in 0..if sink.is_some() { owed } else { 0 } {
+                    self.follow(body, sink)?;
+                }
+                self.costs.route(body).cost.saturating_mul(owed.into())
+            }
+            Node::Gap(list) | Node::Key(list) => {
+                let mut record = self.parser.record(&program[list], register);
+                let is_unknown = record.undeclared == WordSet::UNKNOWN;
+                if is_unknown {
+                    record.undeclared = WordSet::EMPTY;
+                }
+                let may_end = matches!(program[end], Node::Gap(_));
+                self.finish_list(&program[list], record, may_end, u32::from(is_unknown), sink)?
+            }
+            _ => 0,
+        };
+        Ok(cost.saturating_add(rest))
+    }
+
+    /// The cost of the route from `node`, which needs no register.
+    fn follow(&mut self, mut node: NodeId, sink: &mut Sink) -> Result<u64> {
+        let (program, cost) = (self.parser.program, self.costs.route(node).cost);
+        while sink.is_some() && cost != ENDLESS && node != self.costs.route(node).end {
+            self.parser.meter.spend(1)?;
+            let choice = self.costs.route(node).choice as usize;
+            node = match program[node] {
+                Node::Words(_) => {
+                    write(sink, program.spelling(&program.words[choice]));
+                    program.words[choice].next
+                }
+                Node::Fork(branches) => program.branches(branches)[choice],
+                Node::Text { text, next } => {
+                    write(sink, &self.costs.texts[text.0 as usize].0);
+                    next
+                }
+                Node::Token { tokens, next } => {
+                    sink.iter_mut().for_each(|symbols| {
+                        symbols.extend(program[tokens].iter().next().map(Symbol::Token))
+                    });
+                    next
+                }
+                Node::Call { entry, next } => {
+                    deeper(|| self.finish_frame(entry, 0, sink)).map(|_| next)?
+                }
+                Node::Mark { next, .. } => next,
+                _ => unreachable!("every other node ends a route"),
+            };
+        }
+        Ok(cost)
+    }
+
+    /// The cost of a list's remaining members. Unless `at_gap`, a key is due at once.
+    /// `unknown_keys` undeclared keys were used that `record` does not hold.
+    fn finish_list(
+        &mut self,
+        list: &List,
+        mut record: Record,
+        at_gap: bool,
+        unknown_keys: u32,
+        sink: &mut Sink,
+    ) -> Result<u64> {
+        let program = self.parser.program;
+        let (mut cost, mut is_due) = (0u64, !at_gap);
+        let mut next_required = 0;
+        while is_due || !list.may_end(&record) {
+            self.parser.meter.spend(1)?;
+            if record.count > 0 && !is_due {
+                cost = cost.saturating_add(self.follow(list.separator, sink)?);
+            }
+            is_due = false;
+            let mut undeclared: Option<(u64, Vec<u8>, &Other)> = None;
+            let price = |index: u32| {
+                self.costs.words[index as usize]
+                    .saturating_add(self.costs.route(program.words[index as usize].next).cost)
+            };
+            let owed = record.required_keys + record.required_classes.count_ones();
+            // An ordered, closed list cannot go back for the optional keys that its minimum needs.
+            let keys = if record.required_keys > 0
+                && (!list.ordered
+                    || !list.others.is_empty()
+                    || record.count + owed >= list.size.min)
+            {
+                next_required = next_required.max(record.place);
+                while !list.keys[next_required as usize].required
+                    || self.parser.has_seen(&record, next_required)
+                {
+                    next_required += 1;
+                }
+                &list.keys[next_required as usize..=next_required as usize]
+            } else if record.required_classes == 0 {
+                &list.keys[list.candidates(&record)]
+            } else {
+                &[]
+            };
+            let allowed = keys.iter().filter(|key| {
+                self.parser.allows_declared(list, &record, &program.words[key.word as usize])
+            });
+            let declared = allowed.map(|key| (price(key.word), key.word)).min();
+            let wanted = list.others.iter().filter(|other| {
+                record.required_classes == 0 || record.required_classes & other.bit != 0
+            });
+            for other in wanted.filter(|_| record.required_keys == 0) {
+                if let Some((price, key)) =
+                    self.undeclared_member(list, &record, other, unknown_keys)?
+                    && undeclared.as_ref().is_none_or(|(best, ..)| price < *best)
+                {
+                    undeclared = Some((price, key, other));
+                }
+            }
+            let price = match (declared, undeclared) {
+                (Some((price, index)), other)
+                    if other.as_ref().is_none_or(|other| price <= other.0) =>
+                {
+                    let word = &program.words[index as usize];
+                    write(sink, program.spelling(word));
+                    self.follow(word.next, sink)?;
+                    record = self.parser.after_declared(list, &record, word.place);
+                    price
+                }
+                (_, Some((price, key, other))) => {
+                    write(sink, &key);
+                    self.follow(other.value, sink)?;
+                    record = list.after_undeclared(&record, other);
+                    if list.distinct {
+                        record.undeclared = self.parser.arena.with_word(record.undeclared, &key);
+                    }
+                    price
+                }
+                _ => ENDLESS,
+            };
+            cost = cost.saturating_add(price);
+            if cost == ENDLESS {
+                break;
+            }
+        }
+        Ok(cost)
+    }
+
+    /// The price and key of a short member of one class, which holds however `unknown_keys` were spelled.
+    fn undeclared_member(
+        &mut self,
+        list: &List,
+        record: &Record,
+        other: &Other,
+        unknown_keys: u32,
+    ) -> Result<Option<(u64, Vec<u8>)>> {
+        let text = &self.parser.program[other.key];
+        let (mut record, mut first, mut dearest) = (*record, None, 0);
+        for _ in 0..=unknown_keys {
+            let Some(start) =
+                self.parser.start_undeclared_key(&Item::start(other.node), list, &record, other)?
+            else {
+                break;
+            };
+            let key = self.finish_text(text, start.state, text.window, Excluded::of(&start))?;
+            dearest = dearest.max(if list.distinct {
+                key.len()
+            } else {
+                tokenize(self.parser.vocabulary, &key).len()
+            });
+            if unknown_keys > 0 {
+                record.undeclared = self.parser.arena.with_word(record.undeclared, &key);
+            }
+            first.get_or_insert(key);
+        }
+        Ok(first
+            .map(|key| (self.costs.route(other.value).cost.saturating_add(dearest as u64), key)))
+    }
+
+    /// A short way to finish a terminal, found best first. The same question always gets the same answer.
+    pub(super) fn finish_text(
+        &mut self,
+        text: &Text,
+        state: StateId,
+        window: Window,
+        excluded: Excluded,
+    ) -> Result<Vec<u8>> {
+        let automaton = &text.automaton;
+        let ends = |state, window: Window, excluded| {
+            automaton.state(state).accepting
+                && window.min == 0
+                && !self.parser.is_excluded(excluded)
+        };
+        if ends(state, window, excluded) {
+            return Ok(Vec::new());
+        }
+        let mut steps = vec![(usize::MAX, 0, state, window, excluded)];
+        let mut open = BinaryHeap::from([(Reverse(0), 0u32, Reverse(0))]);
+        let (mut met, mut work) = (FxHashSet::default(), 0);
+        let last = loop {
+            let Some((_, len, Reverse(index))) = open.pop() else { break 0 };
+            let (_, _, state, window, excluded) = steps[index];
+            if ends(state, window, excluded) {
+                break index;
+            }
+            let mut untried = automaton.state(state).first;
+            for &byte in &self.costs.preferred_bytes {
+                if !untried.contains(byte) {
+                    continue;
+                }
+                let excluded = self.parser.excluded_after(excluded, byte);
+                untried = untried
+                    & !if excluded.is_nothing() {
+                        automaton.class_of(byte)
+                    } else {
+                        [byte].into_iter().collect()
+                    };
+                work += 1;
+                if let Some((state, window)) = automaton.step(state, window, byte)?
+                    && (!excluded.is_nothing()
+                        || met.insert((state, window.min, window.max.min(LOOSE))))
+                {
+                    // Weighting what is left makes the search dive, where a bound says little.
+                    let left = automaton.state(state).shortest.max(window.min);
+                    open.push((
+                        Reverse(u64::from(len) + 1 + 2 * u64::from(left)),
+                        len + 1,
+                        Reverse(steps.len()),
+                    ));
+                    steps.push((index, byte, state, window, excluded));
+                }
+                if untried.is_empty() {
+                    break;
+                }
+            }
+            if work > 1 << 14 {
+                self.parser.meter.clone().spend(work)?;
+            }
+        };
+        self.parser.meter.spend(work / 8)?;
+        let path = std::iter::successors(Some(last), |&index| Some(steps[index].0))
+            .take_while(|&index| index != 0);
+        let mut bytes = Vec::from_iter(path.map(|index| steps[index].1));
+        bytes.reverse();
+        Ok(bytes)
+    }
+}
+
+/// An upper bound this far away is as good as none.
+const LOOSE: u32 = 64;

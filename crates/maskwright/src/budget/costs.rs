@@ -1,0 +1,172 @@
+//! The cheapest way from each node to the end of its part of a frame, in tokens.
+
+use maskwright_grammar::work::deeper;
+
+use super::Pricing;
+use super::spelling::tokenize;
+use crate::Result;
+use crate::parser::{Excluded, Parser};
+use crate::program::{ListId, Node, NodeId};
+
+pub(super) const ENDLESS: u64 = u64::MAX;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Route {
+    /// To the first node whose way on depends on the register or the stack.
+    pub cost: u64,
+    /// That node.
+    pub end: NodeId,
+    /// The branch or word to take.
+    pub choice: u32,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Costs {
+    routes: Vec<Route>,
+    pub(super) words: Vec<u64>,
+    /// A short text of each terminal, and its tokens.
+    pub(super) texts: Vec<(Vec<u8>, u64)>,
+    longest_keys: Vec<u64>,
+    /// Every byte, those that repeat within the longest tokens first.
+    pub(super) preferred_bytes: Vec<u8>,
+}
+
+impl Costs {
+    pub fn new(parser: &mut Parser) -> Result<Self> {
+        let (program, vocabulary) = (parser.program, parser.vocabulary);
+        let tokens = |text: &[u8]| tokenize(vocabulary, text).len() as u64;
+        let run =
+            |byte: u8| vocabulary.trie().prefixes(&[byte; 64]).last().map_or(0, |entry| entry.len);
+        let mut preferred_bytes = Vec::from_iter(0..=u8::MAX);
+        preferred_bytes.sort_by_cached_key(|&byte| {
+            (std::cmp::Reverse(run(byte)), !byte.is_ascii_alphanumeric())
+        });
+        let longest_key = |words: &[_]| {
+            words.iter().map(|word| program.spelling(word).len() as u64).max().unwrap_or(0)
+        };
+        let mut costs = Self {
+            routes: vec![
+                Route { cost: ENDLESS, end: NodeId::NOWHERE, choice: 0 };
+                program.nodes.len()
+            ],
+            words: program.words.iter().map(|word| tokens(program.spelling(word))).collect(),
+            texts: Vec::new(),
+            longest_keys: program
+                .lists
+                .iter()
+                .map(|list| longest_key(&program.words[list.words.range()]))
+                .collect(),
+            preferred_bytes,
+        };
+        for text in &program.texts {
+            let start = text.automaton.start();
+            let mut bytes = Vec::new();
+            if text.automaton.fits(start, text.window)? {
+                bytes = Pricing::new(parser, &costs).finish_text(
+                    text,
+                    start,
+                    text.window,
+                    Excluded::NOTHING,
+                )?;
+            }
+            let cost = tokens(&bytes);
+            costs.texts.push((bytes, cost));
+        }
+        // Depth-first order settles all but cycles in one sweep.
+        loop {
+            let (mut visited, mut improved) = (vec![false; program.nodes.len()], false);
+            for node in 0..program.nodes.len() {
+                costs.improve(parser, NodeId(node as u32), &mut visited, &mut improved)?;
+            }
+            if !improved {
+                return Ok(costs);
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn route(&self, node: NodeId) -> Route {
+        self.routes[node.0 as usize]
+    }
+
+    pub(super) fn longest_key(&self, list: ListId) -> u64 {
+        self.longest_keys[list.0 as usize]
+    }
+
+    /// A route changes only for a cheaper one, so following the choices never goes round.
+    fn improve(
+        &mut self,
+        parser: &mut Parser,
+        id: NodeId,
+        visited: &mut [bool],
+        improved: &mut bool,
+    ) -> Result<Route> {
+        if std::mem::replace(&mut visited[id.0 as usize], true) {
+            return Ok(self.route(id));
+        }
+        parser.meter.spend(1)?;
+        let program = parser.program;
+        let mut visit = |costs: &mut Self, parser: &mut Parser, node| {
+            deeper(|| costs.improve(parser, node, visited, improved))
+        };
+        let mut best = self.route(id);
+        let mut offer = |route: Route, cost: u64, choice: usize| {
+            if route.cost.saturating_add(cost) < best.cost {
+                best = Route { cost: route.cost + cost, end: route.end, choice: choice as u32 };
+            }
+        };
+        let here = Route { cost: 0, end: id, choice: 0 };
+        match program[id] {
+            Node::Words(words) => {
+                for index in words.range() {
+                    offer(
+                        visit(self, parser, program.words[index].next)?,
+                        self.words[index],
+                        index,
+                    );
+                }
+            }
+            Node::Fork(branches) => {
+                for (index, &branch) in program.branches(branches).iter().enumerate() {
+                    offer(visit(self, parser, branch)?, 0, index);
+                }
+            }
+            Node::Text { text, next } => {
+                offer(visit(self, parser, next)?, self.texts[text.0 as usize].1, 0)
+            }
+            Node::Token { next, .. } => offer(visit(self, parser, next)?, 1, 0),
+            Node::Mark { next, .. } => offer(visit(self, parser, next)?, 0, 0),
+            Node::Call { entry, next } => {
+                visit(self, parser, entry)?;
+                let after = visit(self, parser, next)?;
+                offer(after, Pricing::new(parser, self).finish_frame(entry, 0, &mut None)?, 0);
+            }
+            Node::Count { body, .. } => {
+                visit(self, parser, body)?;
+                offer(here, 0, 0);
+            }
+            Node::Gap(list) => {
+                // Its members lead back here, so it must be settled before they are visited.
+                self.routes[id.0 as usize] = here;
+                let list = &program[list];
+                let values = program.words[list.words.range()].iter().map(|word| word.next);
+                for node in values
+                    .chain(list.others.iter().map(|other| other.value))
+                    .chain([list.separator])
+                {
+                    visit(self, parser, node)?;
+                }
+                offer(here, 0, 0);
+            }
+            Node::End
+            | Node::Return
+            | Node::Tally(_)
+            | Node::Key(_)
+            | Node::Declared(_)
+            | Node::Other { .. } => offer(here, 0, 0),
+        }
+        *improved |= best.cost < self.route(id).cost;
+        self.routes[id.0 as usize] = best;
+        Ok(best)
+    }
+}

@@ -1,0 +1,80 @@
+//! Checks whole texts against a grammar, with single bytes for tokens.
+
+use std::sync::{Arc, LazyLock};
+
+use maskwright_grammar::regular::Alphabet;
+
+use crate::program::{Names, NodeId};
+use crate::tables::Cache;
+use crate::{CompiledGrammar, Error, Grammar, GrammarError, Limits, Result, TokenId, Vocabulary};
+
+const CACHE_BYTES: usize = 16 << 20;
+
+static ALL_BYTES: LazyLock<Arc<Cache>> = LazyLock::new(|| byte_cache(Alphabet::ALL));
+
+/// Where a text departs from a grammar.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mismatch {
+    /// The length of the longest prefix that could still be finished.
+    pub offset: usize,
+    /// The bytes that could have come there.
+    pub expected: Vec<u8>,
+    /// Whether the text could have ended there.
+    pub may_stop: bool,
+}
+
+/// Token `i` is the byte `i`, or is empty if that is not in `alphabet`.
+fn byte_cache(alphabet: Alphabet) -> Arc<Cache> {
+    let tokens = (0..=u8::MAX)
+        .map(|byte| vec![byte; usize::from(alphabet.contains(byte))])
+        .chain([Vec::new()]);
+    let vocabulary = Vocabulary::new(tokens.collect(), &[TokenId(256)], &[], None)
+        .expect("these ids are in range");
+    Arc::new(Cache::new(vocabulary, CACHE_BYTES, Limits::default()))
+}
+
+/// Whether `text` is a whole output of `grammar`. A token that the grammar names by its text
+/// matches that text.
+pub fn accepts(grammar: &Grammar, text: &[u8]) -> Result<bool> {
+    Ok(find_mismatch(grammar, text)?.is_none())
+}
+
+/// As [`accepts`], but says where the text went wrong.
+pub fn find_mismatch(grammar: &Grammar, text: &[u8]) -> Result<Option<Mismatch>> {
+    let mut matcher = CompiledGrammar::new(grammar, ALL_BYTES.clone(), Names::Spellings)?.matcher();
+    let mut check = || {
+        let mut offset = 0;
+        while offset < text.len() && matcher.accept_token(TokenId(text[offset].into()))? {
+            offset += 1;
+        }
+        if offset == text.len() && matcher.is_complete()? {
+            return Ok(None);
+        }
+        let next = matcher.continuations()?;
+        Ok(Some(Mismatch { offset, expected: next.bytes, may_stop: next.may_stop }))
+    };
+    check().map_err(|error: Error| match error {
+        Error::Grammar(error) => error,
+        other => GrammarError::invalid(other.to_string()),
+    })
+}
+
+/// For a grammar that has no output within `alphabet`: a byte that would help, if any would.
+pub(crate) fn missing_byte(grammar: &Grammar, alphabet: Alphabet) -> Result<Option<u8>> {
+    let has_output = |alphabet| {
+        Ok(CompiledGrammar::new(grammar, byte_cache(alphabet), Names::Spellings)?.0.start
+            != NodeId::NOWHERE)
+    };
+    let missing = Vec::from_iter((!alphabet).iter());
+    let with_first =
+        |count: usize| has_output(alphabet | missing[..count].iter().copied().collect());
+    let (mut too_few, mut enough) = (0, missing.len());
+    if with_first(too_few)? || !with_first(enough)? {
+        return Ok(None);
+    }
+    while enough - too_few > 1 {
+        let middle = too_few.midpoint(enough);
+        if with_first(middle)? { enough = middle } else { too_few = middle }
+    }
+    Ok::<_, GrammarError>(Some(missing[too_few]))
+}

@@ -1,0 +1,103 @@
+//! A growing list whose clones share their past.
+
+use std::ops::{Index, Range};
+use std::sync::Arc;
+
+const CHUNK: usize = 256;
+
+/// A vector that is cheap to clone however long it is: all but its recent end is frozen in shared
+/// chunks. Entries refer to each other by index, so cycles are harmless and freeing never recurses.
+#[derive(Clone, Debug)]
+pub(crate) struct Log<T> {
+    frozen: Option<Arc<Vec<Arc<[T]>>>>,
+    frozen_len: usize,
+    recent: Vec<T>,
+}
+
+impl<T> Default for Log<T> {
+    fn default() -> Self {
+        Self { frozen: None, frozen_len: 0, recent: Vec::new() }
+    }
+}
+
+impl<T: Copy> Log<T> {
+    #[inline]
+    pub fn len(&self) -> u32 {
+        (self.frozen_len + self.recent.len()) as u32
+    }
+
+    /// Returns the new entry's index.
+    #[inline]
+    pub fn push(&mut self, entry: T) -> u32 {
+        if self.recent.capacity() == 0 {
+            self.recent.reserve(32);
+        }
+        self.recent.push(entry);
+        self.len() - 1
+    }
+
+    /// Returns the new entries' indexes.
+    #[inline]
+    pub fn extend(&mut self, entries: impl IntoIterator<Item = T>) -> Range<u32> {
+        let start = self.len();
+        entries.into_iter().for_each(|entry| _ = self.push(entry));
+        start..self.len()
+    }
+
+    pub fn range(&self, range: Range<u32>) -> impl Iterator<Item = T> {
+        range.map(|index| self[index])
+    }
+
+    /// An entry that was pushed since the last [`Log::freeze`].
+    #[inline]
+    pub fn recent_mut(&mut self, index: u32) -> &mut T {
+        &mut self.recent[index as usize - self.frozen_len]
+    }
+
+    #[inline]
+    pub fn truncate(&mut self, len: u32) {
+        if (len as usize) < self.frozen_len {
+            self.thaw(len as usize / CHUNK);
+        }
+        self.recent.truncate(len as usize - self.frozen_len);
+    }
+
+    #[cold]
+    fn thaw(&mut self, chunk: usize) {
+        let chunks = Arc::make_mut(self.frozen.get_or_insert_default());
+        self.recent.clear();
+        self.recent.extend_from_slice(&chunks[chunk]);
+        chunks.truncate(chunk);
+        self.frozen_len = chunk * CHUNK;
+    }
+
+    /// Promises that no entry so far will change.
+    #[inline]
+    pub fn freeze(&mut self) {
+        if self.recent.len() >= 2 * CHUNK {
+            self.move_to_chunks();
+        }
+    }
+
+    #[cold]
+    fn move_to_chunks(&mut self) {
+        let moved = (self.recent.len() / CHUNK - 1) * CHUNK;
+        Arc::make_mut(self.frozen.get_or_insert_default())
+            .extend(self.recent[..moved].chunks(CHUNK).map(Arc::from));
+        self.recent.drain(..moved);
+        self.frozen_len += moved;
+    }
+}
+
+impl<T> Index<u32> for Log<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, index: u32) -> &T {
+        let index = index as usize;
+        match &self.frozen {
+            Some(chunks) if index < self.frozen_len => &chunks[index / CHUNK][index % CHUNK],
+            _ => &self.recent[index - self.frozen_len],
+        }
+    }
+}

@@ -1,0 +1,290 @@
+//! One output in the making: its parses, its history and its masks.
+
+mod lookahead;
+mod marks;
+mod steering;
+
+use std::ops::Range;
+
+use maskwright_grammar::work::Meter;
+
+pub use lookahead::Continuations;
+pub use marks::Settled;
+use steering::Steering;
+
+use crate::log::Log;
+use crate::mask::{Mode, Plan, Search};
+use crate::masker::Compiled;
+use crate::parser::{Arena, Extent, Item, Parser, Scratch, Symbol};
+use crate::vocabulary::set_bit;
+use crate::{CompiledGrammar, Error, Result, TokenId, Vocabulary};
+
+/// What a rollback restores, beside the items.
+#[derive(Clone, Copy, Debug, Default)]
+struct Moment {
+    extent: Extent,
+    is_finished: bool,
+    steering: Steering,
+}
+
+/// Follows one output through a [`CompiledGrammar`], and says which tokens may come next.
+///
+/// A call that fails, or that returns `false`, changes nothing.
+#[derive(Debug)]
+pub struct Matcher {
+    grammar: CompiledGrammar,
+    state: State,
+    buffers: Box<Buffers>,
+}
+
+#[derive(Clone, Debug)]
+struct State {
+    items: Vec<Item>,
+    now: Moment,
+    arena: Arena,
+    /// The state before each accepted call, with where its items start in `past_items`.
+    past: Log<(Moment, u32)>,
+    past_items: Log<Item>,
+    max_tokens: Option<u32>,
+    /// The symbols that [`Steering`] points into.
+    symbols: Log<Symbol>,
+}
+
+#[derive(Debug, Default)]
+struct Buffers {
+    scratch: Scratch,
+    next_items: Vec<Item>,
+    plan: Plan,
+    /// Whether `plan` is the mask of the current items. Within a long string it stays so.
+    plan_is_current: bool,
+    steered: Option<steering::Steered>,
+}
+
+impl Compiled {
+    #[inline]
+    fn parser<'a>(&'a self, arena: &'a mut Arena, scratch: &'a mut Scratch) -> Parser<'a> {
+        let (vocabulary, meter) = (&self.cache.vocabulary, Meter::mask(&self.cache.limits));
+        Parser { program: &self.program, vocabulary, arena, scratch, meter, unsure: false }
+    }
+}
+
+impl Matcher {
+    pub(crate) fn new(grammar: CompiledGrammar) -> Self {
+        let (now, arena, past, past_items, symbols) = Default::default();
+        let state = State {
+            items: vec![Item::start(grammar.0.start)],
+            now,
+            arena,
+            past,
+            past_items,
+            max_tokens: None,
+            symbols,
+        };
+        Self { grammar, state, buffers: Box::default() }
+    }
+
+    /// The vocabulary that masks are for.
+    pub fn vocabulary(&self) -> &Vocabulary {
+        self.grammar.vocabulary()
+    }
+
+    /// Runs `work` on a parser and the current items, and then forgets what it added to the arena.
+    #[inline]
+    fn speculate<T>(&mut self, work: impl FnOnce(&mut Parser, &[Item], &mut Plan) -> T) -> T {
+        let Buffers { scratch, plan, .. } = &mut *self.buffers;
+        let result = work(
+            &mut self.grammar.0.parser(&mut self.state.arena, scratch),
+            &self.state.items,
+            plan,
+        );
+        self.state.arena.truncate(self.state.now.extent);
+        result
+    }
+
+    /// Sets bit `t % 32` of word `t / 32` if token `t` may come next, and clears every other bit.
+    /// Once the output is finished, only stop tokens may.
+    pub fn fill_bitmask(&mut self, row: &mut [u32]) -> Result<(), Error> {
+        self.fill(row, Mode::Full).map(drop)
+    }
+
+    /// As [`Matcher::fill_bitmask`], but returns false, with `row` untouched, rather than take long.
+    #[doc(hidden)]
+    pub fn try_fill_bitmask(&mut self, row: &mut [u32]) -> Result<bool, Error> {
+        self.fill(row, Mode::Quick)
+    }
+
+    #[inline]
+    fn fill(&mut self, row: &mut [u32], mode: Mode) -> Result<bool, Error> {
+        let (words, given) = (self.vocabulary().bitmask_words(), row.len());
+        let Some((row, padding)) = row.split_at_mut_checked(words) else {
+            return Err(Error::InvalidArgument(format!(
+                "a bitmask row needs {words} words for this vocabulary, not {given}"
+            )));
+        };
+        if self.is_finished() {
+            row.fill(0);
+            self.vocabulary().stop_token_ids().iter().for_each(|&stop| set_bit(row, stop));
+        } else if self.is_steered() {
+            if !self.fill_steered(row, mode)? {
+                return Ok(false);
+            }
+        } else if self.update_plan(mode)? {
+            self.buffers.plan.write(&self.grammar.0.program, row);
+        } else {
+            return Ok(false);
+        }
+        if !padding.is_empty() {
+            padding.fill(0);
+        }
+        Ok(true)
+    }
+
+    #[inline]
+    fn update_plan(&mut self, mode: Mode) -> Result<bool> {
+        let (compiled, buffers) = (&*self.grammar.0, &mut *self.buffers);
+        if buffers.plan_is_current {
+            return Ok(true);
+        }
+        let mut parser = compiled.parser(&mut self.state.arena, &mut buffers.scratch);
+        let is_done =
+            Search::run(&mut parser, &compiled.cache, &self.state.items, &mut buffers.plan, mode);
+        self.state.arena.truncate(self.state.now.extent);
+        buffers.plan_is_current = is_done?;
+        Ok(buffers.plan_is_current)
+    }
+
+    /// Adds `token` to the output if it may come next. A finished output takes further stop tokens.
+    pub fn accept_token(&mut self, token: TokenId) -> Result<bool, Error> {
+        self.vocabulary().check(token)?;
+        let is_stop = self.vocabulary().is_stop(token);
+        let mut steering = self.state.now.steering;
+        if self.is_finished() {
+            return Ok(is_stop && self.advance(true, steering, |_, _| Ok(()))?);
+        }
+        if self.is_steered() {
+            let Some(next) = self.steer(token)? else { return Ok(false) };
+            steering = next;
+        }
+        Ok(self.advance(is_stop, steering, |parser, items| parser.read_token(items, token))?)
+    }
+
+    /// Adds `bytes` to the output if they may all come next. A matcher with a budget refuses, since
+    /// it cannot tell how many tokens they are.
+    pub fn accept_bytes(&mut self, bytes: &[u8]) -> Result<bool, Error> {
+        if self.state.max_tokens.is_some() {
+            return Err(Error::InvalidArgument(
+                "a matcher with max_tokens accepts only tokens, not bytes".into(),
+            ));
+        }
+        let steering = self.state.now.steering.after_text(&self.state.symbols, bytes);
+        match steering.filter(|_| !self.is_finished() || bytes.is_empty()) {
+            Some(steering) => Ok(self.advance(self.is_finished(), steering, |parser, items| {
+                parser.read_bytes(items, bytes)
+            })?),
+            None => Ok(false),
+        }
+    }
+
+    /// Moves on to the items that `read` leaves, if there are any.
+    #[inline]
+    fn advance(
+        &mut self,
+        is_finished: bool,
+        steering: Steering,
+        read: impl FnOnce(&mut Parser, &mut Vec<Item>) -> Result<()>,
+    ) -> Result<bool> {
+        let (state, buffers) = (&mut self.state, &mut *self.buffers);
+        buffers.next_items.clone_from(&state.items);
+        let outcome = read(
+            &mut self.grammar.0.parser(&mut state.arena, &mut buffers.scratch),
+            &mut buffers.next_items,
+        );
+        if outcome.is_err() || buffers.next_items.is_empty() {
+            state.arena.truncate(state.now.extent);
+            return outcome.map(|()| false);
+        }
+        let first_item = state.past_items.extend(state.items.iter().copied()).start;
+        state.past.push((state.now, first_item));
+        state.past.freeze();
+        state.past_items.freeze();
+        state.arena.freeze();
+        state.now = Moment { extent: state.arena.extent(), is_finished, steering };
+        buffers.plan_is_current &= state.items == buffers.next_items;
+        buffers.steered = None;
+        std::mem::swap(&mut state.items, &mut buffers.next_items);
+        Ok(true)
+    }
+
+    /// How many of `tokens`, from the first, would be accepted one after another.
+    pub fn validate_tokens(&mut self, tokens: &[TokenId]) -> Result<usize, Error> {
+        tokens.iter().try_for_each(|&token| self.vocabulary().check(token))?;
+        let start = self.state.past.len();
+        let refused = tokens
+            .iter()
+            .map(|&token| self.accept_token(token))
+            .find(|outcome| !matches!(outcome, Ok(true)));
+        let accepted = (self.state.past.len() - start) as usize;
+        self.rollback(accepted)?;
+        refused.transpose().map(|_| accepted)
+    }
+
+    /// Undoes the last `count` successful accept calls.
+    pub fn rollback(&mut self, count: usize) -> Result<(), Error> {
+        let (accepted, state) = (self.state.past.len() as usize, &mut self.state);
+        let Some(kept) = accepted.checked_sub(count).map(|kept| kept as u32) else {
+            return Err(Error::InvalidArgument(format!(
+                "cannot roll back {count} steps: only {accepted} were accepted"
+            )));
+        };
+        if count > 0 {
+            let (moment, first_item) = state.past[kept];
+            let end = if count == 1 { state.past_items.len() } else { state.past[kept + 1].1 };
+            state.items.clear();
+            state.items.extend(state.past_items.range(first_item..end));
+            state.past_items.truncate(first_item);
+            state.past.truncate(kept);
+            state.arena.truncate(moment.extent);
+            state.symbols.truncate(moment.steering.end());
+            state.now = moment;
+            self.forget_masks();
+        }
+        Ok(())
+    }
+
+    fn forget_masks(&mut self) {
+        (self.buffers.plan_is_current, self.buffers.steered) = (false, None);
+    }
+
+    /// An independent matcher in the same state, with the same history.
+    pub fn fork(&self) -> Self {
+        Self { grammar: self.grammar.clone(), state: self.state.clone(), buffers: Box::default() }
+    }
+
+    /// Goes back to the start of a new output, with the same budget.
+    pub fn reset(&mut self) {
+        self.state = State { max_tokens: self.state.max_tokens, ..self.grammar.matcher().state };
+        self.forget_masks();
+    }
+
+    /// Whether a stop token may come now.
+    pub fn is_complete(&mut self) -> Result<bool, Error> {
+        Ok(self.may_stop()?)
+    }
+
+    /// Whether a stop token was accepted.
+    pub fn is_finished(&self) -> bool {
+        self.state.now.is_finished
+    }
+
+    #[doc(hidden)]
+    pub fn output_len(&self) -> usize {
+        self.state.arena.output.len() as usize
+    }
+
+    /// As much of `range` as the output has.
+    #[doc(hidden)]
+    pub fn output(&self, range: Range<usize>) -> Vec<u8> {
+        let clip = |offset: usize| offset.min(self.output_len()) as u32;
+        self.state.arena.output.range(clip(range.start)..clip(range.end)).collect()
+    }
+}

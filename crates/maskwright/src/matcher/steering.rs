@@ -1,0 +1,261 @@
+//! Narrows masks from outside the grammar: to symbols that the caller requires, and to a budget.
+
+use super::Matcher;
+use crate::budget::{Costs, Pricing, Verdicts};
+use crate::log::Log;
+use crate::mask::{Mode, Search};
+use crate::parser::Symbol;
+use crate::program::Span;
+use crate::vocabulary::{has_bit, set_bit};
+use crate::{Error, Result, TokenId};
+
+/// The part of a matcher's state that narrows its masks.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Steering {
+    /// Symbols that must come next.
+    required: Span,
+    /// Tokens that finish the output within the budget. If there are none, the search for a
+    /// completion is sure to find some.
+    witness: Span,
+    was_binding: bool,
+}
+
+/// What a budget makes of the current mask.
+#[derive(Debug)]
+pub(super) enum Steered {
+    Untouched,
+    Narrowed(Verdicts),
+}
+
+impl Steering {
+    /// The first symbol that is not referred to.
+    pub fn end(&self) -> u32 {
+        self.required.end.max(self.witness.end)
+    }
+
+    /// The steering after `text`, unless that goes against what is required.
+    pub fn after_text(mut self, symbols: &Log<Symbol>, text: &[u8]) -> Option<Self> {
+        for &byte in text.iter().take(self.required.range().len()) {
+            (symbols[self.required.start] == Symbol::Byte(byte)).then_some(())?;
+            self.required.start += 1;
+        }
+        Some(self)
+    }
+}
+
+impl Matcher {
+    pub(crate) fn with_budget(mut self, max_tokens: usize) -> Result<Self, Error> {
+        let compiled = self.grammar.0.clone();
+        if compiled.costs.get().is_none() {
+            let costs = self.speculate(|parser, _, _| Costs::new(parser))?;
+            _ = compiled.costs.set(costs);
+        }
+        let needed =
+            self.price(|pricing, items, _| pricing.tokens_needed(items, max_tokens as u64))?;
+        if needed > max_tokens as u64 {
+            return Err(Error::BudgetTooSmall {
+                max_tokens,
+                needed: needed.try_into().unwrap_or(usize::MAX),
+            });
+        }
+        self.state.max_tokens = Some(max_tokens.try_into().unwrap_or(u32::MAX));
+        Ok(self)
+    }
+
+    /// A fork that takes bytes, and whose masks no budget narrows.
+    pub(crate) fn fork_without_budget(&self) -> Self {
+        let mut fork = self.fork();
+        fork.state.max_tokens = None;
+        fork
+    }
+
+    /// Whether the budget narrowed a mask on the way here, so that it may have shaped the output.
+    pub fn budget_was_binding(&self) -> bool {
+        self.state.now.steering.was_binding
+    }
+
+    #[inline]
+    pub(super) fn is_steered(&self) -> bool {
+        self.state.max_tokens.is_some() || !self.state.now.steering.required.is_empty()
+    }
+
+    pub(super) fn required(&self) -> impl Iterator<Item = Symbol> {
+        let required = self.state.now.steering.required;
+        self.state.symbols.range(required.start..required.end)
+    }
+
+    /// The tokens that the budget still has, if there is one.
+    fn tokens_left(&self) -> Option<u64> {
+        self.state
+            .max_tokens
+            .map(|max_tokens| max_tokens.saturating_sub(self.state.past.len()).into())
+    }
+
+    fn price<T>(
+        &mut self,
+        work: impl FnOnce(&mut Pricing, &[crate::parser::Item], &mut crate::mask::Plan) -> T,
+    ) -> T {
+        let compiled = self.grammar.0.clone();
+        let costs = compiled.costs.get().expect("a budget is set only once the costs are known");
+        self.speculate(|parser, items, plan| work(&mut Pricing::new(parser, costs), items, plan))
+    }
+
+    fn store(&mut self, symbols: impl IntoIterator<Item = Symbol>) -> Span {
+        let range = self.state.symbols.extend(symbols);
+        Span { start: range.start, end: range.end }
+    }
+
+    fn stored_witness(&self) -> Vec<TokenId> {
+        let witness = self.state.now.steering.witness;
+        let token = |symbol| if let Symbol::Token(token) = symbol { Some(token) } else { None };
+        self.state.symbols.range(witness.start..witness.end).filter_map(token).collect()
+    }
+
+    /// Makes `symbols` come next. Returns false if they cannot, within the budget if there is one.
+    /// A rollback past this point undoes it.
+    #[doc(hidden)]
+    pub fn require(&mut self, symbols: &[Symbol]) -> Result<bool, Error> {
+        for symbol in symbols {
+            if let Symbol::Token(token) = symbol {
+                self.vocabulary().check(*token)?;
+            }
+        }
+        if self.is_finished()
+            || self.required().zip(symbols).any(|(required, &symbol)| required != symbol)
+        {
+            return Ok(false);
+        }
+        if self.required().count() >= symbols.len() {
+            return Ok(true);
+        }
+        let read = |parser: &mut crate::parser::Parser, items: &[crate::parser::Item]| {
+            let mut items = items.to_vec();
+            symbols
+                .iter()
+                .try_for_each(|&symbol| parser.read_symbol(&mut items, symbol))
+                .map(|()| items)
+        };
+        let witness = match self.tokens_left() {
+            Some(left) => self.price(|pricing, items, _| {
+                let items = read(pricing.parser, items)?;
+                pricing.best_witness(symbols, &items, left)
+            })?,
+            None => {
+                (!self.speculate(|parser, items, _| read(parser, items))?.is_empty()).then(Vec::new)
+            }
+        };
+        let Some(witness) = witness else { return Ok(false) };
+        self.state.now.steering.required = self.store(symbols.iter().copied());
+        self.state.now.steering.witness = self.store(witness.into_iter().map(Symbol::Token));
+        self.forget_masks();
+        Ok(true)
+    }
+
+    /// The steering after `token`, as far as what is required goes.
+    fn after_required(&self, token: TokenId) -> Option<Steering> {
+        let (mut steering, text) = (self.state.now.steering, self.vocabulary().text(token));
+        match self.required().next() {
+            None => Some(steering),
+            Some(Symbol::Byte(_)) => {
+                steering.after_text(&self.state.symbols, text).filter(|_| !text.is_empty())
+            }
+            Some(Symbol::Token(required)) => {
+                steering.required.start += 1;
+                (required == token).then_some(steering)
+            }
+        }
+    }
+
+    /// The steering after `token`, or `None` if it is ruled out. The grammar may still refuse it.
+    pub(super) fn steer(&mut self, token: TokenId) -> Result<Option<Steering>> {
+        let Some(mut steering) = self.after_required(token) else { return Ok(None) };
+        if self.state.max_tokens.is_none() {
+            return Ok(Some(steering));
+        }
+        if self.required().next().is_some() {
+            steering.witness.start += 1;
+            return Ok((self.stored_witness()[0] == token).then_some(steering));
+        }
+        self.apply_budget(Mode::Full)?;
+        let mut witness = Vec::new();
+        if let Some(Steered::Narrowed(verdicts)) = &self.buffers.steered {
+            let Some(rest) = verdicts.witness_after(token) else { return Ok(None) };
+            witness.extend(rest.iter().copied().map(Symbol::Token));
+            steering.was_binding |= verdicts.is_binding;
+        }
+        steering.witness = self.store(witness);
+        Ok(Some(steering))
+    }
+
+    pub(super) fn fill_steered(&mut self, row: &mut [u32], mode: Mode) -> Result<bool> {
+        let required = self.required().next();
+        match (required, self.state.max_tokens) {
+            (None, _) if !self.apply_budget(mode)? => return Ok(false),
+            (None, _) => match &self.buffers.steered {
+                Some(Steered::Narrowed(verdicts)) => row.copy_from_slice(&verdicts.row),
+                _ => self.buffers.plan.write(&self.grammar.0.program, row),
+            },
+            (Some(_), Some(_)) => {
+                row.fill(0);
+                set_bit(row, self.stored_witness()[0]);
+            }
+            (Some(_), None) if !self.update_plan(mode)? => return Ok(false),
+            (Some(first), None) => {
+                self.buffers.plan.write(&self.grammar.0.program, row);
+                let mut allowed = match first {
+                    Symbol::Byte(byte) => Vec::from_iter(self.vocabulary().extensions(&[byte])),
+                    Symbol::Token(token) => vec![token],
+                };
+                allowed
+                    .retain(|&token| has_bit(row, token) && self.after_required(token).is_some());
+                row.fill(0);
+                allowed.into_iter().for_each(|token| set_bit(row, token));
+            }
+        }
+        Ok(true)
+    }
+
+    /// Sets `buffers.steered`, and with it the plan, unless that is too much for a quick `mode`.
+    fn apply_budget(&mut self, mode: Mode) -> Result<bool> {
+        if self.buffers.steered.is_some() {
+            return Ok(true);
+        }
+        let left = self.tokens_left().unwrap_or(u64::MAX);
+        let (cache, is_current) = (self.grammar.0.cache.clone(), self.buffers.plan_is_current);
+        if !is_current || self.buffers.plan.dearest.is_none() {
+            self.buffers.plan_is_current = false;
+            let quick = mode == Mode::Quick;
+            self.buffers.plan_is_current = self.price(|pricing, items, plan| {
+                let is_done = Search::run(
+                    pricing.parser,
+                    &cache,
+                    items,
+                    plan,
+                    Mode::Priced { quick, exact: false },
+                )?;
+                plan.dearest = is_done.then(|| pricing.dearest(plan)).transpose()?;
+                Ok::<_, crate::GrammarError>(is_done)
+            })?;
+        }
+        if self.buffers.plan_is_current
+            && self.buffers.plan.dearest.is_some_and(|dearest| dearest < left)
+        {
+            self.buffers.steered = Some(Steered::Untouched);
+        } else if mode != Mode::Quick {
+            let stored = self.stored_witness();
+            self.buffers.plan_is_current = false;
+            let verdicts = self.price(|pricing, items, plan| {
+                Search::run(
+                    pricing.parser,
+                    &cache,
+                    items,
+                    plan,
+                    Mode::Priced { quick: false, exact: true },
+                )?;
+                pricing.judge(&cache, items, plan, stored, left)
+            })?;
+            self.buffers.steered = Some(Steered::Narrowed(verdicts));
+        }
+        Ok(self.buffers.steered.is_some())
+    }
+}

@@ -1,0 +1,334 @@
+//! Lists with unrepeated keys: which key may come next, given those that came before.
+//!
+//! Each rule here looks ahead as far as the list's end, so that no key leads to a dead end.
+
+use std::ops::Range;
+
+use maskwright_grammar::regular::{StateId, Window};
+
+use super::{DEPARTED, Item, NONE, Parser, Record, WordSet, read_text};
+use crate::Result;
+use crate::program::{List, Node, NodeId, Other, Span, Text, Word};
+
+/// Up to this many candidates are followed one by one, rather than among all of a list's keys.
+const FEW_KEYS: usize = 2;
+
+/// The keys that an undeclared key must not turn out to be, given its first `depth` bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Excluded {
+    pub declared: Span,
+    pub depth: u32,
+    pub earlier: WordSet,
+}
+
+impl Excluded {
+    pub const NOTHING: Self =
+        Self { declared: Span { start: 0, end: 0 }, depth: 0, earlier: WordSet::EMPTY };
+
+    #[inline]
+    pub fn of(item: &Item) -> Self {
+        Self { declared: item.words, depth: item.depth, earlier: item.earlier }
+    }
+
+    #[inline]
+    pub fn is_nothing(self) -> bool {
+        self.declared.is_empty() && self.earlier == WordSet::EMPTY
+    }
+}
+
+impl List {
+    /// Whether declared keys must still keep their order.
+    #[inline]
+    fn is_in_order(&self, record: &Record) -> bool {
+        self.ordered && (record.required_keys > 0 || self.others.is_empty())
+    }
+
+    /// The places of the declared keys that the order allows next.
+    #[inline]
+    pub fn candidates(&self, record: &Record) -> Range<usize> {
+        let next = record.place as usize;
+        match self.keys.get(next) {
+            _ if !self.is_in_order(record) => 0..self.keys.len(),
+            Some(key) => next..key.skippable_until as usize + 1,
+            None => 0..0,
+        }
+    }
+
+    /// Whether one more member leaves room for the required ones.
+    #[inline]
+    fn has_room(&self, record: &Record, is_required: bool) -> bool {
+        let owed = record.required_keys + record.required_classes.count_ones();
+        is_required || record.count + owed < self.size.max
+    }
+
+    pub fn may_end(&self, record: &Record) -> bool {
+        record.required_keys == 0 && record.required_classes == 0 && record.count >= self.size.min
+    }
+
+    fn counted(&self, record: &Record) -> u32 {
+        // Past its lower bound an unbounded count only tells whether a separator is due.
+        (record.count + 1).min(if self.size.max == u32::MAX {
+            self.size.min.max(1)
+        } else {
+            u32::MAX
+        })
+    }
+
+    pub fn after_undeclared(&self, record: &Record, other: &Other) -> Record {
+        Record {
+            count: self.counted(record),
+            required_classes: record.required_classes & !other.bit,
+            ..*record
+        }
+    }
+}
+
+impl Parser<'_> {
+    #[inline]
+    pub fn record(&self, list: &List, register: u32) -> Record {
+        match register {
+            0 => Record {
+                count: 0,
+                place: 0,
+                required_keys: list.required_keys,
+                required_classes: list.required_classes,
+                seen: 0,
+                more_seen: NONE,
+                undeclared: WordSet::EMPTY,
+            },
+            _ => self.arena.records[register - 1],
+        }
+    }
+
+    /// Equal records that arise at one position share a register, so that their items can merge.
+    fn register(&mut self, record: Record) -> u32 {
+        self.scratch.records.get(&record).unwrap_or_else(|| {
+            let register = self.arena.records.push(record) + 1;
+            self.scratch.records.add(record, register);
+            register
+        })
+    }
+
+    #[inline]
+    pub fn has_seen(&self, record: &Record, place: u32) -> bool {
+        let bits = match place / 64 {
+            0 => record.seen,
+            _ if record.more_seen == NONE => 0,
+            word => self.arena.bits[record.more_seen + word - 1],
+        };
+        bits >> (place % 64) & 1 == 1
+    }
+
+    #[inline]
+    pub fn allows_declared(&self, list: &List, record: &Record, word: &Word) -> bool {
+        let key = &list.keys[word.place as usize];
+        let leaves_enough = || {
+            !list.ordered
+                || !list.others.is_empty()
+                || record.count + 1 + key.usable_after >= list.size.min
+        };
+        word.next != NodeId::NOWHERE
+            && !self.has_seen(record, word.place)
+            && list.candidates(record).contains(&(word.place as usize))
+            && list.has_room(record, key.required)
+            && leaves_enough()
+    }
+
+    /// Whether an item at words or declared keys can still finish one.
+    #[inline]
+    pub fn has_usable_word(&self, item: &Item) -> bool {
+        match self.program[item.node] {
+            Node::Declared(list) => {
+                let (list, words) = (&self.program[list], &self.program.words[item.words.range()]);
+                let record = self.record(list, item.register);
+                words.iter().any(|word| self.allows_declared(list, &record, word))
+            }
+            _ => !item.words.is_empty(),
+        }
+    }
+
+    /// The item that starts an undeclared key of this class, if one may come.
+    pub fn start_undeclared_key(
+        &mut self,
+        item: &Item,
+        list: &List,
+        record: &Record,
+        other: &Other,
+    ) -> Result<Option<Item>> {
+        if list.is_in_order(record)
+            || !list.has_room(record, record.required_classes & other.bit != 0)
+        {
+            return Ok(None);
+        }
+        let text = &self.program[other.key];
+        let mut key = Item {
+            state: text.automaton.start(),
+            words: list.words,
+            earlier: record.undeclared,
+            ..item.to(other.node)
+        };
+        if key.earlier == WordSet::UNKNOWN {
+            key.earlier = WordSet::EMPTY;
+            self.unsure |= !text.is_endless;
+        }
+        Ok(self.can_avoid(text, key.state, text.window, Excluded::of(&key))?.then_some(key))
+    }
+
+    pub(super) fn gap(&mut self, item: &Item, list: &List) -> Result<Option<Item>> {
+        let record = self.record(list, item.register);
+        let mut may_go_on = !list.may_end(&record);
+        if !may_go_on {
+            self.scratch.open.push(Item { register: 0, ..item.to(NodeId::RETURN) });
+            for other in &list.others {
+                may_go_on =
+                    may_go_on || self.start_undeclared_key(item, list, &record, other)?.is_some();
+            }
+            let words = list.keys[list.candidates(&record)]
+                .iter()
+                .rev()
+                .map(|key| &self.program.words[key.word as usize]);
+            may_go_on = may_go_on
+                || words.into_iter().any(|word| self.allows_declared(list, &record, word));
+        }
+        Ok(may_go_on.then(|| item.to(if record.count == 0 { list.key } else { list.separator })))
+    }
+
+    pub(super) fn start_keys(&mut self, item: &Item, list: &List) -> Result<()> {
+        let record = self.record(list, item.register);
+        let candidates = &list.keys[list.candidates(&record)];
+        let few = candidates.iter().map(|key| Span { start: key.word, end: key.word + 1 });
+        let is_few = candidates.len() <= FEW_KEYS;
+        for words in few.take_while(|_| is_few).chain((!is_few).then_some(list.words)) {
+            let key = Item { state: StateId::DEAD, words, ..item.to(list.declared) };
+            if self.has_usable_word(&key) {
+                self.scratch.ready.push(key);
+            }
+        }
+        for other in &list.others {
+            if let Some(key) = self.start_undeclared_key(item, list, &record, other)? {
+                self.unsure |= record.undeclared == WordSet::UNKNOWN;
+                self.scratch.ready.push(key);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn after_declared(&mut self, list: &List, record: &Record, place: u32) -> Record {
+        let required_keys = record.required_keys - u32::from(list.keys[place as usize].required);
+        let mut next = Record { count: list.counted(record), required_keys, ..*record };
+        next.place = if list.is_in_order(&next) { place + 1 } else { 0 };
+        if place < 64 {
+            next.seen |= 1 << place;
+        } else if !list.ordered || !list.others.is_empty() {
+            next.more_seen = self.arena.bits.len();
+            for word in 1..list.keys.len().div_ceil(64) as u32 {
+                let bits = if record.more_seen == NONE {
+                    0
+                } else {
+                    self.arena.bits[record.more_seen + word - 1]
+                };
+                self.arena.bits.push(bits | u64::from(word == place / 64) << (place % 64));
+            }
+        }
+        next
+    }
+
+    pub(super) fn end_declared_key(
+        &mut self,
+        item: &Item,
+        list: &List,
+        word: &Word,
+    ) -> Option<Item> {
+        let record = self.record(list, item.register);
+        self.allows_declared(list, &record, word).then(|| {
+            let record = self.after_declared(list, &record, word.place);
+            Item { register: self.register(record), ..item.to(word.next) }
+        })
+    }
+
+    pub(super) fn end_undeclared_key(&mut self, item: &Item, list: &List, class: usize) -> Item {
+        let mut record =
+            list.after_undeclared(&self.record(list, item.register), &list.others[class]);
+        if list.distinct {
+            record.undeclared = if item.state == DEPARTED {
+                WordSet::UNKNOWN
+            } else {
+                self.with_last_bytes(record.undeclared, item.depth)
+            };
+        }
+        Item { register: self.register(record), ..item.to(list.others[class].value) }
+    }
+
+    fn with_last_bytes(&mut self, set: WordSet, len: u32) -> WordSet {
+        self.scratch.word_sets.get(&(set, len)).unwrap_or_else(|| {
+            let end = self.arena.output.len();
+            let word = Vec::from_iter(self.arena.output.range(end - len..end));
+            let larger = self.arena.with_word(set, &word);
+            self.scratch.word_sets.add((set, len), larger);
+            larger
+        })
+    }
+
+    #[inline]
+    pub(super) fn read_undeclared_key(
+        &self,
+        item: &Item,
+        list: &List,
+        class: usize,
+        byte: u8,
+    ) -> Result<Option<Item>> {
+        let text = &self.program[list.others[class].key];
+        let Some(next) = read_text(item, text, byte)? else { return Ok(None) };
+        let excluded = self.excluded_after(Excluded::of(item), byte);
+        let depth = if list.distinct || !excluded.is_nothing() { excluded.depth } else { 0 };
+        let next = Item { words: excluded.declared, depth, earlier: excluded.earlier, ..next };
+        Ok(self.can_avoid(text, next.state, next.window(text), excluded)?.then_some(next))
+    }
+
+    #[inline]
+    pub fn excluded_after(&self, excluded: Excluded, byte: u8) -> Excluded {
+        let declared = self.program.narrow(excluded.declared, excluded.depth, byte);
+        Excluded {
+            declared,
+            depth: excluded.depth + 1,
+            earlier: self.arena.after(excluded.earlier, byte),
+        }
+    }
+
+    /// Whether the bytes so far are a whole excluded key.
+    #[inline]
+    pub fn is_excluded(&self, excluded: Excluded) -> bool {
+        !self.program.split_ended(excluded.declared, excluded.depth).0.is_empty()
+            || self.arena.holds_empty_word(excluded.earlier)
+    }
+
+    /// Whether a key that can be finished can also be finished as none of `excluded`.
+    fn can_avoid(
+        &self,
+        text: &Text,
+        state: StateId,
+        window: Window,
+        excluded: Excluded,
+    ) -> Result<bool> {
+        let automaton = &text.automaton;
+        if excluded.is_nothing() || (text.is_endless && !automaton.state(state).first.is_empty()) {
+            return Ok(true);
+        }
+        let mut open = smallvec::SmallVec::<[_; 16]>::from_elem((state, window, excluded), 1);
+        while let Some((state, window, excluded)) = open.pop() {
+            if automaton.state(state).accepting && window.min == 0 && !self.is_excluded(excluded) {
+                return Ok(true);
+            }
+            for byte in automaton.state(state).first.iter() {
+                if let Some((state, window)) = automaton.step(state, window, byte)? {
+                    let excluded = self.excluded_after(excluded, byte);
+                    if excluded.is_nothing() {
+                        return Ok(true);
+                    }
+                    open.push((state, window, excluded));
+                }
+            }
+        }
+        Ok(false)
+    }
+}

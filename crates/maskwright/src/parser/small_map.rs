@@ -1,0 +1,55 @@
+//! A map for the handful of entries that most parser steps have, which also copes with millions.
+
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+
+const LARGEST_SCANNED: usize = 16;
+
+#[derive(Debug)]
+pub(crate) struct SmallMap<K, V> {
+    first: Vec<(K, V)>,
+    rest: FxHashMap<K, V>,
+}
+
+impl<K, V> Default for SmallMap<K, V> {
+    fn default() -> Self {
+        Self { first: Vec::new(), rest: FxHashMap::default() }
+    }
+}
+
+impl<K: Copy + Eq + Hash, V: Copy> SmallMap<K, V> {
+    #[inline]
+    pub fn clear(&mut self) {
+        self.first.clear();
+        if !self.rest.is_empty() {
+            self.rest.clear();
+        }
+    }
+
+    #[inline]
+    pub fn get(&self, key: &K) -> Option<V> {
+        match self.first.iter().find(|entry| entry.0 == *key) {
+            Some(entry) => Some(entry.1),
+            None if self.rest.is_empty() => None,
+            None => self.rest.get(key).copied(),
+        }
+    }
+
+    /// Returns false, changing nothing, if the key is present.
+    #[inline]
+    pub fn add(&mut self, key: K, value: V) -> bool {
+        if self.get(&key).is_some() {
+            return false;
+        }
+        if self.first.len() < LARGEST_SCANNED {
+            if self.first.capacity() == 0 {
+                self.first.reserve(LARGEST_SCANNED);
+            }
+            self.first.push((key, value));
+        } else {
+            self.rest.insert(key, value);
+        }
+        true
+    }
+}

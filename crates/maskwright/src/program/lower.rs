@@ -1,0 +1,405 @@
+//! Lowers a grammar to a [`Program`], from the end backwards, leaving out all that matches nothing.
+
+use std::rc::Rc;
+
+use maskwright_grammar::ir::{self, Definition, Expr, ExprId, Members};
+use maskwright_grammar::regular::Window;
+use maskwright_grammar::work::deeper;
+use rustc_hash::FxHashMap;
+
+use super::reach::{Analysis, Reach, most_members};
+use super::resolve::{self, Names, Piece};
+use super::{Key, List, ListId, Node, NodeId, Other, Program, Span, TokensId, Word};
+use crate::tables::Cache;
+use crate::vocabulary::TokenSet;
+use crate::{Grammar, GrammarError, Result};
+
+/// An embedded grammar that took no more expressions than this is copied rather than called.
+const LARGEST_COPIED: usize = 12;
+
+/// One grammar, with the reach of its expressions.
+#[derive(Clone)]
+struct Scope<'a> {
+    definition: &'a Definition,
+    reaches: Rc<[Reach]>,
+}
+
+impl Scope<'_> {
+    fn reach(&self, id: ExprId) -> Reach {
+        self.reaches[id.0 as usize]
+    }
+}
+
+/// What comes after an expression.
+#[derive(Clone, Copy)]
+struct After {
+    node: NodeId,
+    /// Whether the output may be complete there, so that a stop token may come before.
+    may_end: bool,
+}
+
+struct Lowering<'a> {
+    program: Program,
+    analysis: Analysis<'a>,
+    /// The entry of each body that is called, by grammar, body and `may_end`.
+    entries: FxHashMap<(*const Definition, ExprId, bool), NodeId>,
+    unlowered: Vec<(Scope<'a>, ExprId, bool, NodeId)>,
+    /// How many expressions each embedded grammar took at its first use.
+    embedded: FxHashMap<*const Definition, usize>,
+    lowered: usize,
+}
+
+impl Program {
+    /// The program and its first node.
+    pub fn new(grammar: &Grammar, cache: &Cache, names: Names) -> Result<(Self, NodeId)> {
+        let mut analysis = Analysis::new(cache, names);
+        let scope = Scope { definition: grammar.definition(), reaches: analysis.grammar(grammar)? };
+        let mut root = scope.definition.root;
+        if let Expr::Call(rule) = scope.definition[root] {
+            root = scope.definition[rule].body;
+        }
+        let mut program = Self::default();
+        program.nodes.reserve(scope.definition.exprs.len() + 16);
+        program.nodes.extend([Node::End, Node::Return, Node::Fork(Span::default())]);
+        let (entries, unlowered, embedded) = Default::default();
+        let mut lowering = Lowering { program, analysis, entries, unlowered, embedded, lowered: 0 };
+        let start = lowering.expr(&scope, root, After { node: NodeId::END, may_end: true })?;
+        while let Some((scope, body, may_end, entry)) = lowering.unlowered.pop() {
+            let first = lowering.expr(&scope, body, After { node: NodeId::RETURN, may_end })?;
+            lowering.program.nodes[entry.0 as usize] = lowering.program[first];
+        }
+        lowering.program.texts = lowering.analysis.texts;
+        Ok((lowering.program, start))
+    }
+}
+
+impl<'a> Lowering<'a> {
+    fn push(&mut self, node: Node) -> NodeId {
+        self.program.nodes.push(node);
+        NodeId(self.program.nodes.len() as u32 - 1)
+    }
+
+    /// A node to be filled in once what leads back to it is lowered.
+    fn reserve(&mut self) -> NodeId {
+        self.push(Node::Fork(Span::default()))
+    }
+
+    fn expr(&mut self, scope: &Scope<'a>, id: ExprId, after: After) -> Result<NodeId> {
+        if scope.reach(id) == Reach::Nothing {
+            return Ok(NodeId::NOWHERE);
+        }
+        self.lowered += 1;
+        self.analysis.meter.spend(4)?;
+        let limit = self.analysis.cache.limits.automaton_states;
+        if self.program.nodes.len() > limit {
+            return Err(GrammarError::limit(
+                "the compiled grammar's size",
+                "automaton_states",
+                limit,
+            ));
+        }
+        let next = after.node;
+        match &scope.definition[id] {
+            Expr::Literal(text) => Ok(self.literal(text.as_bytes(), next)),
+            Expr::Terminal(terminal) => {
+                let text = self.analysis.text(terminal, next == NodeId::END)?.0;
+                Ok(self.push(Node::Text { text, next }))
+            }
+            Expr::Token(set) => self.token_set(set, after),
+            Expr::Markup(markup) => self.markup(markup, after),
+            Expr::Mark(mark) => Ok(self.push(Node::Mark { label: mark.0, next })),
+            Expr::Call(rule) => Ok(self.call(scope, scope.definition[*rule].body, after)),
+            Expr::IfToken { name, present, absent } => deeper(|| {
+                self.expr(
+                    scope,
+                    if self.analysis.has_token(name) { *present } else { *absent },
+                    after,
+                )
+            }),
+            Expr::Sequence(parts) => deeper(|| {
+                let before = |after: After, &part: &ExprId| {
+                    let may_end = after.may_end && scope.reach(part) == Reach::Empty;
+                    Ok(After { node: self.expr(scope, part, after)?, may_end })
+                };
+                parts.iter().rev().try_fold(after, before).map(|first| first.node)
+            }),
+            Expr::Choice(options) => deeper(|| self.choice(scope, options, after)),
+            Expr::Repeat { body, min, max } => {
+                deeper(|| self.repeat(scope, *body, Window::new(*min, *max), after))
+            }
+            Expr::Members(members) => deeper(|| self.members(scope, members, next)),
+            Expr::Embed(grammar) => deeper(|| self.embed(grammar, after)),
+        }
+    }
+
+    fn word(&mut self, text: &[u8], next: NodeId, place: usize) -> Word {
+        let start = self.program.bytes.len();
+        self.program.bytes.extend_from_slice(text);
+        Word { text: Span::of(start..start + text.len()), next, place: place as u32 }
+    }
+
+    fn sorted_words(&mut self, mut words: Vec<Word>) -> Span {
+        words.sort_by_key(|word| self.program.spelling(word));
+        let start = self.program.words.len();
+        self.program.words.extend(words);
+        Span::of(start..self.program.words.len())
+    }
+
+    fn literal(&mut self, text: &[u8], next: NodeId) -> NodeId {
+        if text.is_empty() {
+            return next;
+        }
+        let (word, index) = (self.word(text, next, 0), self.program.words.len());
+        self.program.words.push(word);
+        self.push(Node::Words(Span::of(index..index + 1)))
+    }
+
+    fn token_set(&mut self, set: &ir::TokenSet, after: After) -> Result<NodeId> {
+        if self.analysis.names == Names::Tokens {
+            return self.tokens(resolve::tokens(set, &self.analysis.cache.vocabulary)?, after);
+        }
+        if set.negated {
+            return self.tokens(
+                resolve::tokens(
+                    &ir::TokenSet { ids: Vec::new(), ..set.clone() },
+                    &self.analysis.cache.vocabulary,
+                )?,
+                after,
+            );
+        }
+        let spellings =
+            set.names.iter().map(|name| self.literal(name.as_bytes(), after.node)).collect();
+        Ok(self.fork(spellings))
+    }
+
+    fn tokens(&mut self, mut tokens: TokenSet, after: After) -> Result<NodeId> {
+        let vocabulary = &self.analysis.cache.vocabulary;
+        if let Some(&stop) = vocabulary
+            .stop_token_ids()
+            .iter()
+            .find(|&&stop| !after.may_end && tokens.contains(stop))
+        {
+            let others = Vec::from_iter(tokens.iter().filter(|&token| !vocabulary.is_stop(token)));
+            if others.is_empty() {
+                let name = GrammarError::excerpt(&String::from_utf8_lossy(vocabulary.bytes(stop)));
+                let way_out = "move it to the end, or do not list it among the stop tokens";
+                return Err(GrammarError::invalid(format!(
+                    "the stop token {name} comes where more must follow; {way_out}"
+                )));
+            }
+            tokens = TokenSet::default();
+            tokens.extend(others.into_iter(), vocabulary.bitmask_words());
+        }
+        self.analysis.meter.spend(tokens.heap_bytes() / 4)?;
+        self.program.token_sets.push(tokens);
+        Ok(self.push(Node::Token {
+            tokens: TokensId(self.program.token_sets.len() as u32 - 1),
+            next: after.node,
+        }))
+    }
+
+    fn markup(&mut self, markup: &str, mut after: After) -> Result<NodeId> {
+        for piece in resolve::pieces(markup, &self.analysis.cache.vocabulary).into_iter().rev() {
+            let node = match piece {
+                Piece::Text([]) => continue,
+                Piece::Text(text) => self.literal(text, after.node),
+                Piece::Token(token) => self.tokens(TokenSet::Listed(vec![token]), after)?,
+            };
+            after = After { node, may_end: false };
+        }
+        Ok(after.node)
+    }
+
+    fn call(&mut self, scope: &Scope<'a>, body: ExprId, after: After) -> NodeId {
+        let key = (std::ptr::from_ref(scope.definition), body, after.may_end);
+        let entry = self.entries.get(&key).copied().unwrap_or_else(|| {
+            let entry = self.reserve();
+            self.entries.insert(key, entry);
+            self.unlowered.push((scope.clone(), body, after.may_end, entry));
+            entry
+        });
+        self.push(Node::Call { entry, next: after.node })
+    }
+
+    fn embed(&mut self, grammar: &'a Grammar, after: After) -> Result<NodeId> {
+        let scope =
+            Scope { definition: grammar.definition(), reaches: self.analysis.grammar(grammar)? };
+        let key = std::ptr::from_ref(scope.definition);
+        if self.embedded.get(&key).is_some_and(|&size| size > LARGEST_COPIED) {
+            return Ok(self.call(&scope, scope.definition.root, after));
+        }
+        let before = self.lowered;
+        let first = self.expr(&scope, scope.definition.root, after)?;
+        self.embedded.insert(key, self.lowered - before);
+        Ok(first)
+    }
+
+    /// Lowers choices within choices as one, so that a long chain of `a | b` is merged once.
+    fn choice(&mut self, scope: &Scope<'a>, options: &[ExprId], after: After) -> Result<NodeId> {
+        let mut branches = Vec::with_capacity(options.len());
+        let mut open = Vec::from_iter(options.iter().rev().map(|&option| (scope.clone(), option)));
+        let mut flattened = rustc_hash::FxHashSet::default();
+        while let Some((scope, option)) = open.pop() {
+            match &scope.definition[option] {
+                Expr::Choice(options) => {
+                    open.extend(options.iter().rev().map(|&option| (scope.clone(), option)))
+                }
+                Expr::Embed(grammar)
+                    if matches!(
+                        grammar.definition()[grammar.definition().root],
+                        Expr::Choice(_)
+                    ) && !self
+                        .embedded
+                        .contains_key(&std::ptr::from_ref(grammar.definition())) =>
+                {
+                    let definition = grammar.definition();
+                    if flattened.insert(std::ptr::from_ref(definition)) {
+                        open.push((
+                            Scope { definition, reaches: self.analysis.grammar(grammar)? },
+                            definition.root,
+                        ));
+                    }
+                }
+                _ => branches.push(self.expr(&scope, option, after)?),
+            }
+            self.analysis.meter.spend(1)?;
+        }
+        self.embedded.extend(flattened.into_iter().map(|definition| (definition, branches.len())));
+        Ok(self.fork(branches))
+    }
+
+    /// Branches that start with words become one sorted list, which is walked like a trie.
+    fn fork(&mut self, mut branches: Vec<NodeId>) -> NodeId {
+        branches.retain(|&branch| branch != NodeId::NOWHERE);
+        let words_of = |branch: &NodeId| {
+            if let Node::Words(words) = self.program[*branch] { Some(words) } else { None }
+        };
+        let merged = Vec::from_iter(branches.iter().filter_map(words_of));
+        if let (Some(first), 2..) =
+            (branches.iter().position(|branch| words_of(branch).is_some()), merged.len())
+        {
+            branches.retain(|branch| words_of(branch).is_none());
+            let words =
+                merged.iter().flat_map(|span| &self.program.words[span.range()]).copied().collect();
+            let words = self.sorted_words(words);
+            branches.insert(first, self.push(Node::Words(words)));
+        }
+        if let [only] = branches[..] {
+            return only;
+        }
+        let fork = self.plain_fork(&branches);
+        self.push(fork)
+    }
+
+    fn plain_fork(&mut self, branches: &[NodeId]) -> Node {
+        let start = self.program.branches.len();
+        self.program.branches.extend(branches);
+        Node::Fork(Span::of(start..self.program.branches.len()))
+    }
+
+    fn repeat(
+        &mut self,
+        scope: &Scope<'a>,
+        body: ExprId,
+        mut times: Window,
+        after: After,
+    ) -> Result<NodeId> {
+        match scope.reach(body) {
+            Reach::Nothing => return Ok(after.node),
+            _ if times.max == 0 => return Ok(after.node),
+            Reach::Empty if times.max > 1 => times.min = 0,
+            _ => {}
+        }
+        if times.max == 1 {
+            let once = self.expr(scope, body, after)?;
+            let optional = self.plain_fork(&[once, after.node]);
+            return Ok(if times.min == 0 { self.push(optional) } else { once });
+        }
+        let head = self.reserve();
+        let may_end = after.may_end && times.min <= 1;
+        if times.min <= 1 && times.max == u32::MAX {
+            let once = self.expr(scope, body, After { node: head, may_end })?;
+            self.program.nodes[head.0 as usize] = self.plain_fork(&[once, after.node]);
+            return Ok(if times.min == 0 { head } else { once });
+        }
+        let tally = self.push(Node::Tally(head));
+        let body = self.expr(scope, body, After { node: tally, may_end })?;
+        self.program.nodes[head.0 as usize] = Node::Count { body, times };
+        Ok(self.push(Node::Call { entry: head, next: after.node }))
+    }
+
+    fn members(&mut self, scope: &Scope<'a>, members: &'a Members, next: NodeId) -> Result<NodeId> {
+        let (gap, key, declared) = (self.reserve(), self.reserve(), self.reserve());
+        let after = After { node: gap, may_end: false };
+        let separator = self.expr(scope, members.separator, After { node: key, may_end: false })?;
+        let mut words = Vec::with_capacity(members.declared.len());
+        for (place, member) in members.declared.iter().enumerate() {
+            let is_usable = self.analysis.literal(member.key.as_bytes()) != Reach::Nothing;
+            let value =
+                if is_usable { self.expr(scope, member.value, after)? } else { NodeId::NOWHERE };
+            words.push(self.word(member.key.as_bytes(), value, place));
+        }
+        let mut keys = vec![
+            Key { word: 0, required: false, skippable_until: 0, usable_after: 0 };
+            words.len()
+        ];
+        let (mut skippable_until, mut usable_after) = ((keys.len() as u32).saturating_sub(1), 0);
+        for (word, member) in words.iter().zip(&members.declared).rev() {
+            if member.required {
+                skippable_until = word.place;
+            }
+            keys[word.place as usize] =
+                Key { word: 0, required: member.required, skippable_until, usable_after };
+            usable_after += u32::from(word.next != NodeId::NOWHERE);
+        }
+        let words = self.sorted_words(words);
+        for index in words.range() {
+            keys[self.program.words[index].place as usize].word = index as u32;
+        }
+        let (mut others, mut required_classes) = (Vec::new(), 0u64);
+        for other in &members.others {
+            if self
+                .analysis
+                .undeclared_keys(members, other, &scope.reaches, 0)?
+                .is_none_or(|keys| !keys.is_empty())
+            {
+                let bit = u64::from(other.required).checked_shl(required_classes.count_ones());
+                let bit = bit.ok_or_else(|| {
+                    GrammarError::invalid(
+                        "an object can require at most 63 kinds of undeclared keys",
+                    )
+                })?;
+                required_classes |= bit;
+                let (key, value) = (
+                    self.analysis.text(&other.key, false)?.0,
+                    self.expr(scope, other.value, after)?,
+                );
+                others.push(Other { node: self.reserve(), key, value, bit });
+            }
+        }
+        let list = ListId(self.program.lists.len() as u32);
+        let classes =
+            (0..).zip(&others).map(|(class, other)| (other.node, Node::Other { list, class }));
+        for (id, node) in
+            [(gap, Node::Gap(list)), (key, Node::Key(list)), (declared, Node::Declared(list))]
+                .into_iter()
+                .chain(classes)
+        {
+            self.program.nodes[id.0 as usize] = node;
+        }
+        self.program.lists.push(List {
+            words,
+            required_keys: keys.iter().filter(|key| key.required).count() as u32,
+            keys,
+            others,
+            key,
+            separator,
+            declared,
+            ordered: members.ordered,
+            distinct: members.distinct,
+            size: Window { min: members.min, max: most_members(members, &scope.reaches) },
+            required_classes,
+        });
+        Ok(self.push(Node::Call { entry: gap, next }))
+    }
+}

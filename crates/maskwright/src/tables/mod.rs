@@ -1,0 +1,187 @@
+//! Token tables: what one state of a terminal makes of every token, whatever surrounds it.
+//!
+//! A table is built over a *source*: the vocabulary's trie, one of its subtrees, or the leftovers
+//! of another table. So the tokens that leave a terminal are resolved by tables too, and a whole
+//! chain (string, comma, next string) is shared by every grammar that has those terminals.
+
+mod cache;
+mod groups;
+mod walk;
+
+use std::sync::{Arc, OnceLock};
+
+use maskwright_grammar::regular::{Automaton, Counting, StateId, Window};
+use smallvec::SmallVec;
+
+pub use cache::CacheInfo;
+pub(crate) use cache::{Cache, SharedAutomaton};
+use cache::{Key, Value};
+pub(crate) use groups::Groups;
+use walk::{Departures, Walk};
+
+use crate::Result;
+use crate::vocabulary::{TokenId, TokenSet, Trie, TrieId, TrieNodeId};
+
+/// The entries that go on past one node of a trie, less the `depth` bytes that lead to it.
+#[derive(Clone, Copy)]
+pub(crate) struct Source<'a> {
+    pub trie: &'a Trie,
+    pub node: TrieNodeId,
+    pub depth: u32,
+}
+
+/// What is asked of a source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Question {
+    pub state: StateId,
+    /// The further count with which the terminal must be able to finish.
+    pub window: Window,
+    /// Entries that start with this byte are left out.
+    pub without: Option<u8>,
+    /// Whether no text can follow the terminal, so that leftovers are of no use.
+    pub is_last: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct TableKey {
+    trie: TrieId,
+    node: TrieNodeId,
+    automaton: u64,
+    question: Question,
+}
+
+#[derive(Debug)]
+pub(crate) struct Table {
+    /// The tokens that stay within the terminal.
+    pub accepted: TokenSet,
+    pub exits: Exits,
+    /// Tokens that a bound rules out of `accepted`, but that may leave the terminal before it binds.
+    pub suspects: Vec<TokenId>,
+    /// Each state, with the count added, in which an accepted token may end.
+    pub ends: Vec<(StateId, u32)>,
+    /// The most bytes that finishing the terminal takes from one of `ends`; for budgets.
+    pub longest_finish: OnceLock<u64>,
+}
+
+/// The tokens that are not accepted, but may go on after the terminal has ended within them.
+#[derive(Debug, Default)]
+pub(crate) struct Exits {
+    /// Children of the source at which the terminal may end, too large to be worth copying.
+    pub children: SmallVec<[TrieNodeId; 2]>,
+    /// The bytes that are left of all the others.
+    pub leftovers: Option<Arc<Trie>>,
+}
+
+impl Cache {
+    #[inline]
+    pub fn known_table(
+        &self,
+        source: Source,
+        automaton: &SharedAutomaton,
+        mut question: Question,
+    ) -> Option<Arc<Table>> {
+        let mut key = key(source, automaton, question);
+        if question.window != Window::ANY && question.window.min == 0 {
+            question.window = self.known_groups(key)?.simplify(question.window);
+            key.question = question;
+        }
+        match self.get(&Key::Table(key))? {
+            Value::Table(table) => Some(table),
+            _ => None,
+        }
+    }
+
+    fn known_groups(&self, mut key: TableKey) -> Option<Arc<Groups>> {
+        key.question.window = Window::ANY;
+        match self.get(&Key::Groups(key))? {
+            Value::Groups(groups) => Some(groups),
+            _ => None,
+        }
+    }
+
+    #[cold]
+    pub fn build_table(
+        &self,
+        source: Source,
+        automaton: &SharedAutomaton,
+        mut question: Question,
+    ) -> Result<Arc<Table>> {
+        let table = if question.window == Window::ANY {
+            let Walk { accepted, departures, ends, .. } =
+                Walk::run(self, source, automaton, question, false)?;
+            let exits = self.exits(&departures, Window::ANY);
+            let ends = ends.into_iter().map(|state| (state, 0)).collect();
+            Table { accepted, exits, suspects: Vec::new(), ends, longest_finish: OnceLock::new() }
+        } else {
+            let groups = self.groups(source, automaton, question)?;
+            question.window = groups.simplify(question.window);
+            groups.table(self, automaton, question.window)?
+        };
+        let table = Arc::new(table);
+        self.insert(
+            Key::Table(key(source, automaton, question)),
+            Value::Table(table.clone()),
+            Some(automaton),
+        );
+        Ok(table)
+    }
+
+    /// The source's tokens by where they end, under any window.
+    pub fn groups(
+        &self,
+        source: Source,
+        automaton: &SharedAutomaton,
+        question: Question,
+    ) -> Result<Arc<Groups>> {
+        let key = key(source, automaton, Question { window: Window::ANY, ..question });
+        if let Some(groups) = self.known_groups(key) {
+            return Ok(groups);
+        }
+        let walk = Walk::run(self, source, automaton, question, true)?;
+        let disjoint = source.trie.id == self.vocabulary.trie().id;
+        let groups =
+            Arc::new(Groups::new(walk, automaton, self.vocabulary.bitmask_words(), disjoint)?);
+        self.insert(Key::Groups(key), Value::Groups(groups.clone()), Some(automaton));
+        Ok(groups)
+    }
+
+    /// The departures that add a count within `window`. Equal leftovers become one trie, so that
+    /// terminals that end alike share the tables that come after them.
+    fn exits(&self, departures: &Departures, window: Window) -> Exits {
+        let children = departures
+            .children
+            .iter()
+            .filter(|child| window.contains(child.1))
+            .map(|child| child.0)
+            .collect();
+        let entries: Arc<[_]> = departures
+            .entries
+            .iter()
+            .filter(|entry| window.contains(entry.1))
+            .map(|entry| entry.0)
+            .collect();
+        if entries.is_empty() {
+            return Exits { children, leftovers: None };
+        }
+        let key = Key::Leftovers(entries.clone());
+        if let Some(Value::Leftovers(trie)) = self.get(&key) {
+            return Exits { children, leftovers: Some(trie) };
+        }
+        let mut entries = entries.to_vec();
+        entries.sort_by_cached_key(|&entry| (self.vocabulary.suffix(entry), entry.token));
+        entries.dedup();
+        let trie = Arc::new(Trie::from_sorted(entries, |entry| self.vocabulary.suffix(entry)));
+        self.insert(key, Value::Leftovers(trie.clone()), None);
+        Exits { children, leftovers: Some(trie) }
+    }
+}
+
+#[inline]
+fn key(source: Source, automaton: &SharedAutomaton, question: Question) -> TableKey {
+    TableKey { trie: source.trie.id, node: source.node, automaton: automaton.id, question }
+}
+
+/// A cap in tokens is charged by the token, not by the bytes in it.
+fn counts_within_tokens(automaton: &Automaton) -> bool {
+    automaton.counting() == Counting::Characters
+}

@@ -1,0 +1,226 @@
+//! The bytes of each token, indexed for walking.
+
+mod slices;
+mod token_set;
+mod trie;
+
+use std::fmt;
+use std::sync::Arc;
+
+use maskwright_grammar::regular::Alphabet;
+use rustc_hash::FxHashMap;
+
+pub(crate) use slices::Slice;
+pub(crate) use token_set::{TokenSet, clear_bit, has_bit, set_bit};
+pub(crate) use trie::{Entry, Trie, TrieId, TrieNode, TrieNodeId};
+
+use crate::Error;
+
+/// Far above any model's, and low enough that a mistaken size cannot exhaust memory.
+const MAX_SIZE: usize = 1 << 24;
+
+/// A token's index in its vocabulary.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct TokenId(pub u32);
+
+/// What each token id means. Immutable, and cheap to clone.
+#[derive(Clone)]
+pub struct Vocabulary(Arc<Tokens>);
+
+struct Tokens {
+    size: usize,
+    text: Vec<u8>,
+    /// Token `i` is `text[starts[i]..starts[i + 1]]`.
+    starts: Vec<u32>,
+    special: Vec<u32>,
+    special_ids: FxHashMap<Box<[u8]>, TokenId>,
+    /// The special tokens by name, and the ordinary ones by text.
+    names: Trie,
+    trie: Trie,
+    slices: Vec<Slice>,
+    stop: Vec<TokenId>,
+    alphabet: Alphabet,
+}
+
+impl Vocabulary {
+    /// `tokens[i]` is the bytes of id `i`, or its name if it is special. Stop tokens are special.
+    /// `size` is the width of the logits, if that is more than the number of tokens.
+    pub fn new(
+        tokens: Vec<Vec<u8>>,
+        stop: &[TokenId],
+        special: &[TokenId],
+        size: Option<usize>,
+    ) -> Result<Self, Error> {
+        let size = size.unwrap_or(tokens.len());
+        let invalid = |message: String| Err(Error::InvalidArgument(message));
+        if size < tokens.len() {
+            return invalid(format!(
+                "size {size} is less than the number of tokens, {}",
+                tokens.len()
+            ));
+        }
+        if size > MAX_SIZE || tokens.iter().map(Vec::len).sum::<usize>() > 16 * MAX_SIZE {
+            return invalid(format!(
+                "a vocabulary holds at most {MAX_SIZE} ids and {} bytes",
+                16 * MAX_SIZE
+            ));
+        }
+        if stop.is_empty() {
+            return invalid(
+                "a vocabulary needs a stop token, or no output could ever finish".into(),
+            );
+        }
+        if let Some(id) = stop.iter().chain(special).find(|id| id.0 as usize >= tokens.len()) {
+            return invalid(format!(
+                "the stop or special token id {} is not among the {} tokens",
+                id.0,
+                tokens.len()
+            ));
+        }
+        let words = size.div_ceil(32);
+        let mut special_bits = vec![0; words];
+        stop.iter().chain(special).for_each(|&id| set_bit(&mut special_bits, id));
+        let mut stop_once = Vec::new();
+        stop.iter().for_each(|id| stop_once.extend((!stop_once.contains(id)).then_some(*id)));
+
+        let text = |entry: Entry| &tokens[entry.token.0 as usize][..];
+        let entries = (0..)
+            .zip(&tokens)
+            .map(|(id, bytes)| Entry { token: TokenId(id), len: bytes.len() as u32 });
+        let mut entries: Vec<_> = entries.filter(|entry| entry.len > 0).collect();
+        entries.sort_by_cached_key(|&entry| text(entry));
+        let (named, ordinary): (Vec<_>, Vec<_>) =
+            entries.into_iter().partition(|entry| has_bit(&special_bits, entry.token));
+        let ends = tokens.iter().scan(0, |end, bytes| {
+            *end += bytes.len() as u32;
+            Some(*end)
+        });
+        Ok(Self(Arc::new(Tokens {
+            size,
+            text: tokens.concat(),
+            starts: [0].into_iter().chain(ends).collect(),
+            special: special_bits,
+            special_ids: named
+                .iter()
+                .rev()
+                .map(|&entry| (text(entry).into(), entry.token))
+                .collect(),
+            names: Trie::from_sorted(named, text),
+            slices: slices::split(&ordinary, text, words)?,
+            stop: stop_once,
+            alphabet: ordinary
+                .iter()
+                .filter(|entry| entry.len == 1)
+                .map(|&entry| text(entry)[0])
+                .collect(),
+            trie: Trie::from_sorted(ordinary, text),
+        })))
+    }
+
+    /// The number of ids, padding included.
+    pub fn size(&self) -> usize {
+        self.0.size
+    }
+
+    /// The number of 32-bit words in a row of a bitmask.
+    pub fn bitmask_words(&self) -> usize {
+        self.0.special.len()
+    }
+
+    /// The tokens that end an output.
+    pub fn stop_token_ids(&self) -> &[TokenId] {
+        &self.0.stop
+    }
+
+    /// A token's bytes, or its name if it is special. Padding is empty; an id out of range has none.
+    pub fn token_bytes(&self, id: TokenId) -> Option<&[u8]> {
+        ((id.0 as usize) < self.size()).then(|| self.bytes(id))
+    }
+
+    /// Whether the token is a name rather than text.
+    pub fn is_special(&self, id: TokenId) -> bool {
+        (id.0 as usize) < self.size() && has_bit(&self.0.special, id)
+    }
+
+    /// The special token of this name, or else the first ordinary token with this text.
+    #[doc(hidden)]
+    pub fn find(&self, name: &[u8]) -> Option<TokenId> {
+        self.0.special_ids.get(name).copied().or_else(|| self.with_text(name).next())
+    }
+
+    /// The ordinary tokens that start with `prefix`.
+    #[doc(hidden)]
+    pub fn extensions(&self, prefix: &[u8]) -> impl Iterator<Item = TokenId> + use<'_> {
+        let trie = self.trie();
+        trie.find(prefix)
+            .into_iter()
+            .flat_map(|id| trie.through(trie.node(id)))
+            .map(|entry| entry.token)
+    }
+
+    pub(crate) fn with_text(&self, text: &[u8]) -> impl Iterator<Item = TokenId> + use<'_> {
+        let trie = self.trie();
+        trie.find(text).into_iter().flat_map(|id| trie.at(trie.node(id))).map(|entry| entry.token)
+    }
+
+    /// The special token with the longest name that `text` starts with.
+    pub(crate) fn special_prefix(&self, text: &[u8]) -> Option<Entry> {
+        self.0.names.prefixes(text).last()
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self, id: TokenId) -> &[u8] {
+        match self.0.starts.get(id.0 as usize..id.0 as usize + 2) {
+            Some(&[start, end]) => &self.0.text[start as usize..end as usize],
+            _ => &[],
+        }
+    }
+
+    /// What the token adds to the output.
+    #[inline]
+    pub(crate) fn text(&self, id: TokenId) -> &[u8] {
+        if has_bit(&self.0.special, id) { &[] } else { self.bytes(id) }
+    }
+
+    pub(crate) fn suffix(&self, entry: Entry) -> &[u8] {
+        let bytes = self.bytes(entry.token);
+        &bytes[bytes.len() - entry.len as usize..]
+    }
+
+    #[inline]
+    pub(crate) fn is_stop(&self, id: TokenId) -> bool {
+        self.0.stop.contains(&id)
+    }
+
+    #[inline]
+    pub(crate) fn check(&self, id: TokenId) -> Result<(), Error> {
+        if (id.0 as usize) < self.size() {
+            Ok(())
+        } else {
+            Err(Error::TokenOutOfRange { id: id.0, size: self.size() })
+        }
+    }
+
+    #[inline]
+    pub(crate) fn trie(&self) -> &Trie {
+        &self.0.trie
+    }
+
+    pub(crate) fn slices(&self) -> &[Slice] {
+        &self.0.slices
+    }
+
+    /// The bytes that are tokens by themselves. Only these can be supplied wherever they are due.
+    pub(crate) fn alphabet(&self) -> Alphabet {
+        self.0.alphabet
+    }
+}
+
+impl fmt::Debug for Vocabulary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Vocabulary")
+            .field("size", &self.0.size)
+            .field("stop", &self.0.stop)
+            .finish_non_exhaustive()
+    }
+}

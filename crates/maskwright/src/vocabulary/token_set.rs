@@ -1,0 +1,111 @@
+//! Sets of tokens, as bitmask rows or as lists.
+
+use super::TokenId;
+
+/// A list this long takes about as long to add to a row as a whole bitmask does, per word of row.
+const WORDS_PER_LISTED_TOKEN: usize = 8;
+
+#[inline]
+pub(crate) fn set_bit(row: &mut [u32], token: TokenId) {
+    row[token.0 as usize / 32] |= 1 << (token.0 % 32);
+}
+
+#[inline]
+pub(crate) fn clear_bit(row: &mut [u32], token: TokenId) {
+    row[token.0 as usize / 32] &= !(1 << (token.0 % 32));
+}
+
+#[inline]
+pub(crate) fn has_bit(row: &[u32], token: TokenId) -> bool {
+    row[token.0 as usize / 32] >> (token.0 % 32) & 1 == 1
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum TokenSet {
+    Listed(Vec<TokenId>),
+    Dense(Vec<u32>),
+}
+
+impl Default for TokenSet {
+    fn default() -> Self {
+        Self::Listed(Vec::new())
+    }
+}
+
+impl TokenSet {
+    /// Adds `tokens`, and becomes a row of `words` words when that is the quicker form.
+    #[inline]
+    pub fn extend(&mut self, tokens: impl ExactSizeIterator<Item = TokenId>, words: usize) {
+        match self {
+            Self::Listed(list) if (list.len() + tokens.len()) * WORDS_PER_LISTED_TOKEN <= words => {
+                list.extend(tokens)
+            }
+            _ => {
+                let row = self.make_dense(words);
+                tokens.for_each(|token| set_bit(row, token));
+            }
+        }
+    }
+
+    pub fn unite(&mut self, other: &Self, words: usize) {
+        match other {
+            Self::Listed(list) => self.extend(list.iter().copied(), words),
+            Self::Dense(_) => other.add_to(self.make_dense(words)),
+        }
+    }
+
+    #[inline]
+    fn make_dense(&mut self, words: usize) -> &mut [u32] {
+        if let Self::Listed(_) = self {
+            let mut row = vec![0; words];
+            self.add_to(&mut row);
+            *self = Self::Dense(row);
+        }
+        match self {
+            Self::Dense(row) => row,
+            Self::Listed(_) => unreachable!("it was made dense above"),
+        }
+    }
+
+    #[inline]
+    pub fn add_to(&self, row: &mut [u32]) {
+        match self {
+            Self::Listed(list) => list.iter().for_each(|&token| set_bit(row, token)),
+            Self::Dense(bits) => row.iter_mut().zip(bits).for_each(|(word, bits)| *word |= bits),
+        }
+    }
+
+    pub fn remove_from(&self, row: &mut [u32]) {
+        match self {
+            Self::Listed(list) => list.iter().for_each(|&token| clear_bit(row, token)),
+            Self::Dense(bits) => row.iter_mut().zip(bits).for_each(|(word, bits)| *word &= !bits),
+        }
+    }
+
+    pub fn contains(&self, token: TokenId) -> bool {
+        match self {
+            Self::Listed(list) => list.contains(&token),
+            Self::Dense(row) => has_bit(row, token),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = TokenId> {
+        let (list, row): (&[TokenId], &[u32]) = match self {
+            Self::Listed(list) => (list, &[]),
+            Self::Dense(row) => (&[], row),
+        };
+        let ids = (0..)
+            .step_by(32)
+            .zip(row)
+            .filter(|(_, word)| **word != 0)
+            .flat_map(|(first, _)| first..first + 32);
+        list.iter().copied().chain(ids.map(TokenId).filter(move |&token| has_bit(row, token)))
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Listed(list) => list.capacity() * size_of::<TokenId>(),
+            Self::Dense(row) => size_of_val(&row[..]),
+        }
+    }
+}
