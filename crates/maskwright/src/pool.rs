@@ -1,10 +1,310 @@
-//! The threads that serve batches.
+//! The lasting threads that share a batch with its caller.
+//!
+//! The caller always works on its own batch, and never waits for a helper that has yet to arrive.
+//! So a pool that is asleep, busy or could not be started costs a batch nothing but the invitation.
 
+use std::any::Any;
+use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::time::{Duration, Instant};
+use std::{process, ptr, thread};
+
+/// The most threads that a masker uses unless it is told otherwise.
+const DEFAULT_THREADS: usize = 16;
+const MAX_THREADS: usize = 256;
+
+/// Less work than this is over before a sleeping helper could make a difference.
+const WORTH_SHARING: Duration = Duration::from_micros(100);
+
+/// How many cheap items a thread takes at once, and does between two looks at the clock.
+const GRAIN: usize = 8;
+
+/// The invitations, from all pools, that a helper has yet to be done with.
+static INVITATIONS: AtomicUsize = AtomicUsize::new(0);
+
+/// Whether no pool has work running or queued.
+pub(crate) fn all_idle() -> bool {
+    INVITATIONS.load(Ordering::Acquire) == 0
+}
+
+/// Threads that are started on first use, and again in a forked process.
 #[derive(Debug)]
-pub(crate) struct Pool;
+pub(crate) struct Pool {
+    /// The caller's own included.
+    threads: usize,
+    /// Null or from `Box::into_raw`. It is not a lock, which a fork could leave held.
+    helpers: AtomicPtr<Helpers>,
+}
+
+struct Helpers {
+    process: u32,
+    threads: rayon::ThreadPool,
+}
 
 impl Pool {
-    pub fn new(_threads: Option<usize>) -> Self {
-        Self
+    pub(crate) fn new(threads: Option<usize>) -> Self {
+        let default =
+            || thread::available_parallelism().map_or(1, |n| n.get().min(DEFAULT_THREADS));
+        let threads = threads.unwrap_or_else(default).clamp(1, MAX_THREADS);
+        Self { threads, helpers: AtomicPtr::default() }
+    }
+
+    /// Does `work` on items that are usually cheap: alone, unless the pace shows that the rest is
+    /// worth sharing.
+    pub(crate) fn run_cheap<T: Send>(&self, mut items: &mut [T], work: impl Fn(&mut T) + Sync) {
+        if self.threads > 1 && items.len() > GRAIN {
+            let mut last = Instant::now();
+            let mut last_pace = Duration::ZERO;
+            // One slow stretch may be chance, so it takes two in a row.
+            while let Some(next) = items.split_off_mut(..GRAIN) {
+                next.iter_mut().for_each(&work);
+                let now = Instant::now();
+                let (pace, stretches_left) = (now - last, (items.len() / GRAIN) as u32);
+                if pace.min(last_pace) * stretches_left > WORTH_SHARING {
+                    return self.share(items, GRAIN, &work);
+                }
+                (last, last_pace) = (now, pace);
+            }
+        }
+        items.iter_mut().for_each(work);
+    }
+
+    /// Does `work` on items that are each worth a thread.
+    pub(crate) fn run_costly<T: Send>(&self, items: &mut [T], work: impl Fn(&mut T) + Sync) {
+        self.share(items, 1, &work);
+    }
+
+    fn share<T: Send>(&self, items: &mut [T], grain: usize, work: &(impl Fn(&mut T) + Sync)) {
+        let helpers = items.len().div_ceil(grain).min(self.threads).saturating_sub(1);
+        if helpers == 0 {
+            return items.iter_mut().for_each(work);
+        }
+        // SAFETY: the job is dropped in this function, while `items` and `work` are still borrowed.
+        unsafe { self.invite(helpers, items, grain, work) }.finish();
+    }
+
+    /// Starts `work` on other threads, even if the pool was made for one.
+    pub(crate) fn start<T: Send + 'static>(&self, mut items: Vec<T>, work: fn(&mut T)) -> Task<T> {
+        let helpers = items.len().min(self.helper_count());
+        // SAFETY: the task owns the items, whose place does not change when it moves. It does not
+        // touch them until its job is over, and if it is leaked then so are they.
+        let job = unsafe { self.invite(helpers, &mut items, 1, work) };
+        Task { job, items }
+    }
+
+    fn helper_count(&self) -> usize {
+        (self.threads - 1).max(1)
+    }
+
+    /// # Safety
+    ///
+    /// `items`, and whatever `work` borrows, must be kept alive and left alone until the job is
+    /// dropped.
+    unsafe fn invite<T: Send>(
+        &self,
+        helpers: usize,
+        items: &mut [T],
+        grain: usize,
+        work: impl Fn(&mut T) + Send + Sync,
+    ) -> Job {
+        let claims = Claims::new(items, grain);
+        let drain: Box<dyn Fn() + Send + Sync + '_> = Box::new(move || claims.drain(&work));
+        // SAFETY: only the lifetime changes. Dropping the job destroys the closure, after waiting
+        // for every call of it, and the caller vouches for the time until then.
+        let drain =
+            unsafe { std::mem::transmute::<Box<dyn Fn() + Send + Sync + '_>, Drain>(drain) };
+        let shared = Arc::new(Shared { drain: RwLock::new(Some(drain)), panic: Mutex::default() });
+        for _ in 0..helpers {
+            let Some(threads) = self.threads_of_this_process() else { break };
+            let shared = Arc::clone(&shared);
+            INVITATIONS.fetch_add(1, Ordering::Relaxed);
+            threads.spawn(move || {
+                shared.take_part();
+                INVITATIONS.fetch_sub(1, Ordering::Release);
+            });
+        }
+        Job(shared)
+    }
+
+    /// `None` if the system will not start threads.
+    fn threads_of_this_process(&self) -> Option<&rayon::ThreadPool> {
+        let process = process::id();
+        loop {
+            let current = self.helpers.load(Ordering::Acquire);
+            // SAFETY: a pointer that was stored is freed only when the pool is dropped.
+            if let Some(helpers) = unsafe { current.as_ref() }.filter(|h| h.process == process) {
+                return Some(&helpers.threads);
+            }
+            let builder = rayon::ThreadPoolBuilder::new().num_threads(self.helper_count());
+            let threads = builder.thread_name(|n| format!("maskwright-{n}")).build().ok()?;
+            let new = Box::into_raw(Box::new(Helpers { process, threads }));
+            // The parent's helpers are leaked: stopping them would signal threads that are not here.
+            if self
+                .helpers
+                .compare_exchange(current, new, Ordering::AcqRel, Ordering::Acquire)
+                .is_err()
+            {
+                // SAFETY: the pointer came from a box just above, and was never shared.
+                drop(unsafe { Box::from_raw(new) });
+            }
+        }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        let helpers = std::mem::replace(self.helpers.get_mut(), ptr::null_mut());
+        // SAFETY: the pointer is null or from a box that only this pool owns.
+        unsafe {
+            if helpers.as_ref().is_some_and(|helpers| helpers.process == process::id()) {
+                drop(Box::from_raw(helpers));
+            }
+        }
+    }
+}
+
+/// Hands out each item of a slice once.
+struct Claims<'a, T> {
+    first: AtomicPtr<T>,
+    length: usize,
+    grain: usize,
+    next: AtomicUsize,
+    /// Like a mutex, this may be shared if the items may be sent.
+    items: PhantomData<Mutex<&'a mut [T]>>,
+}
+
+impl<'a, T> Claims<'a, T> {
+    fn new(items: &'a mut [T], grain: usize) -> Self {
+        let (length, first) = (items.len(), AtomicPtr::new(items.as_mut_ptr()));
+        Self { first, length, grain, next: AtomicUsize::new(0), items: PhantomData }
+    }
+
+    fn drain(&self, work: impl Fn(&mut T)) {
+        let first = self.first.load(Ordering::Relaxed);
+        loop {
+            let start = self.next.fetch_add(self.grain, Ordering::Relaxed);
+            if start >= self.length {
+                return;
+            }
+            for index in start..self.length.min(start + self.grain) {
+                // SAFETY: the index is within the slice, and the counter gave it to no other thread.
+                work(unsafe { &mut *first.add(index) });
+            }
+        }
+    }
+}
+
+/// Works until no item is left to claim.
+type Drain = Box<dyn Fn() + Send + Sync>;
+
+struct Shared {
+    /// A thread holds this for reading while it works. `None` turns latecomers away.
+    drain: RwLock<Option<Drain>>,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+impl Shared {
+    fn take_part(&self) {
+        // The lock is only ever taken for writing to close the job.
+        if let Ok(open) = self.drain.try_read()
+            && let Some(drain) = &*open
+            && let Err(panic) = catch_unwind(AssertUnwindSafe(drain))
+        {
+            *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(panic);
+        }
+    }
+}
+
+/// Work that helpers were invited to. Once this is dropped, none of them touches it.
+struct Job(Arc<Shared>);
+
+impl Job {
+    /// Does what is left, waits for the items that helpers are on, and passes on a panic.
+    fn finish(self) {
+        let shared = Arc::clone(&self.0);
+        shared.take_part();
+        drop(self);
+        if let Some(panic) = shared.panic.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            resume_unwind(panic);
+        }
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        // A helper's last item is usually done sooner than this thread could sleep and wake.
+        let began = Instant::now();
+        while self.0.drain.try_write().is_err() && began.elapsed() < WORTH_SHARING {
+            std::hint::spin_loop();
+        }
+        *self.0.drain.write().unwrap_or_else(PoisonError::into_inner) = None;
+    }
+}
+
+/// Items that are being worked on in the background.
+pub(crate) struct Task<T> {
+    /// Declared first, so that it is over before the items are dropped.
+    job: Job,
+    items: Vec<T>,
+}
+
+impl<T> Task<T> {
+    pub(crate) fn wait(self) -> Vec<T> {
+        self.job.finish();
+        self.items
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+
+    use super::*;
+
+    #[test]
+    fn each_item_is_worked_on_once() {
+        for threads in [1, 2, 5] {
+            let pool = Pool::new(Some(threads));
+            for length in [0, 1, 2, 8, 9, 17, 100] {
+                let mut items = vec![0; length];
+                pool.run_costly(&mut items, |item| *item += 1);
+                pool.run_cheap(&mut items, |item| *item += 10);
+                pool.run_cheap(&mut items, |item| {
+                    thread::sleep(Duration::from_micros(20));
+                    *item += 100;
+                });
+                assert_eq!(pool.start(items, |item| *item += 1000).wait(), vec![1111; length]);
+            }
+        }
+    }
+
+    #[test]
+    fn costly_items_run_side_by_side() {
+        let (all_three, mut leaders) = (Barrier::new(3), [false; 3]);
+        Pool::new(Some(3))
+            .run_costly(&mut leaders, |leader| *leader = all_three.wait().is_leader());
+        assert_eq!(leaders.iter().filter(|&&leader| leader).count(), 1);
+    }
+
+    #[test]
+    fn a_task_runs_unattended_and_does_not_hold_up_other_batches() {
+        let (pool, gate) = (Pool::new(Some(2)), Arc::new(Barrier::new(2)));
+        let task = pool.start(vec![Arc::clone(&gate)], |gate| _ = (gate.wait(), gate.wait()));
+        gate.wait();
+        let mut items = [0; 4];
+        pool.run_costly(&mut items, |item| *item += 1);
+        assert_eq!(items, [1; 4]);
+        gate.wait();
+        assert_eq!(task.wait().len(), 1);
+    }
+
+    #[test]
+    fn a_panic_reaches_the_caller_and_spares_the_pool() {
+        let pool = Pool::new(Some(2));
+        let task = pool.start(vec![0], |_| panic!("in a helper"));
+        assert!(catch_unwind(AssertUnwindSafe(|| task.wait())).is_err());
+        assert_eq!(pool.start(vec![0], |item| *item += 1).wait(), [1]);
     }
 }
