@@ -1,0 +1,158 @@
+//! The arguments and results of `Masker`'s batch calls.
+//!
+//! Every argument is checked before any row or matcher changes.
+
+use std::borrow::BorrowMut;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use maskwright::{Error, Masker, Matcher as Core};
+use numpy::PyUntypedArray;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::arguments::{Integer, each, integers};
+use crate::arrays::Matrix;
+use crate::errors::{exception, wrong_type};
+use crate::gil;
+use crate::lease::{Lease, Slot};
+use crate::matcher::{Matcher, in_use};
+
+type Leased = Lease<Core, Arc<Slot<Core>>>;
+
+/// Leases the matcher at `index` in `batch`.
+fn lease(masker: &Masker, batch: &[Bound<'_, PyAny>], index: usize) -> PyResult<Leased> {
+    let (item, name) = (&batch[index], || format!("matchers[{index}]"));
+    let matcher = item.cast::<Matcher>().map_err(|_| wrong_type(&name(), "a Matcher", item))?.get();
+    let (found, expected) = (matcher.size, masker.vocabulary().size());
+    if found != expected {
+        let fault = format!("is for a vocabulary of size {found}, but this masker's is {expected}");
+        return Err(PyValueError::new_err(format!("{} {fault}", name())));
+    }
+    Lease::take(Arc::clone(&matcher.slot)).ok_or_else(|| {
+        let Some(first) = batch[..index].iter().position(|other| other.is(item)) else {
+            return in_use(&name());
+        };
+        let fault = format!("repeats matchers[{first}]; give each sequence its own, or fork() it");
+        PyValueError::new_err(format!("{} {fault}", name()))
+    })
+}
+
+fn one_for_each(matchers: usize, values: &Bound<'_, PyAny>, name: &str) -> PyResult<Vec<Integer>> {
+    let values = integers(values, name)?;
+    if values.len() != matchers {
+        let message = format!("there are {matchers} matchers but {} {name}", values.len());
+        return Err(PyValueError::new_err(message));
+    }
+    Ok(values)
+}
+
+/// Raises the first failure, with the indices of all of them in `failed`.
+fn raise_failures<T>(py: Python<'_>, results: &[Result<T, Error>]) -> PyResult<()> {
+    let failures =
+        || results.iter().enumerate().filter_map(|(at, r)| Some((at, r.as_ref().err()?)));
+    let Some((index, error)) = failures().next() else { return Ok(()) };
+    let raised = exception(py, &format!("matchers[{index}]: "), error);
+    raised.value(py).setattr("failed", failures().map(|(at, _)| at).collect::<Vec<_>>())?;
+    Err(raised)
+}
+
+pub fn accept_tokens(
+    masker: &Masker,
+    matchers: &Bound<'_, PyAny>,
+    token_ids: &Bound<'_, PyAny>,
+) -> PyResult<Vec<bool>> {
+    let (py, matchers) = (matchers.py(), each(matchers, "matchers", Ok)?);
+    let mut steps = Vec::with_capacity(matchers.len());
+    for (index, id) in one_for_each(matchers.len(), token_ids, "token_ids")?.into_iter().enumerate()
+    {
+        steps.push((lease(masker, &matchers, index)?, id.token(masker.vocabulary().size())?));
+    }
+    let batch = steps.iter_mut().map(|(lease, token)| (lease.borrow_mut(), *token));
+    let results = gil::released(py, || masker.accept_tokens(batch))?;
+    let accepted = results.iter().map(|result| matches!(result, Ok(true))).collect();
+    if let Err(raised) = raise_failures(py, &results) {
+        // The others have moved on, and the caller needs to know which.
+        raised.value(py).setattr("accepted", accepted)?;
+        return Err(raised);
+    }
+    Ok(accepted)
+}
+
+/// A row of an array that is kept alive beside it. The lifetime stands for that.
+type Words = &'static mut [u32];
+
+/// Distinct rows of one bitmask, each with the matcher that is to fill it.
+pub struct Rows<'py> {
+    rows: Vec<(Option<Leased>, Words)>,
+    array: Bound<'py, PyUntypedArray>,
+}
+
+impl<'py> Rows<'py> {
+    pub fn new(
+        masker: &Masker,
+        matchers: &Bound<'py, PyAny>,
+        bitmask: &Bound<'py, PyAny>,
+        chosen: Option<&Bound<'py, PyAny>>,
+    ) -> PyResult<Self> {
+        let matchers = each(matchers, "matchers", Ok)?;
+        let chosen = chosen.map(|rows| one_for_each(matchers.len(), rows, "rows")).transpose()?;
+        let bitmask = Matrix::bitmask_to_fill(bitmask, masker.vocabulary().bitmask_words())?;
+        let mut taken = vec![false; if chosen.is_some() { bitmask.rows } else { 0 }];
+        let mut rows = Vec::with_capacity(matchers.len());
+        for (index, matcher) in matchers.iter().enumerate() {
+            let row = chosen.as_ref().map_or(Integer(index as i64), |chosen| chosen[index]);
+            let row = row.row(bitmask.rows)?;
+            if taken.get_mut(row).is_some_and(|taken| std::mem::replace(taken, true)) {
+                return Err(PyValueError::new_err(format!("row {row} is in rows twice")));
+            }
+            let leased =
+                (!matcher.is_none()).then(|| lease(masker, &matchers, index)).transpose()?;
+            // SAFETY: the row is in range and new, and the array is kept for as long as it is.
+            rows.push((leased, unsafe { bitmask.words(row) }));
+        }
+        Ok(Self { rows, array: bitmask.array })
+    }
+
+    pub fn fill(mut self, masker: &Masker) -> PyResult<()> {
+        let py = self.array.py();
+        let batch = self.rows.iter_mut();
+        let batch = batch.map(|(lease, row)| (lease.as_mut().map(Lease::borrow_mut), &mut **row));
+        raise_failures(py, &gil::released(py, || masker.fill_bitmasks(batch))?)
+    }
+
+    pub fn start(self, masker: &Masker) -> PyResult<PendingBitmasks> {
+        let Self { rows, array } = self;
+        let pending = gil::released(array.py(), || masker.fill_bitmasks_async(rows))?;
+        Ok(PendingBitmasks { pending: Mutex::new(Some(pending)), _array: array.unbind() })
+    }
+}
+
+/// Rows that other threads are filling. It keeps the bitmask alive and the matchers to itself.
+#[pyclass(module = "maskwright", frozen)]
+pub struct PendingBitmasks {
+    /// Locked only without the GIL. `None` once it has been waited for.
+    pending: Mutex<Option<maskwright::PendingBitmasks<Leased, Words>>>,
+    _array: Py<PyUntypedArray>,
+}
+
+#[pymethods]
+impl PendingBitmasks {
+    /// Returns once every row is filled. The first call raises what `fill_bitmasks` would have.
+    fn wait(&self, py: Python<'_>) -> PyResult<()> {
+        let results: Vec<_> = gil::released(py, || {
+            let mut pending = self.pending.lock().unwrap_or_else(PoisonError::into_inner);
+            let rows = pending.take().into_iter().flat_map(|pending| pending.wait());
+            rows.map(|(_, _, result)| result).collect()
+        })?;
+        raise_failures(py, &results)
+    }
+}
+
+impl Drop for PendingBitmasks {
+    /// The threads must be done with the array before it goes.
+    fn drop(&mut self) {
+        if self.pending.get_mut().is_ok_and(|pending| pending.is_some()) {
+            Python::try_attach(|py| self.wait(py).ok());
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Every call into the engine goes through here, and holds the GIL or not as its length deserves.
+//!
+//! The engine has locks of its own, and two rules keep them from deadlocking:
+//!
+//! - To notice Ctrl-C, the main thread takes the GIL in the middle of a compile, perhaps holding
+//!   such a lock. While it may do so, no other thread enters the engine with the GIL.
+//! - A fork would copy a lock that another thread holds. So it waits until all have left the engine.
+//!
+//! Threads read the flags below with the GIL held, which is what orders them.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use maskwright_grammar::work;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::errors::internal_error;
+
+/// Taking the GIL from a busy thread costs 5 ms, so signals are looked for no more often than this.
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+const FORK_POLL_INTERVAL: Duration = Duration::from_micros(100);
+
+static MAIN_THREAD_POLLS: AtomicBool = AtomicBool::new(false);
+/// The calls that are in the engine without the GIL.
+static RELEASED_CALLS: AtomicUsize = AtomicUsize::new(0);
+static FORKING_THREADS: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    static IS_MAIN_THREAD: Cell<Option<bool>> = const { Cell::new(None) };
+    /// This thread's share of `RELEASED_CALLS` and `FORKING_THREADS`. Callbacks and hooks can nest
+    /// one in the other, and a thread must not wait for itself.
+    static OWN_RELEASED_CALLS: Cell<usize> = const { Cell::new(0) };
+    static IS_FORKING: Cell<bool> = const { Cell::new(false) };
+    static LAST_POLL: Cell<Option<Instant>> = const { Cell::new(None) };
+    static SIGNAL: Cell<Option<PyErr>> = const { Cell::new(None) };
+}
+
+/// Runs work that is over sooner than the GIL could be won back.
+#[inline]
+pub fn quick<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> PyResult<T> {
+    if MAIN_THREAD_POLLS.load(Ordering::Relaxed) {
+        return released(py, work);
+    }
+    catch_unwind(AssertUnwindSafe(work)).map_err(internal_error)
+}
+
+/// Runs work while other Python threads do theirs.
+#[inline(never)]
+pub fn released<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> PyResult<T> {
+    while FORKING_THREADS.load(Ordering::Relaxed) > 0
+        && !IS_FORKING.get()
+        && OWN_RELEASED_CALLS.get() == 0
+    {
+        py.detach(|| thread::sleep(FORK_POLL_INTERVAL));
+    }
+    RELEASED_CALLS.fetch_add(1, Ordering::Relaxed);
+    let outer = OWN_RELEASED_CALLS.replace(OWN_RELEASED_CALLS.get() + 1);
+    let outcome = py.detach(|| {
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        RELEASED_CALLS.fetch_sub(1, Ordering::Release);
+        outcome
+    });
+    OWN_RELEASED_CALLS.set(outer);
+    outcome.map_err(internal_error)
+}
+
+/// [`released`], but stopped by the exception of a signal handler, such as Ctrl-C's.
+pub fn interruptible<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> PyResult<T> {
+    if !is_main_thread(py)? {
+        return released(py, work);
+    }
+    LAST_POLL.set(None);
+    let outer = MAIN_THREAD_POLLS.swap(true, Ordering::Relaxed);
+    let outcome = released(py, || work::interruptible(signal_raised, work));
+    MAIN_THREAD_POLLS.store(outer, Ordering::Relaxed);
+    SIGNAL.take().map_or(outcome, Err)
+}
+
+/// Python runs signal handlers on no other thread.
+fn is_main_thread(py: Python<'_>) -> PyResult<bool> {
+    if let Some(known) = IS_MAIN_THREAD.get() {
+        return Ok(known);
+    }
+    let threading = py.import("threading")?;
+    let main = threading.call_method0("main_thread")?.getattr("ident")?;
+    let is_main = main.eq(threading.call_method0("get_ident")?)?;
+    IS_MAIN_THREAD.set(Some(is_main));
+    Ok(is_main)
+}
+
+fn signal_raised() -> bool {
+    let mut raised = SIGNAL.take();
+    let last = LAST_POLL.get();
+    if raised.is_none() && last.is_none_or(|last| last.elapsed() >= SIGNAL_INTERVAL) {
+        // The first look only starts the clock: a short compile never takes the GIL.
+        raised = last.and_then(|_| Python::attach(|py| py.check_signals().err()));
+        LAST_POLL.set(Some(Instant::now()));
+    }
+    let stop = raised.is_some();
+    SIGNAL.set(raised);
+    stop
+}
+
+#[pyfunction]
+fn before_fork(py: Python<'_>) {
+    IS_FORKING.set(true);
+    FORKING_THREADS.fetch_add(1, Ordering::Relaxed);
+    while RELEASED_CALLS.load(Ordering::Acquire) > OWN_RELEASED_CALLS.get()
+        || !maskwright::Masker::all_pools_are_idle()
+    {
+        py.detach(|| thread::sleep(FORK_POLL_INTERVAL));
+    }
+}
+
+#[pyfunction]
+fn after_fork_in_parent() {
+    if IS_FORKING.replace(false) {
+        FORKING_THREADS.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+#[pyfunction]
+fn after_fork_in_child() {
+    IS_FORKING.set(false);
+    IS_MAIN_THREAD.set(Some(true));
+    FORKING_THREADS.store(0, Ordering::Relaxed);
+    MAIN_THREAD_POLLS.store(false, Ordering::Relaxed);
+}
+
+pub fn register_fork_hooks(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    // Windows cannot fork.
+    if let Some(register) = module.py().import("os")?.getattr_opt("register_at_fork")? {
+        let hooks = PyDict::new(module.py());
+        hooks.set_item("before", wrap_pyfunction!(before_fork, module)?)?;
+        hooks.set_item("after_in_parent", wrap_pyfunction!(after_fork_in_parent, module)?)?;
+        hooks.set_item("after_in_child", wrap_pyfunction!(after_fork_in_child, module)?)?;
+        register.call((), Some(&hooks))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,149 @@
+//! `Masker` and `CompiledGrammar`.
+
+use maskwright::MaskerOptions;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::{PyTraverseError, PyVisit, intern};
+
+use crate::arguments::Integer;
+use crate::batch::{self, PendingBitmasks};
+use crate::errors::{OrRaise, wrong_type};
+use crate::gil;
+use crate::grammar::Grammar;
+use crate::limits::Chosen;
+use crate::matcher::Matcher;
+use crate::vocabulary::Vocabulary;
+
+/// Compiles grammars for one vocabulary, and owns their token tables and a pool of threads.
+///
+/// Make one for each model, and share it between threads.
+#[pyclass(module = "maskwright", frozen, weakref)]
+pub struct Masker {
+    core: maskwright::Masker,
+    /// The vocabulary that masks are made for.
+    #[pyo3(get)]
+    vocabulary: Py<Vocabulary>,
+}
+
+#[pymethods]
+impl Masker {
+    #[new]
+    #[pyo3(signature = (vocabulary, *, threads=None, cache_bytes=None, limits=None))]
+    fn new(
+        vocabulary: &Bound<'_, PyAny>,
+        threads: Option<Integer>,
+        cache_bytes: Option<Integer>,
+        limits: Option<Chosen>,
+    ) -> PyResult<Self> {
+        let expected = "a Vocabulary, such as Vocabulary.from_tokenizer returns";
+        let vocabulary: &Bound<'_, Vocabulary> =
+            vocabulary.cast().map_err(|_| wrong_type("vocabulary", expected, vocabulary))?;
+        let mut options = MaskerOptions::default();
+        options.threads = threads.map(|threads| threads.count("threads")).transpose()?;
+        if options.threads == Some(0) {
+            return Err(PyValueError::new_err(
+                "threads must be at least 1, or None for every core",
+            ));
+        }
+        if let Some(bytes) = cache_bytes {
+            options.cache_bytes = bytes.count("cache_bytes")?;
+        }
+        options.limits = limits.unwrap_or_default().0;
+        let tokens = vocabulary.get().core.clone();
+        let core =
+            gil::released(vocabulary.py(), || maskwright::Masker::with_options(tokens, options))?;
+        Ok(Self { core, vocabulary: vocabulary.clone().unbind() })
+    }
+
+    /// Prepares a grammar for this vocabulary. Raises `GrammarError` if it cannot write any output.
+    fn compile(&self, grammar: &Bound<'_, PyAny>) -> PyResult<CompiledGrammar> {
+        let py = grammar.py();
+        let native = grammar.getattr_opt(intern!(py, "_native"))?;
+        let Some(native) = native.and_then(|native| native.cast_into::<Grammar>().ok()) else {
+            let expected = "a Grammar, such as Grammar.json_schema returns";
+            return Err(wrong_type("grammar", expected, grammar));
+        };
+        let source = &native.get().0;
+        Ok(CompiledGrammar {
+            core: gil::interruptible(py, || self.core.compile(source))?.or_raise(py)?,
+            grammar: grammar.clone().unbind(),
+            vocabulary: self.vocabulary.clone_ref(py),
+        })
+    }
+
+    /// Fills row `rows[i]`, by default `i`, from matcher `i`. A `None` allows every id.
+    #[pyo3(signature = (matchers, bitmask, *, rows=None))]
+    fn fill_bitmasks(
+        &self,
+        matchers: &Bound<'_, PyAny>,
+        bitmask: &Bound<'_, PyAny>,
+        rows: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<()> {
+        batch::Rows::new(&self.core, matchers, bitmask, rows)?.fill(&self.core)
+    }
+
+    /// Starts `fill_bitmasks` on other threads. Call `wait()` on the result before using the rows
+    /// or the matchers.
+    #[pyo3(signature = (matchers, bitmask, *, rows=None))]
+    fn fill_bitmasks_async(
+        &self,
+        matchers: &Bound<'_, PyAny>,
+        bitmask: &Bound<'_, PyAny>,
+        rows: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<PendingBitmasks> {
+        batch::Rows::new(&self.core, matchers, bitmask, rows)?.start(&self.core)
+    }
+
+    /// Gives each matcher one token, and tells which accepted theirs.
+    fn accept_tokens(
+        &self,
+        matchers: &Bound<'_, PyAny>,
+        token_ids: &Bound<'_, PyAny>,
+    ) -> PyResult<Vec<bool>> {
+        batch::accept_tokens(&self.core, matchers, token_ids)
+    }
+
+    /// The table cache's `bytes`, `hits` and `misses`, as a named tuple.
+    fn cache_info<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let info = gil::quick(py, || self.core.cache_info())?;
+        py.import("maskwright")?.call_method1("CacheInfo", (info.bytes, info.hits, info.misses))
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.vocabulary)
+    }
+}
+
+/// A grammar prepared for one vocabulary. Any number of matchers and threads may share it.
+#[pyclass(module = "maskwright", frozen, weakref)]
+pub struct CompiledGrammar {
+    core: maskwright::CompiledGrammar,
+    /// The grammar that was compiled.
+    #[pyo3(get)]
+    grammar: Py<PyAny>,
+    /// The vocabulary that it was compiled for.
+    #[pyo3(get)]
+    vocabulary: Py<Vocabulary>,
+}
+
+#[pymethods]
+impl CompiledGrammar {
+    /// A matcher for one new sequence.
+    ///
+    /// With `max_tokens`, it steers so that a valid output and its stop token fit in that many.
+    #[pyo3(signature = (*, max_tokens=None))]
+    fn matcher(&self, py: Python<'_>, max_tokens: Option<Integer>) -> PyResult<Matcher> {
+        let core = match max_tokens.map(|budget| budget.count("max_tokens")).transpose()? {
+            None => gil::quick(py, || self.core.matcher())?,
+            Some(budget) => {
+                gil::released(py, || self.core.matcher_with_budget(budget))?.or_raise(py)?
+            }
+        };
+        Ok(Matcher::new(core, self.vocabulary.clone_ref(py)))
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.grammar)?;
+        visit.call(&self.vocabulary)
+    }
+}

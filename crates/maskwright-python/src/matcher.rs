@@ -1,0 +1,237 @@
+//! `Matcher`.
+
+use std::borrow::BorrowMut;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use maskwright::{Error, Matcher as Core, Symbol, TokenId};
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyList};
+use pyo3::{PyTraverseError, PyVisit};
+
+use crate::arguments::{Integer, bytes, each};
+use crate::arrays::Matrix;
+use crate::errors::OrRaise;
+use crate::gil;
+use crate::lease::{Lease, Slot};
+use crate::vocabulary::{Vocabulary, unchecked_ids};
+
+/// Inputs of more bytes or tokens than this are worth releasing the GIL for.
+const SHORT_INPUT: usize = 64;
+
+/// Follows one sequence through a grammar, and says which tokens may come next.
+#[pyclass(module = "maskwright", frozen, weakref)]
+pub struct Matcher {
+    pub slot: Arc<Slot<Core>>,
+    pub size: usize,
+    /// The rollbacks and resets so far, by which a chat stream notices them.
+    rewinds: AtomicUsize,
+    vocabulary: Py<Vocabulary>,
+}
+
+#[cold]
+pub fn in_use(subject: &str) -> PyErr {
+    PyRuntimeError::new_err(format!(
+        "{subject} is in use by another thread, or by a fill_bitmasks_async that was not waited \
+         for; give each sequence its own matcher, or fork() this one"
+    ))
+}
+
+impl Matcher {
+    pub fn new(core: Core, vocabulary: Py<Vocabulary>) -> Self {
+        let size = core.vocabulary().size();
+        Self { slot: Arc::new(Slot::new(core)), size, rewinds: AtomicUsize::new(0), vocabulary }
+    }
+
+    #[inline]
+    fn lease(&self) -> PyResult<Lease<Core, &Slot<Core>>> {
+        Lease::take(&*self.slot).ok_or_else(|| in_use("the matcher"))
+    }
+
+    /// Runs `work` with the GIL if it is `short`, and without it otherwise.
+    #[inline]
+    fn run<T: Send>(
+        &self,
+        py: Python<'_>,
+        short: bool,
+        work: impl FnOnce(&mut Core) -> Result<T, Error> + Send,
+    ) -> PyResult<T> {
+        let mut lease = self.lease()?;
+        let work = || work(lease.borrow_mut());
+        if short { gil::quick(py, work) } else { gil::released(py, work) }?.or_raise(py)
+    }
+
+    #[inline]
+    fn quick<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Core) -> Result<T, Error> + Send,
+    ) -> PyResult<T> {
+        self.run(py, true, work)
+    }
+}
+
+fn numbers(tokens: Vec<TokenId>) -> Vec<u32> {
+    tokens.into_iter().map(|token| token.0).collect()
+}
+
+/// Marks as labels and output offsets, how many there are in all, and the offset they are final to.
+type Settled = (Vec<(u32, usize)>, usize, usize);
+
+#[pymethods]
+impl Matcher {
+    /// Writes the tokens that may come next into one row of `bitmask`.
+    #[pyo3(signature = (bitmask, row=Integer(0)), text_signature = "($self, bitmask, row=0)")]
+    fn fill_bitmask(&self, bitmask: &Bound<'_, PyAny>, row: Integer) -> PyResult<()> {
+        let py = bitmask.py();
+        let bitmask = Matrix::bitmask_to_fill(bitmask, self.size.div_ceil(32))?;
+        // SAFETY: the row is in range, is taken once, and is not used after `bitmask` is dropped.
+        let words = unsafe { bitmask.words(row.row(bitmask.rows)?) };
+        let mut lease = self.lease()?;
+        let core: &mut Core = lease.borrow_mut();
+        if gil::quick(py, || core.try_fill_bitmask(words))?.or_raise(py)? {
+            return Ok(());
+        }
+        gil::released(py, || core.fill_bitmask(words))?.or_raise(py)
+    }
+
+    /// Advances by one token. Returns `False`, and changes nothing, if it is not allowed.
+    fn accept_token(&self, py: Python<'_>, id: Integer) -> PyResult<bool> {
+        let token = id.token(self.size)?;
+        self.quick(py, |core| core.accept_token(token))
+    }
+
+    /// Advances by all of `data`. Returns `False`, and changes nothing, if it is not allowed.
+    fn accept_bytes(&self, data: &Bound<'_, PyAny>) -> PyResult<bool> {
+        let (py, data) = (data.py(), bytes(data, "data")?);
+        self.run(py, data.len() <= SHORT_INPUT, |core| core.accept_bytes(&data))
+    }
+
+    /// How many tokens at the start of a draft would be accepted. Changes nothing.
+    fn validate_tokens(&self, ids: &Bound<'_, PyAny>) -> PyResult<usize> {
+        let draft = each(ids, "ids", |id| id.extract::<Integer>()?.token(self.size))?;
+        self.run(ids.py(), draft.len() <= SHORT_INPUT, |core| core.validate_tokens(&draft))
+    }
+
+    /// Undoes the last `n` accept calls that succeeded.
+    fn rollback(&self, py: Python<'_>, n: Integer) -> PyResult<()> {
+        let n = n.count("n")?;
+        self.quick(py, |core| core.rollback(n))?;
+        self.rewinds.fetch_add(1, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// An independent matcher with the same history.
+    fn fork(&self, py: Python<'_>) -> PyResult<Self> {
+        Ok(Self::new(self.quick(py, |core| Ok(core.fork()))?, self.vocabulary.clone_ref(py)))
+    }
+
+    /// Goes back to the empty output.
+    fn reset(&self, py: Python<'_>) -> PyResult<()> {
+        self.quick(py, |core| {
+            core.reset();
+            self.rewinds.fetch_add(1, Ordering::Relaxed);
+            Ok(())
+        })
+    }
+
+    /// The bytes that every valid output goes on with.
+    fn forced_bytes(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        self.quick(py, Core::forced_bytes)
+    }
+
+    /// The tokens that must come next, as the model's tokenizer would write them.
+    fn forced_tokens(&self, py: Python<'_>) -> PyResult<Vec<u32>> {
+        let Some(encode) = &self.vocabulary.get().encode else {
+            return self.quick(py, |_| Ok(Vec::new()));
+        };
+        let mut raised = None;
+        let mut encode = |text: &str| {
+            let call =
+                |py: Python<'_>| unchecked_ids(&encode.bind(py).call1((text,))?, "encode's result");
+            if raised.is_some() {
+                return None;
+            }
+            Python::attach(call).map_err(|exception| raised = Some(exception)).ok()
+        };
+        // Never with the GIL: `encode` could hand it to the main thread, which may start a compile.
+        let tokens = self.run(py, false, |core| core.forced_tokens(&mut encode));
+        raised.map_or(tokens, Err).map(numbers)
+    }
+
+    /// Whether the output is valid as it stands, so that it may stop.
+    #[getter]
+    fn is_complete(&self, py: Python<'_>) -> PyResult<bool> {
+        self.quick(py, Core::is_complete)
+    }
+
+    /// Whether a stop token has been accepted.
+    #[getter]
+    fn is_finished(&self, py: Python<'_>) -> PyResult<bool> {
+        self.quick(py, |core| Ok(core.is_finished()))
+    }
+
+    /// Whether `max_tokens` narrowed a mask on the way to this output.
+    #[getter]
+    fn budget_was_binding(&self, py: Python<'_>) -> PyResult<bool> {
+        self.quick(py, |core| Ok(core.budget_was_binding()))
+    }
+
+    #[getter]
+    fn _rewinds(&self) -> usize {
+        self.rewinds.load(Ordering::Relaxed)
+    }
+
+    fn _continuations(&self, py: Python<'_>) -> PyResult<(Vec<u8>, Vec<u32>, bool)> {
+        let next = self.quick(py, Core::continuations)?;
+        Ok((next.bytes, numbers(next.tokens), next.may_stop))
+    }
+
+    fn _output(&self, py: Python<'_>, start: usize, end: usize) -> PyResult<Vec<u8>> {
+        self.quick(py, |core| Ok(core.output(start..end)))
+    }
+
+    fn _settled(&self, py: Python<'_>, known: usize) -> PyResult<Settled> {
+        let settled = self.quick(py, |core| core.settled(known))?;
+        Ok((settled.marks, settled.total_marks, settled.end))
+    }
+
+    fn _require(&self, symbols: &Bound<'_, PyAny>) -> PyResult<bool> {
+        let runs = each(symbols, "symbols", |item| match item.cast::<PyBytes>() {
+            Ok(bytes) => Ok(bytes.as_bytes().iter().copied().map(Symbol::Byte).collect()),
+            Err(_) => Ok(vec![Symbol::Token(item.extract::<Integer>()?.token(self.size)?)]),
+        })?;
+        self.run(symbols.py(), false, |core| core.require(&runs.concat()))
+    }
+
+    fn _path_to_mark<'py>(
+        &self,
+        py: Python<'py>,
+        labels: Vec<u32>,
+        avoiding: Vec<u32>,
+    ) -> PyResult<Option<Bound<'py, PyList>>> {
+        let path = self.run(py, false, |core| core.path_to_mark(&labels, &avoiding))?;
+        let Some(path) = path else { return Ok(None) };
+        let list = PyList::empty(py);
+        for symbol in path {
+            match symbol {
+                Symbol::Byte(byte) => list.append(PyBytes::new(py, &[byte]))?,
+                Symbol::Token(token) => list.append(token.0)?,
+            }
+        }
+        Ok(Some(list))
+    }
+
+    fn __copy__(&self, py: Python<'_>) -> PyResult<Self> {
+        self.fork(py)
+    }
+
+    fn __deepcopy__(&self, memo: &Bound<'_, PyAny>) -> PyResult<Self> {
+        self.fork(memo.py())
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.vocabulary)
+    }
+}

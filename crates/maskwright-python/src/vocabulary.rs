@@ -1,0 +1,100 @@
+//! `Vocabulary`, less the loaders that its Python subclass adds.
+
+use maskwright::TokenId;
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyString};
+use pyo3::{PyTraverseError, PyVisit};
+
+use crate::arguments::{Integer, bytes, each, text_or_bytes};
+use crate::errors::{OrRaise, type_name, wrong_type};
+use crate::gil;
+
+/// The bytes that each token id adds to the output.
+#[pyclass(module = "maskwright._native", frozen, subclass)]
+pub struct Vocabulary {
+    pub core: maskwright::Vocabulary,
+    pub encode: Option<Py<PyAny>>,
+}
+
+/// Ids that the engine has yet to check against a vocabulary.
+pub fn unchecked_ids(ids: &Bound<'_, PyAny>, name: &str) -> PyResult<Vec<TokenId>> {
+    each(ids, name, |id| id.extract::<Integer>()?.count("a token id").map(TokenId))
+}
+
+/// Only a special token, which is a name, may be a string: other strings could be in any of the
+/// spellings that tokenizers use for bytes.
+fn token(item: &Bound<'_, PyAny>, id: u32, named: [&[TokenId]; 2]) -> PyResult<Vec<u8>> {
+    if item.is_instance_of::<PyString>() && named.iter().any(|ids| ids.contains(&TokenId(id))) {
+        return text_or_bytes(item, "a token");
+    }
+    bytes(item, "a token").map_err(|_| {
+        PyTypeError::new_err(format!(
+            "tokens[{id}] must be bytes, not {}; Vocabulary.from_tokenizer decodes a tokenizer's",
+            type_name(item)
+        ))
+    })
+}
+
+#[pymethods]
+impl Vocabulary {
+    #[new]
+    #[pyo3(signature = (tokens, *, stop_token_ids, special_token_ids=None, size=None, encode=None))]
+    fn new(
+        tokens: &Bound<'_, PyAny>,
+        stop_token_ids: &Bound<'_, PyAny>,
+        special_token_ids: Option<&Bound<'_, PyAny>>,
+        size: Option<Integer>,
+        encode: Option<Bound<'_, PyAny>>,
+    ) -> PyResult<Self> {
+        let py = tokens.py();
+        if let Some(encode) = encode.as_ref().filter(|encode| !encode.is_callable()) {
+            return Err(wrong_type("encode", "a function", encode));
+        }
+        let stop = unchecked_ids(stop_token_ids, "stop_token_ids")?;
+        let special = special_token_ids.map(|ids| unchecked_ids(ids, "special_token_ids"));
+        let special = special.transpose()?.unwrap_or_default();
+        let size = size.map(|size| size.count("size")).transpose()?;
+        let mut next = 0;
+        let tokens = each(tokens, "tokens", |item| {
+            next += 1;
+            token(&item, next - 1, [&stop, &special])
+        })?;
+        let core =
+            gil::released(py, || maskwright::Vocabulary::new(tokens, &stop, &special, size))?;
+        Ok(Self { core: core.or_raise(py)?, encode: encode.map(Bound::unbind) })
+    }
+
+    /// The number of token ids, which is the width of the logits.
+    #[getter]
+    fn size(&self) -> usize {
+        self.core.size()
+    }
+
+    /// The ids that end an output.
+    #[getter]
+    fn stop_token_ids(&self) -> Vec<u32> {
+        self.core.stop_token_ids().iter().map(|id| id.0).collect()
+    }
+
+    /// The bytes of a token: its name if it is special, and none if it is padding.
+    fn token_bytes<'py>(&self, py: Python<'py>, id: Integer) -> PyResult<Bound<'py, PyBytes>> {
+        Ok(PyBytes::new(py, self.core.token_bytes(id.token(self.size())?).unwrap_or_default()))
+    }
+
+    fn _is_special(&self, id: Integer) -> PyResult<bool> {
+        Ok(self.core.is_special(id.token(self.size())?))
+    }
+
+    fn _find(&self, name: &Bound<'_, PyAny>) -> PyResult<Option<u32>> {
+        Ok(self.core.find(&text_or_bytes(name, "name")?).map(|id| id.0))
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<Vocabulary size={} stop_token_ids={:?}>", self.size(), self.stop_token_ids())
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.encode)
+    }
+}

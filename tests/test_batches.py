@@ -1,0 +1,132 @@
+"""`Masker`'s batch calls, against one matcher at a time."""
+
+import gc
+import random
+import weakref
+
+import numpy as np
+import pytest
+from masks import STOP, allowed, ids
+
+import maskwright as mw
+
+
+def grammar(n):
+    code = {"type": "string", "pattern": f"^[a-{chr(ord('b') + n % 20)}]{{{n % 7},}}$"}
+    return mw.Grammar.json_schema({"type": "object", "properties": {f"k{n}": code}, "required": [f"k{n}"]})
+
+
+@pytest.fixture
+def matchers(toy_masker):
+    return [toy_masker.compile(mw.Grammar.literal(letter)).matcher() for letter in "xyz"]
+
+
+@pytest.fixture(params=["at once", "in the background"])
+def fill(request):
+    if request.param == "at once":
+        return mw.Masker.fill_bitmasks
+    return lambda *arguments, **options: mw.Masker.fill_bitmasks_async(*arguments, **options).wait()
+
+
+@pytest.mark.parametrize(("threads", "size"), [(1, 20), (2, 0), (2, 1), (2, 150), (5, 40)])
+def test_a_batch_equals_a_loop(toy_vocabulary, fill, threads, size):
+    masker, alone = mw.Masker(toy_vocabulary, threads=threads), mw.Masker(toy_vocabulary, threads=1)
+    batch = [masker.compile(grammar(n)).matcher() for n in range(size)]
+    twins = [alone.compile(grammar(n)).matcher() for n in range(size)]
+    bitmask, chance = mw.allocate_bitmask(size, toy_vocabulary.size), random.Random(size)
+    for _ in range(25):
+        rows = chance.sample(range(size), size)
+        fill(masker, batch, bitmask, rows=rows)
+        masks = [allowed(twin, toy_vocabulary) for twin in twins]
+        assert [ids(bitmask[row]) for row in rows] == masks
+        tokens = [chance.choice([*sorted(mask), STOP]) for mask in masks]
+        assert masker.accept_tokens(batch, tokens) == list(map(mw.Matcher.accept_token, twins, tokens))
+
+
+def test_none_allows_everything_and_other_rows_stay(toy_masker, matchers, fill):
+    bitmask = np.zeros((4, 9), np.int32)
+    fill(toy_masker, iter([None, matchers[0]]), bitmask, rows=np.array([3, 1]))
+    assert [ids(row) for row in bitmask] == [set(), {ord("x")}, set(), set(range(9 * 32))]
+
+
+def foreign():
+    return mw.Masker(mw.Vocabulary([b"a", b"."], stop_token_ids=[1])).compile(mw.Grammar.text()).matcher()
+
+
+@pytest.mark.parametrize(
+    ("choose", "rows", "error", "words"),
+    [
+        (lambda x, y, z: [x, y, x], None, ValueError, r"matchers\[2\] repeats matchers\[0\]"),
+        (lambda x, y, z: [x, None], [1, 1], ValueError, "row 1 is in rows twice"),
+        (lambda x, y, z: [x, y], [0], ValueError, "2 matchers but 1 rows"),
+        (lambda x, y, z: [x, y, z, None], None, IndexError, "row 3"),
+        (lambda x, y, z: [x, "y"], None, TypeError, r"matchers\[1\] must be a Matcher"),
+        (lambda x, y, z: [x, foreign()], None, ValueError, "vocabulary of size 2"),
+        (lambda x, y, z: x, None, TypeError, "matchers must be a list"),
+    ],
+)
+def test_a_wrong_batch_fills_nothing(toy_masker, matchers, fill, choose, rows, error, words):
+    bitmask = np.zeros((3, 9), np.int32)
+    with pytest.raises(error, match=words):
+        fill(toy_masker, choose(*matchers), bitmask, rows=rows)
+    assert not bitmask.any()
+    assert toy_masker.accept_tokens(matchers, list(b"xyy")) == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("choose", "tokens", "error"),
+    [
+        (lambda x, y, z: [x, y], [ord("x")], ValueError),
+        (lambda x, y, z: [x, x], [ord("x"), STOP], ValueError),
+        (lambda x, y, z: [x, y], [ord("x"), -1], IndexError),
+        (lambda x, y, z: [x, None], [ord("x"), 0], TypeError),
+    ],
+)
+def test_a_wrong_batch_accepts_nothing(toy_masker, matchers, choose, tokens, error):
+    with pytest.raises(error):
+        toy_masker.accept_tokens(choose(*matchers), tokens)
+    assert matchers[0].forced_bytes() == b"x"
+
+
+@pytest.fixture
+def exhausted(toy_vocabulary):
+    """A matcher so deep in an ambiguous sum that one more number passes the limit on work."""
+    masker = mw.Masker(toy_vocabulary, limits=mw.Limits(mask_work=3000))
+    matcher = masker.compile(mw.Grammar.gbnf('root ::= root "+" root | "12"')).matcher()
+    with pytest.raises(mw.LimitError):
+        for _ in range(5000):
+            assert matcher.accept_bytes(b"12+")
+    return matcher
+
+
+def test_a_failure_is_named_and_spares_the_rest(toy_masker, matchers, exhausted):
+    twelve = 269
+    with pytest.raises(mw.LimitError, match=r"matchers\[1\]: .*mask_work") as raised:
+        for _ in range(100):
+            matchers[0].reset()
+            toy_masker.accept_tokens([matchers[0], exhausted], [ord("x"), twelve])
+            assert exhausted.accept_token(ord("+"))
+    assert (raised.value.failed, raised.value.accepted) == ([1], [True, False])
+    assert matchers[0].is_complete
+
+
+def test_a_pending_batch_keeps_its_matchers_and_its_bitmask(toy_masker, matchers):
+    bitmask = np.zeros((3, 9), np.int32)
+    pending, alive = toy_masker.fill_bitmasks_async(matchers, bitmask), weakref.ref(bitmask)
+    del bitmask
+    gc.collect()
+    for use in (matchers[0].fork, matchers[1].reset, lambda: toy_masker.accept_tokens(matchers, [0, 0, 0])):
+        with pytest.raises(RuntimeError, match="in use"):
+            use()
+    pending.wait()
+    pending.wait()
+    assert [ids(row) for row in alive()] == [{letter} for letter in b"xyz"]
+    assert matchers[0].accept_bytes(b"x")
+    del pending
+    assert alive() is None
+
+
+def test_dropping_a_pending_batch_finishes_it(toy_vocabulary, matchers):
+    bitmask = np.zeros((3, 9), np.int32)
+    mw.Masker(toy_vocabulary).fill_bitmasks_async(matchers, bitmask)
+    assert ids(bitmask[2]) == {ord("z")} and matchers[2].accept_bytes(b"z")
