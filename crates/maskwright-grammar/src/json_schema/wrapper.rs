@@ -32,24 +32,26 @@ pub(super) fn unwrap(mut value: &Value) -> Outcome<'_, &Value> {
     let (mut wrapped, mut is_function) = (false, false);
     while let Value::Object(map) = value {
         let kind = map.get("type").and_then(Value::as_str);
-        let labelled = matches!(kind, Some("json_schema" | "json_object" | "function"));
-        let is_keyword = |(key, value): (&String, &Value)| match key.as_str() {
-            "format" => value.is_string(),
-            key => asserts(key),
-        };
-        if !labelled && map.iter().any(is_keyword) {
+        let labelled = matches!(kind, Some("json_schema" | "json_object" | "function" | "custom"));
+        if kind.is_some() && !labelled {
             break;
         }
+        let keyword = map.iter().find(|&(key, value)| match key.as_str() {
+            "type" => !labelled,
+            "format" => value.is_string(),
+            key => asserts(key),
+        });
+        let inner = contents(value).find(|(_, inner)| inner.is_object() || inner.is_boolean());
         is_function |= kind == Some("function");
-        let mut contents = contents(value);
-        let Some((key, inner)) =
-            contents.find(|(_, inner)| inner.is_object() || inner.is_boolean())
-        else {
-            return match kind {
-                Some("json_object") => Ok(&ANY_OBJECT),
-                _ if is_function => Ok(&NO_ARGUMENTS),
-                _ => refuse_if_wrapper(value, wrapped || labelled),
-            };
+        let (key, inner) = match (inner, keyword) {
+            (Some(inner), None) => inner,
+            (Some((key, _)), Some((_, stray))) if labelled || wrapped || map.contains_key("name") => {
+                let message = format!("this keyword is on a wrapper; move it into \"{key}\"");
+                return Err(Fault::invalid(stray, message));
+            }
+            (_, Some(_)) => break,
+            _ if kind == Some("json_object") => return Ok(&ANY_OBJECT),
+            _ => return without_schema(value, wrapped || labelled, is_function),
         };
         value = inner;
         if SCHEMAS.contains(&key) {
@@ -65,13 +67,14 @@ fn contents(wrapper: &Value) -> impl Iterator<Item = (&'static str, &Value)> {
 }
 
 /// `value` has no keyword that asserts anything, and no schema inside.
-fn refuse_if_wrapper(value: &Value, labelled: bool) -> Outcome<'_, &Value> {
+fn without_schema(value: &Value, labelled: bool, is_function: bool) -> Outcome<'_, &Value> {
     if let Some(tools) = ["tools", "functions"].iter().find_map(|&key| value.get(key)) {
         let message = "this is a list of tools, not a schema; pass one tool, or use Grammar.tools";
         return Err(Fault::invalid(tools, message));
     }
-    match contents(value).find(|&(key, _)| key != "text") {
+    match contents(value).find(|&(key, inner)| key != "text" && !inner.is_null()) {
         Some((_, inner)) => Err(Fault::malformed(inner, "a schema (an object or a boolean)")),
+        None if is_function => Ok(&NO_ARGUMENTS),
         None if labelled && (value.get("name").is_some() || value.get("type").is_some()) => {
             Err(Fault::invalid(value, "this wrapper holds no schema; add one under \"schema\""))
         }
