@@ -90,23 +90,27 @@ def test_a_wrong_batch_accepts_nothing(toy_masker, matchers, choose, tokens, err
 
 @pytest.fixture
 def exhausted(toy_vocabulary):
-    """A matcher so deep in an ambiguous sum that one more number passes the limit on work."""
-    masker = mw.Masker(toy_vocabulary, limits=mw.Limits(mask_work=3000))
-    matcher = masker.compile(mw.Grammar.gbnf('root ::= root "+" root | "12"')).matcher()
+    """A matcher with so many places for a palindrome's middle that any step passes the limit on work."""
+    masker = mw.Masker(toy_vocabulary, limits=mw.Limits(mask_work=1000))
+    matcher = masker.compile(mw.Grammar.gbnf('root ::= "a" root "a" | "b" root "b" | ""')).matcher()
     with pytest.raises(mw.LimitError):
         for _ in range(5000):
-            assert matcher.accept_bytes(b"12+")
+            assert matcher.accept_token(ord("a"))
     return matcher
 
 
-def test_a_failure_is_named_and_spares_the_rest(toy_masker, matchers, exhausted):
-    twelve = 269
+def test_a_row_that_fails_is_named_and_cleared(toy_masker, matchers, exhausted, fill):
+    bitmask = mw.allocate_bitmask(4, toy_masker.vocabulary.size)
     with pytest.raises(mw.LimitError, match=r"matchers\[1\]: .*mask_work") as raised:
-        for _ in range(100):
-            matchers[0].reset()
-            toy_masker.accept_tokens([matchers[0], exhausted], [ord("x"), twelve])
-            assert exhausted.accept_token(ord("+"))
-    assert (raised.value.failed, raised.value.accepted) == ([1], [True, False])
+        fill(toy_masker, [matchers[0], exhausted, matchers[2], exhausted.fork()], bitmask)
+    assert raised.value.failed == [1, 3]
+    assert [ids(row) for row in bitmask] == [{ord("x")}, set(), {ord("z")}, set()]
+
+
+def test_a_token_that_fails_spares_the_rest(toy_masker, matchers, exhausted):
+    with pytest.raises(mw.LimitError, match=r"matchers\[0\]: .*mask_work") as raised:
+        toy_masker.accept_tokens([exhausted, matchers[0]], list(b"ax"))
+    assert (raised.value.failed, raised.value.accepted) == ([0], [False, True])
     assert matchers[0].is_complete
 
 
