@@ -77,7 +77,9 @@ def test_deep_schemas_fit_a_small_stack() -> None:
     verdicts: list[bool] = []
     usual = threading.stack_size(128 << 10)
     try:
-        thread = threading.Thread(target=lambda: verdicts.extend(mw.Grammar.json_schema(it).accepts("1") for it in schemas))
+        thread = threading.Thread(
+            target=lambda: verdicts.extend(mw.Grammar.json_schema(it).accepts("1") for it in schemas)
+        )
         thread.start()
         thread.join()
     finally:

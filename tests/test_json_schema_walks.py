@@ -74,7 +74,10 @@ def random_schema(random: Random, depth: int = 3, descended: bool = False) -> An
             lambda: {"items": inner()},
             lambda: {"prefixItems": [inner(), inner()]},
             lambda: {"contains": inner()} | (bound("Contains") if random.random() < 0.5 else {}),
-            lambda: {"items": random_schema(random, 0) if random.random() < 0.5 else {"type": "string"}, "uniqueItems": True},
+            lambda: {
+                "items": random_schema(random, 0) if random.random() < 0.5 else {"type": "string"},
+                "uniqueItems": True,
+            },
             lambda: {random.choice(["unevaluatedItems", "unevaluatedProperties"]): inner()},
             lambda: {"dependentSchemas": {random.choice(KEYS): same()}},
             lambda: {"if": same(), "then": same(), "else": same()},
@@ -84,7 +87,19 @@ def random_schema(random: Random, depth: int = 3, descended: bool = False) -> An
             lambda: {"not": same()},
             lambda: {"not": same()},
         ]
-    return {key: value for make in random.sample(makers, random.randint(1, 3)) for key, value in make().items()}
+    return {
+        key: value for make in random.sample(makers, random.randint(1, 3)) for key, value in make().items()
+    }
+
+
+class Written(float):
+    """A double that remembers the decimal it was read from."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __repr__(self) -> str:
+        return self.text
 
 
 def decimal_multiple(validator: Any, step: Any, instance: Any, _: Any) -> Iterator[Exception]:
@@ -157,7 +172,7 @@ def test_composed_schema(seed: int, toy_masker: mw.Masker) -> None:
     for variant in (grammar, mw.Grammar.json_schema(schema, whitespace="compact")):
         compiled = toy_masker.compile(variant)
         for text in (walk(compiled, random) for _ in range(4)):
-            assert validator.is_valid(json.loads(text)), (schema, text)
+            assert validator.is_valid(json.loads(text, parse_float=Written)), (schema, text)
 
 
 def test_corpus_schemas(corpora: Path, toy_masker: mw.Masker) -> None:
@@ -169,7 +184,10 @@ def test_corpus_schemas(corpora: Path, toy_masker: mw.Masker) -> None:
             continue
         text = walk(toy_masker.compile(grammar), Random(seed))
         try:
-            errors = [error.message for error in validator_of(case.schema).iter_errors(json.loads(text))]
+            errors = [
+                error.message
+                for error in validator_of(case.schema).iter_errors(json.loads(text, parse_float=Written))
+            ]
         except re.error:  # Python cannot read every ECMA-262 pattern.
             continue
         assert errors == [], (case.name, text)

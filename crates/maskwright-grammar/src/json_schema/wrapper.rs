@@ -45,7 +45,9 @@ pub(super) fn unwrap(mut value: &Value) -> Outcome<'_, &Value> {
         is_function |= kind == Some("function");
         let (key, inner) = match (inner, keyword) {
             (Some(inner), None) => inner,
-            (Some((key, _)), Some((_, stray))) if labelled || wrapped || map.contains_key("name") => {
+            (Some((key, _)), Some((_, stray)))
+                if labelled || wrapped || map.contains_key("name") =>
+            {
                 let message = format!("this keyword is on a wrapper; move it into \"{key}\"");
                 return Err(Fault::invalid(stray, message));
             }

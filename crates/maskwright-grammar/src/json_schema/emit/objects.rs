@@ -50,7 +50,7 @@ impl<'e, 'a> Emitter<'e, 'a> {
             && !shape.properties.iter().any(|property| property.required);
         let mut lists = super::Alternatives::new();
         for layout in self.layouts(shape)? {
-            lists.push(self.member_list(&layout, shape.count, notation)?);
+            lists.push(self.member_list(&layout, shape, notation)?);
         }
         Ok((if let [only] = lists[..] { only } else { self.builder.choice(lists) }, may_be_empty))
     }
@@ -58,7 +58,7 @@ impl<'e, 'a> Emitter<'e, 'a> {
     fn member_list(
         &mut self,
         layout: &Layout<'_, 'a>,
-        count: Window,
+        shape: &ObjectShape<'a>,
         notation: &Notation<'_, 'e, 'a>,
     ) -> Outcome<'a, ExprId> {
         let Layout { properties, classes, needed, distinct } = layout;
@@ -103,12 +103,14 @@ impl<'e, 'a> Emitter<'e, 'a> {
                 return Ok(Builder::NOTHING);
             }
         }
-        let is_declared = properties.iter().any(|property| property.rank < Rank::Mentioned);
-        let ordered = is_declared && self.sets.options.key_order == KeyOrder::Schema;
+        // In an open object, order holds only up to the last key of `required`.
+        let is_declared = properties.iter().any(|property| property.rank == Rank::Declared);
+        let has_order = shape.requires || (is_declared && others.is_empty());
+        let ordered = has_order && self.sets.options.key_order == KeyOrder::Schema;
         let (separator, distinct) = (notation.separator, *distinct && !others.is_empty());
         Ok(self.counted(
             Members { declared, others, separator, ordered, distinct, min: 0, max: None },
-            count,
+            shape.count,
         ))
     }
 

@@ -213,7 +213,8 @@ impl<'a> Sets<'a> {
             self.impose(&mut shape, KeyRule { keys, value: SetId::NOTHING })?;
         }
         if let Some(keys) = keywords.get(Keyword::Required) {
-            list(keys, "property names, placed beside \"properties\"")?;
+            shape.requires =
+                !list(keys, "property names, placed beside \"properties\"")?.is_empty();
             self.require(&mut shape, keys)?;
         }
         Ok(shape)

@@ -60,6 +60,8 @@ pub(in crate::json_schema) struct ObjectShape<'a> {
     pub count: Window,
     /// Whether a `properties` keyword applies.
     pub declares: bool,
+    /// Whether a `required` keyword applies. A dependency or a negation may require keys too.
+    pub requires: bool,
     /// Whether a keyword about other keys applies, even one that allows everything.
     pub speaks_of_others: bool,
     /// The only object that the shape can hold, if it stems from a constant.
@@ -74,6 +76,7 @@ impl Default for ObjectShape<'_> {
             witnesses: Vec::new(),
             count: Window::ANY,
             declares: false,
+            requires: false,
             speaks_of_others: false,
             constant: None,
         }
@@ -173,6 +176,7 @@ impl<'a> Sets<'a> {
             witnesses: joined(&left.witnesses, &right.witnesses),
             count,
             declares: left.declares || right.declares,
+            requires: left.requires || right.requires,
             speaks_of_others: left.speaks_of_others || right.speaks_of_others,
             constant: left.constant.or(right.constant),
         })))
@@ -346,6 +350,7 @@ impl<'a> Sets<'a> {
         let same_keys = |rank| named(outer, rank).eq(named(inner, rank));
         let comparable = outer.count.intersect(inner.count) == inner.count
             && (outer.declares, outer.speaks_of_others) == (inner.declares, inner.speaks_of_others)
+            && outer.requires <= inner.requires
             && same_keys(Rank::Declared)
             && (!self.options.closed_objects || same_keys(Rank::Listed))
             && outer.rules.iter().all(|rule| inner.rules.contains(rule))
