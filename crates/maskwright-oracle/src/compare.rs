@@ -1,0 +1,265 @@
+//! Random walks on which the engine must agree with the oracle. A disagreement is a panic.
+
+use maskwright::{
+    CompiledGrammar, Error, ErrorKind, Grammar, GrammarError, Limits, Masker, MaskerOptions,
+    Matcher, TokenId,
+};
+
+use crate::generate::{self, CHARACTERS};
+use crate::{Dice, Kind, Oracle, Parse, Tokens};
+
+/// A grammar that the engine and the oracle have both read.
+pub struct Case<'a> {
+    /// The grammar and the vocabulary, for a failure's report.
+    description: String,
+    tokens: &'a Tokens,
+    oracle: Oracle<'a>,
+    start: Parse,
+    compiled: CompiledGrammar,
+}
+
+/// A masker for `tokens`, sometimes with a cache so small that it evicts all the time.
+pub fn masker(dice: &mut Dice, tokens: &Tokens) -> Masker {
+    let mut options = MaskerOptions::default();
+    options.threads = Some(1);
+    options.cache_bytes = dice.pick(&[options.cache_bytes, options.cache_bytes, 3000, 0]);
+    Masker::with_options(tokens.vocabulary(), options)
+}
+
+/// The ids that a matcher's next mask allows.
+pub fn mask(matcher: &mut Matcher) -> Result<Vec<u32>, Error> {
+    let mut row = vec![0x5555_5555; matcher.vocabulary().bitmask_words() + 1];
+    matcher.fill_bitmask(&mut row)?;
+    Ok((0..32 * row.len() as u32)
+        .filter(|id| row[*id as usize / 32] >> (id % 32) & 1 == 1)
+        .collect())
+}
+
+/// One matcher, with the tokens that it has accepted and the oracle's parse after each.
+struct Walker {
+    matcher: Matcher,
+    history: Vec<(u32, Parse)>,
+}
+
+impl<'a> Case<'a> {
+    /// `compiled` is `grammar`, and the oracle reads `meaning`, which has the same language.
+    /// `None` if both find it empty, or if it is too large.
+    pub fn new(
+        compiled: Result<CompiledGrammar, GrammarError>,
+        tokens: &'a Tokens,
+        grammar: &Grammar,
+        meaning: &Grammar,
+    ) -> Option<Self> {
+        let oracle = Oracle::new(meaning, tokens)?;
+        let mut description = format!("{grammar}\n{tokens:?}");
+        if !std::ptr::eq(grammar, meaning) {
+            description += &format!("\nwritten as\n{meaning}");
+        }
+        match (oracle.start(), compiled) {
+            (Some(start), Ok(compiled)) => {
+                Some(Self { description, tokens, oracle, start, compiled })
+            }
+            (_, Err(error)) if error.kind() == ErrorKind::Limit => None,
+            (None, Err(_)) => None,
+            (None, Ok(_)) => panic!("an empty language compiles\n{description}"),
+            (Some(_), Err(error)) => panic!("{error}, though it has a text\n{description}"),
+        }
+    }
+
+    /// Takes `steps` random steps of accepting, rolling back and forking, and compares every mask.
+    pub fn walk(&self, dice: &mut Dice, steps: usize) {
+        let mut walkers = vec![Walker { matcher: self.compiled.matcher(), history: Vec::new() }];
+        for _ in 0..steps {
+            let index = dice.below(walkers.len());
+            let walker = &mut walkers[index];
+            let expected = self.oracle.mask(self.parse(walker));
+            // Skipping a mask now and then tests that accepting does not depend on it.
+            if !dice.one_in(8) {
+                let found = self.mask(walker);
+                self.check_subset(walker, &found, &expected, "the mask wrongly allows");
+                self.check_subset(walker, &expected, &found, "the mask wrongly forbids");
+            }
+            self.check(walker, !expected.is_empty(), "the oracle met a dead end");
+            self.check_flags(walker);
+            self.try_stranger(dice, walker, &expected);
+            let finished = self.parse(walker).is_finished();
+            match dice.below(12) {
+                action if finished || action >= 10 => {
+                    let count = dice.below(walker.history.len() + 1).max(usize::from(finished));
+                    walker.matcher.rollback(count).expect("that many tokens were accepted");
+                    walker.history.truncate(walker.history.len() - count);
+                }
+                9 => {
+                    let fork =
+                        Walker { matcher: walker.matcher.fork(), history: walker.history.clone() };
+                    walkers.push(fork);
+                }
+                _ => self.accept(walker, self.choose(dice, &expected)),
+            }
+        }
+    }
+
+    /// Walks under a token budget, which may only narrow masks and must be enough to finish.
+    pub fn walk_within(&self, dice: &mut Dice, mut budget: usize) {
+        let matcher = match self.compiled.matcher_with_budget(budget) {
+            Err(Error::BudgetTooSmall { needed, .. }) => {
+                assert!(needed > budget, "a budget of {budget} is refused, but {needed} would do");
+                budget = needed;
+                self.compiled.matcher_with_budget(needed)
+            }
+            other => other,
+        };
+        let matcher = matcher.unwrap_or_else(|error| panic!("{error}\n{}", self.description));
+        let walker = &mut Walker { matcher, history: Vec::new() };
+        let mut rollbacks = 2;
+        while !self.parse(walker).is_finished() {
+            let found = self.mask(walker);
+            self.check(
+                walker,
+                !found.is_empty(),
+                &format!("a dead end under a budget of {budget}"),
+            );
+            self.check(
+                walker,
+                walker.history.len() < budget,
+                &format!("a budget of {budget} is overrun"),
+            );
+            let parse = self.parse(walker);
+            let valid: Vec<_> = found
+                .iter()
+                .copied()
+                .filter(|&id| self.oracle.accept(parse, id).is_some())
+                .collect();
+            self.check_subset(walker, &found, &valid, "a budgeted mask wrongly allows");
+            for _ in 0..8 {
+                self.try_stranger(dice, walker, &found);
+            }
+            self.accept(walker, self.choose(dice, &found));
+            if rollbacks > 0 && dice.one_in(8) {
+                rollbacks -= 1;
+                walker.matcher.rollback(1).expect("a token was accepted");
+                walker.history.pop();
+                self.check(
+                    walker,
+                    found == mask(&mut walker.matcher.fork()).unwrap(),
+                    "a rollback changes a mask",
+                );
+            }
+        }
+    }
+
+    fn parse<'w>(&'w self, walker: &'w Walker) -> &'w Parse {
+        walker.history.last().map_or(&self.start, |last| &last.1)
+    }
+
+    fn mask(&self, walker: &mut Walker) -> Vec<u32> {
+        mask(&mut walker.matcher).unwrap_or_else(|error| self.fail(walker, &error.to_string()))
+    }
+
+    /// Prefers tokens that grammars mention, and to go on rather than stop.
+    fn choose(&self, dice: &mut Dice, allowed: &[u32]) -> u32 {
+        let is_likely = |id: &u32| match &self.tokens.entries[*id as usize] {
+            (Kind::Ordinary, bytes) => CHARACTERS.as_bytes().contains(&bytes[0]),
+            (kind, _) => *kind == Kind::Special,
+        };
+        let likely: Vec<_> = allowed.iter().copied().filter(is_likely).collect();
+        let any = likely.is_empty() || dice.one_in(5);
+        dice.pick(if any { allowed } else { &likely })
+    }
+
+    fn accept(&self, walker: &mut Walker, id: u32) {
+        let accepted = walker.matcher.accept_token(TokenId(id)).is_ok_and(|accepted| accepted);
+        self.check(walker, accepted, &format!("{} is not accepted", self.tokens.describe(id)));
+        let parse = self.oracle.accept(self.parse(walker), id).expect("the oracle allowed it");
+        walker.history.push((id, parse));
+    }
+
+    /// Offers any token, and checks the verdict without taking the step.
+    fn try_stranger(&self, dice: &mut Dice, walker: &mut Walker, allowed: &[u32]) {
+        let id = dice.below(self.tokens.size()) as u32;
+        let verdict = match allowed.contains(&id) {
+            true => walker.matcher.validate_tokens(&[TokenId(id)]).is_ok_and(|count| count == 1),
+            false => walker.matcher.accept_token(TokenId(id)).is_ok_and(|accepted| !accepted),
+        };
+        self.check(
+            walker,
+            verdict,
+            &format!("the verdict on {} differs from the mask", self.tokens.describe(id)),
+        );
+    }
+
+    fn check_flags(&self, walker: &mut Walker) {
+        let parse = self.parse(walker).clone();
+        self.check(
+            walker,
+            walker.matcher.is_finished() == parse.is_finished(),
+            "is_finished is wrong",
+        );
+        if parse.is_complete() {
+            let complete = walker.matcher.is_complete().is_ok_and(|complete| complete);
+            self.check(walker, complete, "is_complete is wrongly false");
+        }
+        let forced = walker
+            .matcher
+            .forced_bytes()
+            .unwrap_or_else(|error| self.fail(walker, &error.to_string()));
+        forced.iter().fold(parse, |before, &byte| {
+            let options = (0..=u8::MAX)
+                .filter(|&other| self.oracle.accept_bytes(&before, &[other]).is_some());
+            let only = !before.is_complete() && options.eq([byte]);
+            self.check(walker, only, &format!("'{}' is not forced", forced.escape_ascii()));
+            self.oracle.accept_bytes(&before, &[byte]).expect("it is the one option")
+        });
+    }
+
+    fn check_subset(&self, walker: &Walker, part: &[u32], whole: &[u32], complaint: &str) {
+        let extra: Vec<_> = part.iter().filter(|id| whole.binary_search(id).is_err()).collect();
+        let shown: Vec<_> = extra.iter().take(8).map(|&&id| self.tokens.describe(id)).collect();
+        self.check(
+            walker,
+            extra.is_empty(),
+            &format!("{complaint} {} ids: {}", extra.len(), shown.join(" ")),
+        );
+    }
+
+    fn check(&self, walker: &Walker, holds: bool, complaint: &str) {
+        if !holds {
+            self.fail(walker, complaint)
+        }
+    }
+
+    fn fail(&self, walker: &Walker, complaint: &str) -> ! {
+        let output: Vec<_> =
+            walker.history.iter().map(|step| self.tokens.describe(step.0)).collect();
+        panic!("{complaint}\nafter [{}]\n{}", output.join(" "), self.description)
+    }
+}
+
+/// A random grammar of any kind, on a vocabulary with about `token_count` longer tokens.
+pub fn any_grammar(dice: &mut Dice, token_count: usize, check: impl FnOnce(&Case<'_>, &mut Dice)) {
+    let tokens = generate::tokens(dice, token_count);
+    let (masker, grammar) = (masker(dice, &tokens), generate::grammar(dice, &tokens));
+    if let Some(case) = Case::new(masker.compile(&grammar), &tokens, &grammar, &grammar) {
+        check(&case, dice);
+    }
+}
+
+/// A random grammar that the engine gets as GBNF, and the oracle as it was made.
+pub fn through_gbnf(dice: &mut Dice, token_count: usize, steps: usize) {
+    let tokens = generate::tokens(dice, token_count);
+    let (masker, meaning) = (masker(dice, &tokens), generate::plain_grammar(dice));
+    match Grammar::gbnf(&meaning.to_string(), &Limits::default()) {
+        Ok(grammar) => {
+            if let Some(case) = Case::new(masker.compile(&grammar), &tokens, &grammar, &meaning) {
+                case.walk(dice, steps);
+            }
+        }
+        Err(error) => {
+            let start = Oracle::new(&meaning, &tokens).and_then(|oracle| oracle.start());
+            assert!(
+                start.is_none() && error.message().starts_with("no text"),
+                "{error}\n{meaning}"
+            );
+        }
+    }
+}

@@ -1,0 +1,310 @@
+//! Random vocabularies and grammars. They share a few characters, so that tokens often fit.
+
+use maskwright_grammar::Grammar;
+use maskwright_grammar::ir::{
+    Builder, Declared, Expr, ExprId, Mark, Members, Other, RuleId, TokenSet,
+};
+use maskwright_grammar::regular::{Escapes, GraphState, Regex, Spelling, Terminal, Window};
+
+use crate::{Dice, Kind, Tokens};
+
+/// Characters of each length in UTF-8, and some that JSON escapes.
+pub(crate) const CHARACTERS: &str = "abca0 1,b7\"\\\né€😀/\u{1f}";
+const ESCAPES: [&str; 8] =
+    ["\\\"", "\\n", "\\\\", "\\u00", "\\u00e9", "\\ud83d", "\\uDE00", "\\u20AC"];
+const SPECIAL: [&str; 3] = ["<s>", "<t>", "<s>b"];
+const STOP: [&str; 2] = ["<end>", "<eot>"];
+
+fn character(dice: &mut Dice) -> char {
+    dice.pick(&CHARACTERS.chars().collect::<Vec<_>>())
+}
+
+fn text(dice: &mut Dice, least: usize, most: usize) -> String {
+    dice.several(least, most, character).into_iter().collect()
+}
+
+/// About `count` longer tokens beside the single bytes, of which a few may be missing. Tokens may
+/// start or end inside a character, and some are empty or equal.
+pub fn tokens(dice: &mut Dice, count: usize) -> Tokens {
+    let missing = if dice.one_in(3) {
+        dice.several(1, 3, |dice| dice.pick(b"c7\\u\"\x80\xa9\xe2\x9fdE"))
+    } else {
+        Vec::new()
+    };
+    let padding = dice.pick(&[0, 1, 40]);
+    let dice = &mut dice.spawn(32 * count + 2048);
+    let bytes = (0..=u8::MAX).filter(|byte| !missing.contains(byte)).map(|byte| vec![byte]);
+    let longer = (0..count).map(|_| {
+        let lettered = count > 1000 && !dice.one_in(3);
+        let pieces = dice.several(1, 5, |dice| match dice.below(8) {
+            1.. if lettered => dice.pick(b"abcdexyzQ ").escape_ascii().to_string(),
+            7 => dice.pick(&ESCAPES).into(),
+            _ => character(dice).into(),
+        });
+        let mut bytes = pieces.concat().into_bytes();
+        bytes.truncate(bytes.len() - usize::from(dice.one_in(6)));
+        bytes.split_off(usize::from(dice.one_in(6) && !bytes.is_empty()))
+    });
+    let mut texts: Vec<_> = bytes.chain(longer).collect();
+    texts.retain(|text| text.len() != 1 || !missing.contains(&text[0]));
+    texts.extend(["", "ab", "ab", "<s", "xx"].map(Vec::from));
+    let mut entries: Vec<_> = texts.into_iter().map(|text| (Kind::Ordinary, text)).collect();
+    entries.extend(SPECIAL.map(|name| (Kind::Special, name.into())));
+    entries.extend(STOP.map(|name| (Kind::Stop, name.into())));
+    for index in 1..entries.len() {
+        entries.swap(index, dice.below(index + 1));
+    }
+    Tokens { entries, padding }
+}
+
+fn class(dice: &mut Dice) -> Regex {
+    match dice.below(8) {
+        0 => Regex::ranges([('a', 'c')]),
+        1 => Regex::ranges([('a', 'z')]),
+        2 => Regex::ranges([('0', '9')]),
+        3 => Regex::any_char(),
+        4 => Regex::ranges([('\0', '!'), ('#', '['), (']', char::MAX)]),
+        5 => Regex::ranges([('\0', '`'), ('c', 'è'), ('ê', '😀')]),
+        _ => Regex::ranges(dice.several(1, 3, |dice| {
+            let low = character(dice);
+            (low, if dice.one_in(3) { character(dice) } else { low })
+        })),
+    }
+}
+
+fn bounds(dice: &mut Dice) -> (u32, Option<u32>) {
+    match dice.below(6) {
+        0 | 1 => (0, None),
+        2 => (0, Some(1)),
+        3 => (1, None),
+        _ => {
+            let min = dice.pick(&[0, 1, 2, 3, 7]);
+            (min, dice.pick(&[Some(0), Some(1), Some(2), Some(6), None]).map(|more| min + more))
+        }
+    }
+}
+
+/// Any shape but [`Regex::multiple`], which only some terminals may have.
+fn regex(dice: &mut Dice, depth: usize) -> Regex {
+    let operand = |dice: &mut Dice| regex(dice, depth - 1);
+    match dice.below(if depth == 0 { 2 } else { 13 }) {
+        0 => Regex::literal(&text(dice, 0, 3)),
+        1 => class(dice),
+        2..=4 => Regex::sequence(dice.several(2, 3, operand)),
+        5 | 6 => Regex::choice(dice.several(2, 3, operand)),
+        7 | 8 => {
+            let (min, max) = bounds(dice);
+            class(dice).repeat(min, max)
+        }
+        9 => {
+            let (min, max) = bounds(dice);
+            operand(dice).repeat(min, max)
+        }
+        10 => {
+            let (wide, other) = (Regex::choice([class(dice), operand(dice)]).star(), operand(dice));
+            Regex::intersection([wide, if dice.one_in(2) { other } else { other.complement() }])
+        }
+        11 => Regex::sequence([class(dice).star(), operand(dice), Regex::any_text()]).complement(),
+        _ => {
+            let count = 1 + dice.below(3);
+            Regex::graph(dice.several(count, count, |dice| GraphState {
+                accepting: !dice.one_in(2),
+                edges: dice.several(0, 3, |dice| (operand(dice), dice.below(count) as u32)),
+            }))
+        }
+    }
+}
+
+fn terminal(dice: &mut Dice) -> Terminal {
+    let escapes = [Escapes::Any, Escapes::Canonical, Escapes::NonAscii];
+    let spelling =
+        if dice.one_in(3) { Spelling::Json(dice.pick(&escapes)) } else { Spelling::Utf8 };
+    let language = match dice.below(10) {
+        8 => Regex::any_text(),
+        9 if spelling == Spelling::Utf8 => {
+            let digits = Regex::sequence([Regex::ranges([('0', '9')]).plus(), regex(dice, 1)]);
+            Regex::intersection([digits, Regex::multiple(dice.pick(&[3, 4, 7, 10]))])
+        }
+        _ => regex(dice, 2),
+    };
+    let (min, max) = if dice.one_in(3) { bounds(dice) } else { (0, None) };
+    Terminal::new(language, spelling, Window::new(min, max))
+}
+
+struct Writer<'a> {
+    builder: Builder,
+    rules: Vec<RuleId>,
+    /// Without them, only what GBNF can say is written.
+    tokens: Option<&'a Tokens>,
+}
+
+/// A grammar with any kind of expression, for `tokens`.
+pub fn grammar(dice: &mut Dice, tokens: &Tokens) -> Grammar {
+    let mut writer = Writer::new(dice, Some(tokens));
+    let mut root = writer.expr(dice, 3);
+    if dice.one_in(6) {
+        let endings = dice.several(1, 2, |dice| {
+            let stop = writer.builder.add(Expr::Markup(dice.pick(&STOP).into()));
+            let last = writer.expr(dice, 0);
+            writer.builder.sequence([last, stop])
+        });
+        let ending = writer.builder.choice(endings);
+        root = writer.builder.sequence([root, ending]);
+    }
+    writer.builder.finish(root)
+}
+
+/// Rules over literals and single characters, often recursive at one end. Its text is GBNF.
+pub fn plain_grammar(dice: &mut Dice) -> Grammar {
+    let mut writer = Writer::new(dice, None);
+    let parts =
+        dice.several(
+            1,
+            3,
+            |dice| if dice.one_in(3) { writer.expr(dice, 2) } else { writer.call(dice) },
+        );
+    let root = writer.builder.sequence(parts);
+    writer.builder.finish(root)
+}
+
+impl<'a> Writer<'a> {
+    fn new(dice: &mut Dice, tokens: Option<&'a Tokens>) -> Self {
+        let mut builder = Builder::default();
+        let rules = (0..=dice.below(4)).map(|index| builder.rule(&format!("r{index}"))).collect();
+        let mut writer = Self { builder, rules, tokens };
+        // Calls mostly stand at the same end throughout, as they do in an automaton.
+        let habit = dice.below(4);
+        for rule in writer.rules.clone() {
+            let mut options = dice.several(0, 2, |dice| {
+                let depth = dice.below(3);
+                let (part, call) = (writer.expr(dice, depth), writer.call(dice));
+                let parts = match if dice.one_in(4) { dice.below(5) } else { habit } {
+                    0 => vec![part, call],
+                    1 => vec![call, part],
+                    2 => vec![part, writer.builder.optional(call)],
+                    3 => vec![part, call, writer.expr(dice, 0)],
+                    _ => vec![call, part, writer.call(dice)],
+                };
+                writer.builder.sequence(parts)
+            });
+            if options.is_empty() || !dice.one_in(6) {
+                options.push(writer.expr(dice, 1));
+            }
+            let body = writer.builder.choice(options);
+            writer.builder.define(rule, body);
+        }
+        writer
+    }
+
+    fn call(&mut self, dice: &mut Dice) -> ExprId {
+        self.builder.call(dice.pick(&self.rules))
+    }
+
+    fn expr(&mut self, dice: &mut Dice, depth: usize) -> ExprId {
+        match (dice.below(if depth == 0 { 6 } else { 15 }), self.tokens) {
+            (0 | 1, _) => self.builder.literal(&text(dice, 0, 3)),
+            (2..=5, None) => self.builder.terminal(Terminal::text(class(dice))),
+            (2..=4, _) => self.builder.terminal(terminal(dice)),
+            (5, Some(tokens)) => self.rare_leaf(dice, tokens),
+            (6 | 7, _) => self.call(dice),
+            (8 | 9, _) => {
+                let parts = dice.several(2, 4, |dice| self.expr(dice, depth - 1));
+                self.builder.sequence(parts)
+            }
+            (10 | 11, _) => {
+                let options = dice.several(2, 4, |dice| self.expr(dice, depth - 1));
+                self.builder.choice(options)
+            }
+            (14, Some(_)) => self.members(dice, depth - 1),
+            _ => {
+                let (body, (min, max)) = (self.expr(dice, depth - 1), bounds(dice));
+                self.builder.repeat(body, min, max)
+            }
+        }
+    }
+
+    fn rare_leaf(&mut self, dice: &mut Dice, tokens: &Tokens) -> ExprId {
+        let expr = match dice.below(8) {
+            0 => Expr::Mark(Mark(dice.below(3) as u32)),
+            1 => Expr::Markup(
+                [&*text(dice, 0, 1), dice.pick(&["<s>", "<t><s>", "<u>"]), &text(dice, 0, 1)]
+                    .concat()
+                    .into(),
+            ),
+            2 => Expr::IfToken {
+                name: dice.pick(&["<t>", "<u>", "xx"]).into(),
+                present: self.expr(dice, 0),
+                absent: self.expr(dice, 0),
+            },
+            3 => {
+                let mut inner = Writer::new(dice, None);
+                let root = inner.call(dice);
+                Expr::Embed(inner.builder.finish(root))
+            }
+            4 => {
+                let language = if dice.one_in(2) { regex(dice, 2) } else { class(dice).star() };
+                Expr::Terminal(Terminal {
+                    max_tokens: Some(1 + dice.below(4) as u32),
+                    ..Terminal::text(language)
+                })
+            }
+            5 => return Builder::NOTHING,
+            _ => {
+                let names = dice.several(0, 2, |dice| dice.pick(&["<s>", "<t>", "xx"]).into());
+                let mut ids = dice.several(0, 2, |dice| {
+                    let first = dice.below(tokens.entries.len() - 4) as u32;
+                    first..=first + dice.below(4) as u32
+                });
+                ids.retain(|ids| tokens.ids(Kind::Stop).all(|stop| !ids.contains(&stop)));
+                Expr::Token(Box::new(TokenSet { names, ids, negated: dice.one_in(3) }))
+            }
+        };
+        self.builder.add(expr)
+    }
+
+    fn members(&mut self, dice: &mut Dice, depth: usize) -> ExprId {
+        let mut keys =
+            dice.several(0, 4, |dice| dice.pick(&["a", "b", "ab", "\"a\"", "\"é\"", "0,", "c"]));
+        let mut seen = Vec::new();
+        keys.retain(|key| {
+            !seen.contains(key) && {
+                seen.push(*key);
+                true
+            }
+        });
+        let declared = keys.into_iter().map(|key| Declared {
+            key: key.into(),
+            value: self.expr(dice, depth),
+            required: dice.one_in(3),
+        });
+        let declared = declared.collect();
+        let others = dice.several(0, 2, |dice| {
+            let letters = Regex::ranges([('a', 'c')]);
+            let string = |escapes, max| {
+                Terminal::new(Regex::any_text(), Spelling::Json(escapes), Window::new(0, max))
+            };
+            let (key, endless) = match dice.below(6) {
+                0 => (Terminal::text(letters.plus()), true),
+                1 => (string(Escapes::Canonical, None), true),
+                2 => (string(Escapes::NonAscii, Some(2)), true),
+                3 => (Terminal::text(Regex::ranges([('a', 'b')]).repeat(1, Some(2))), false),
+                4 => (Terminal::text(letters), false),
+                _ => (Terminal::text(Regex::sequence([class(dice), regex(dice, 1)])), false),
+            };
+            Other { key, value: self.expr(dice, depth), required: endless && dice.one_in(4) }
+        });
+        let separator = if dice.one_in(3) { self.expr(dice, 0) } else { self.builder.literal(",") };
+        let min = dice.pick(&[0, 0, 1, 2, 4]);
+        let max = dice.pick(&[None, None, Some(0), Some(1), Some(3)]).map(|more| min + more);
+        let (ordered, distinct) = (dice.one_in(2), dice.one_in(2));
+        self.builder.add(Expr::Members(Box::new(Members {
+            declared,
+            others,
+            separator,
+            ordered,
+            distinct,
+            min,
+            max,
+        })))
+    }
+}
