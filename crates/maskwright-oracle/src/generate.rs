@@ -136,6 +136,8 @@ struct Writer<'a> {
     rules: Vec<RuleId>,
     /// Without them, only what GBNF can say is written.
     tokens: Option<&'a Tokens>,
+    /// Marks stay out of rules, where a cycle could pass one any number of times at one place.
+    in_root: bool,
 }
 
 /// A grammar with any kind of expression, for `tokens`.
@@ -171,7 +173,7 @@ impl<'a> Writer<'a> {
     fn new(dice: &mut Dice, tokens: Option<&'a Tokens>) -> Self {
         let mut builder = Builder::default();
         let rules = (0..=dice.below(4)).map(|index| builder.rule(&format!("r{index}"))).collect();
-        let mut writer = Self { builder, rules, tokens };
+        let mut writer = Self { builder, rules, tokens, in_root: false };
         // Calls mostly stand at the same end throughout, as they do in an automaton.
         let habit = dice.below(4);
         for rule in writer.rules.clone() {
@@ -193,7 +195,7 @@ impl<'a> Writer<'a> {
             let body = writer.builder.choice(options);
             writer.builder.define(rule, body);
         }
-        writer
+        Self { in_root: true, ..writer }
     }
 
     fn call(&mut self, dice: &mut Dice) -> ExprId {
@@ -225,7 +227,7 @@ impl<'a> Writer<'a> {
 
     fn rare_leaf(&mut self, dice: &mut Dice, tokens: &Tokens) -> ExprId {
         let expr = match dice.below(8) {
-            0 => Expr::Mark(Mark(dice.below(3) as u32)),
+            0 if self.in_root => Expr::Mark(Mark(dice.below(3) as u32)),
             1 => Expr::Markup(
                 [&*text(dice, 0, 1), dice.pick(&["<s>", "<t><s>", "<u>"]), &text(dice, 0, 1)]
                     .concat()
