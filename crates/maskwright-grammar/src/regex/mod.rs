@@ -37,11 +37,11 @@ impl Grammar {
     /// The texts that `pattern` matches as a whole. The syntax is Python's, with `\d` ASCII.
     pub fn regex(pattern: &str, limits: &Limits) -> Result<Self, GrammarError> {
         let terminal = Terminal::text(parse(pattern, Dialect::Python, "", limits)?);
-        if !flat::has_text(&terminal.language)
-            && Automaton::new(&terminal, Alphabet::ALL, limits)?.is_empty()?
-        {
+        let at_start = |error: GrammarError| error.at(Location::in_text(pattern, 0));
+        let is_empty = || Automaton::new(&terminal, Alphabet::ALL, limits)?.is_empty();
+        if !flat::has_text(&terminal.language) && is_empty().map_err(at_start)? {
             let message = "no text matches this regex; check its anchors, lookarounds and classes";
-            return Err(GrammarError::invalid(message).at(Location::in_text(pattern, 0)));
+            return Err(at_start(GrammarError::invalid(message)));
         }
         let mut builder = Builder::default();
         let root = builder.terminal(terminal);
