@@ -1,0 +1,136 @@
+"""The shapes in which tools, choices and response formats arrive, and the errors for bad ones."""
+
+from typing import Literal
+
+import pydantic
+import pytest
+from openai.types.responses import FunctionTool
+from tool_support import TOOLS, function, small_model
+
+import maskwright as mw
+
+SCHEMA = {"properties": {"city": {"type": "string"}, "unit": {"enum": ["C", "F"]}}, "required": ["city"]}
+
+
+def weather(city: str, unit: Literal["C", "F"] = "C") -> str:
+    """Today's weather."""
+    return f"{city}: 20 {unit}"
+
+
+class Weather(pydantic.BaseModel):
+    city: str
+    unit: Literal["C", "F"] = "C"
+
+
+def admits(grammar: mw.Grammar, name: str, arguments: str) -> bool:
+    return small_model("mistral").admits(grammar, f"⟦[TOOL_CALLS]⟧{name}⟦[ARGS]⟧{arguments}⟦</s>⟧")
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        {"type": "function", "function": {"name": "weather", "parameters": SCHEMA, "strict": False}},
+        {"type": "function", "name": "weather", "parameters": SCHEMA},
+        {"type": "function", "name": "weather", "parameters": Weather},
+        {"name": "weather", "input_schema": SCHEMA},
+        {"type": "custom", "name": "weather", "input_schema": SCHEMA},
+        {"name": "weather", "inputSchema": SCHEMA, "outputSchema": {"type": "string"}},
+        FunctionTool(type="function", name="weather", parameters=SCHEMA, strict=True),
+        weather,
+        Weather,
+    ],
+)
+def test_every_shape_of_tool_enforces_its_schema(tool):
+    grammar = mw.Grammar.tools([tool], format="mistral")
+    name = "Weather" if tool is Weather else "weather"
+    assert admits(grammar, name, '{"city": "Oban"}') and admits(grammar, name, '{"city": "", "unit": "F"}')
+    for wrong in ["{}", "[]", '{"city": 1}', '{"city": "", "unit": "K"}', '{"city": "", "day": 1}']:
+        assert not admits(grammar, name, wrong)
+    (shown,) = grammar._tools.chat_tools
+    assert shown["function"]["name"] == name and "city" in shown["function"]["parameters"]["properties"]
+
+
+def test_a_tool_without_parameters_takes_no_arguments():
+    grammar = mw.Grammar.tools([{"type": "function", "function": {"name": "f"}}], format="mistral")
+    assert admits(grammar, "f", "{}") and not admits(grammar, "f", '{"a": 1}')
+
+
+def test_schema_options_reach_the_arguments():
+    tools = [{"name": "f", "input_schema": SCHEMA}]
+    grammar = mw.Grammar.tools(tools, format="mistral", whitespace="compact", closed_objects=False)
+    assert admits(grammar, "f", '{"city":"","day":1}') and not admits(grammar, "f", '{"city": ""}')
+
+
+@pytest.mark.parametrize(
+    ("format", "valid", "invalid"),
+    [
+        ({"type": "json_schema", "json_schema": {"name": "w", "schema": SCHEMA}}, '{"city": ""}', "{}"),
+        ({"type": "json_schema", "name": "w", "schema": SCHEMA}, '{"city": ""}', "{}"),
+        (Weather, '{"city": ""}', "{}"),
+        (list[int], "[1]", "[true]"),
+        (mw.Grammar.regex("[0-9]+\n"), "12\n", "a"),
+        (mw.Grammar.choice(["yes", "no"]), "no", "maybe"),
+        (mw.Grammar.gbnf('root ::= "(" root? ")"'), "(())", "(()"),
+    ],
+)
+def test_a_response_format_binds_only_the_answer(format, valid, invalid):
+    model, thought = small_model("hermes"), "⟦<think>⟧free⟦</think>⟧\n\n"
+    for tools in (None, TOOLS):
+        grammar = mw.Grammar.tools(tools, format="hermes", response_format=format)
+        message = model.client(grammar, f"{thought}{valid}⟦<|im_end|>⟧").summary()
+        assert (message["reasoning"], message["content"]) == ("free", valid)
+        assert not model.admits(grammar, f"{thought}{invalid}⟦<|im_end|>⟧")
+
+
+@pytest.mark.parametrize("format", ["harmony", "hermes", "glm"])
+def test_a_bad_schema_names_its_tool_and_place(format):
+    tools = [*TOOLS, function("twice", code={"type": "string", "pattern": r"(a+)\1"})]
+    with pytest.raises(mw.UnsupportedError, match="tool 'twice'") as error:
+        mw.Grammar.tools(tools, format=format, tool_choice="none")
+    assert error.value.location == "#/properties/code/pattern"
+    assert mw.Grammar.tools(tools, format=format, lenient=True).warnings
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"tools": [weather, weather]}, mw.GrammarError, "'weather' is declared twice"),
+        ({"tools": [function('a"b')]}, mw.GrammarError, "not a tool name"),
+        ({"tools": [{"type": "function"}]}, mw.GrammarError, r"tools\[0\]"),
+        ({"tools": [{"name": "f", "parameters": {"type": "string"}}]}, mw.GrammarError, "tool 'f'.*object"),
+        ({"tools": [function("f", a={"enum": []})]}, mw.GrammarError, "tool 'f'"),
+        ({"tools": [{"type": "custom", "name": "f", "format": {"type": "x"}}]}, mw.GrammarError, "tool 'f'"),
+        ({"tools": [{"type": "file_search"}]}, mw.UnsupportedError, "file_search"),
+        ({"tools": [{"type": "python"}]}, mw.UnsupportedError, "harmony format only"),
+        ({"tools": TOOLS[0]}, TypeError, "must be a list"),
+        ({"tools": [3]}, TypeError, r"tools\[0\]"),
+        ({"tools": [], "tool_choice": "required"}, ValueError, "no tool to call"),
+        ({"tool_choice": "find"}, ValueError, "tool_choice cannot be 'find'"),
+        ({"tool_choice": {"type": "tool", "name": "g"}}, ValueError, "'g', which is not among"),
+        ({"tool_choice": {"type": "allowed_tools"}}, ValueError, "list of tools"),
+        ({"format": "gemma"}, ValueError, "unknown format 'gemma'"),
+        ({"reasoning": True}, ValueError, "reasoning must be"),
+        ({"format": "llama3", "reasoning": "open"}, ValueError, "no reasoning block"),
+        ({"max_reasoning_tokens": -1}, ValueError, "max_reasoning_tokens"),
+        ({"response_format": {"type": "object"}}, ValueError, "Grammar.json_schema"),
+        ({"tools": [], "whitespaces": "compact"}, TypeError, "whitespaces"),
+    ],
+)
+def test_a_bad_request_is_refused(arguments, error, message):
+    with pytest.raises(error, match=message):
+        mw.Grammar.tools(**{"tools": TOOLS, "format": "hermes", **arguments})
+
+
+def test_changing_one_tool_reuses_the_tables_of_the_others():
+    def tool(name: str) -> dict:
+        return function(name, code={"type": "string", "pattern": f"^[a-z]+{name}$"})
+
+    def misses(names: list[str]) -> int:
+        before = model.masker.cache_info().misses
+        grammar = mw.Grammar.tools([tool(name) for name in names], format="mistral")
+        assert all(admits(grammar, name, f'{{"code": "ab{name}"}}') for name in names[1:])
+        return model.masker.cache_info().misses - before
+
+    model, names = small_model("mistral"), [f"t{index}" for index in range(20)]
+    assert misses(names) >= 19
+    assert misses(["changed", *names[1:]]) == 0
