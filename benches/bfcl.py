@@ -99,8 +99,11 @@ def answer(model: Any, tokenizer: Any, masker: mw.Masker, questions: list[Any], 
         chosen, kept = logits.argmax(1), []
         for index, (row, token) in enumerate(zip(live, chosen.tolist(), strict=True)):
             assert matchers[row] is None or matchers[row].accept_token(token)
-            if token not in masker.vocabulary.stop_token_ids:
-                tokens[row].append(token)
+            tokens[row].append(token)
+            # Only the first call is graded, so a row can end with it.
+            if token not in masker.vocabulary.stop_token_ids and not parse_call(
+                tokenizer.decode(tokens[row])
+            ):
                 kept.append(index)
         if not kept:
             break

@@ -13,7 +13,7 @@ import pytest
 import workloads
 from mistral_common.protocol.instruct.messages import AssistantMessage
 from mistral_common.protocol.instruct.tool_calls import FunctionCall, ToolCall
-from mistral_common.tokens.tokenizers.base import TokenizerVersion
+from mistral_common.tokens.tokenizers.base import SpecialTokens, TokenizerVersion
 from mistral_common.tokens.tokenizers.instruct import InstructTokenizerV13
 from mistral_common.tokens.tokenizers.tekken import Tekkenizer
 from openai_harmony import Message, Role
@@ -103,7 +103,7 @@ def test_harmony_renderer(gpt_oss, encoding, call):
 def test_mistral_encoder():
     # The wheel has no version 13 vocabulary, so its markers go on the start of an older one.
     source = json.loads((files("mistral_common") / "data" / "tekken_240911.json").read_text("utf-8"))
-    names = ["<unk>", "<s>", "</s>", "[INST]", "[/INST]", "[TOOL_CALLS]", "[ARGS]", "[THINK]", "[/THINK]"]
+    names = [token.value for token in SpecialTokens]
     special = [{"rank": rank, "token_str": name, "is_control": True} for rank, name in enumerate(names)]
     words = source["vocab"][:4000]
     size = len(names) + len(words)
@@ -151,6 +151,8 @@ def test_chat_template(template, format, count, reasoning):
     markers, stops = TOKENS[format]
     thought, content = reasoning and "Hm.", "One moment." if count > 1 else None
     calls = [{"id": "abcdefghi", "type": "function", "function": call} for call in CALLS[:count]]
+    if format == "deepseek":  # This template takes arguments as text.
+        calls = [{"function": {**call, "arguments": json.dumps(call["arguments"])}} for call in CALLS]
     message = {"role": "assistant", "content": content or "", "tool_calls": calls}
     prompt, whole = (
         render(add_generation_prompt=True),

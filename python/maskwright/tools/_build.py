@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from maskwright._grammar import Grammar
-
 from maskwright.tools._declarations import Tool, blame, quote, read_tools
 from maskwright.tools._families import FAMILIES, FORMAT_NAMES
 from maskwright.tools._format import CUSTOM_KEY, Format

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from maskwright._grammar import Grammar
-
 from maskwright.tools._format import Format, Parameters
 
 _THINK = ("<think>", "</think>")

@@ -11,7 +11,6 @@ from typing import get_args
 
 from maskwright._grammar import Grammar
 from maskwright._native import UnsupportedError
-
 from maskwright.tools._declarations import Tool, blame, quote
 from maskwright.tools._marks import CallIds, Label, any_of, mark, marker, sequence
 from maskwright.tools._request import Request

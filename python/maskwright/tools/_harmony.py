@@ -6,7 +6,6 @@ The prompt ends with `<|start|>assistant`, so a turn begins inside a header.
 from __future__ import annotations
 
 from maskwright._grammar import Grammar
-
 from maskwright.tools._declarations import Tool, blame, quote
 from maskwright.tools._marks import Label, any_of, mark, marker, sequence
 from maskwright.tools._request import Request
