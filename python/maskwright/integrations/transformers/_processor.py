@@ -58,14 +58,22 @@ class GrammarLogitsProcessor(LogitsProcessor):
             Row(compiled.matcher(max_tokens=max_tokens), index, compiled.vocabulary.size)
             for index, compiled in enumerate(self._compiled)
         ]
-        self._size = max(compiled.vocabulary.size for compiled in self._compiled)
+        self._sizes = {compiled.vocabulary.size for compiled in self._compiled}
         self._state = _ThreadState()
 
     @property
     def budget_was_binding(self) -> list[bool]:
         """For each row of the latest step, whether `max_tokens` shaped its output."""
         batch = self._state.batch
-        return [row.matcher.budget_was_binding for row in batch.rows] if batch else []
+        verdicts = []
+        for row in batch.rows if batch else ():
+            # A processor is never shown the last token, which may be a stop that the budget forced.
+            matcher = row.matcher.fork()
+            for stop in self._compiled[row.constraint_index].vocabulary.stop_token_ids:
+                if not matcher.is_finished:
+                    matcher.accept_token(stop)
+            verdicts.append(matcher.budget_was_binding)
+        return verdicts
 
     def reset(self) -> None:
         """Starts a new output at the next step. Only a hand-written loop needs this."""
@@ -84,8 +92,13 @@ class GrammarLogitsProcessor(LogitsProcessor):
         config = call.config if call else None
         rows = self._rows(input_ids.tolist(), config)
 
-        bitmask = allocate_bitmask(len(rows), self._size)
-        self._masker.fill_bitmasks([row.matcher if row.is_live else None for row in rows], bitmask)
+        bitmask = allocate_bitmask(len(rows), max(self._sizes))
+        if self._sizes == {self._masker.vocabulary.size}:
+            self._masker.fill_bitmasks([row.matcher if row.is_live else None for row in rows], bitmask)
+        else:
+            # A masker batches only its own width, and a CompiledGrammar may be padded to another.
+            for index, row in enumerate(rows):
+                row.matcher.fill_bitmask(bitmask, index)
         # Prompt lookup passes the same tensor again, so it must not be written to.
         masked = scores.detach().clone(memory_format=torch.contiguous_format)
         apply_bitmask(masked, bitmask)

@@ -1,0 +1,24 @@
+"""Models with random weights: quick to run, and valid only if the masks make them so."""
+
+from typing import Any
+
+import torch
+import transformers
+
+
+def tiny_llama(vocabulary_size: int = 49_152, seed: int = 0, **config: Any) -> Any:
+    """Its defaults fit SmolLM2's tokenizer."""
+    torch.manual_seed(seed)
+    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    ids = {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 2}
+    settings = sizes | ids | {"vocab_size": vocabulary_size, "initializer_range": 0.5} | config
+    return transformers.LlamaForCausalLM(transformers.LlamaConfig(**settings)).eval()
+
+
+def tiny_t5() -> Any:
+    """Fits t5-small's tokenizer."""
+    torch.manual_seed(0)
+    config = transformers.T5Config(
+        vocab_size=32_128, d_model=16, d_kv=8, d_ff=32, num_layers=1, num_heads=2, decoder_start_token_id=0
+    )
+    return transformers.T5ForConditionalGeneration(config).eval()
