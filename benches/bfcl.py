@@ -21,12 +21,19 @@ from wheels import open_wheel
 import maskwright as mw
 
 SETTINGS = {"no masks": None, "masks, tool_choice auto": "auto", "masks, tool_choice required": "required"}
-SYSTEM = """You call functions. Functions:
-{tools}
-Reply only with one call, in this form:
-<tool_call>
-{{"name": "function name", "arguments": {{"parameter": value}}}}
-</tool_call>"""
+# Without a worked example, the unmasked model copies the declaration instead of calling it.
+EXAMPLE = [
+    {"role": "system", "content": "Answer each question with one function call."},
+    {
+        "role": "user",
+        "content": '{"name": "get_time", "description": "The time.", "parameters": {"type": "object", '
+        '"properties": {"city": {"type": "string"}}}}\nWhat time is it in Rome?',
+    },
+    {
+        "role": "assistant",
+        "content": '<tool_call>\n{"name": "get_time", "arguments": {"city": "Rome"}}\n</tool_call>',
+    },
+]
 TYPES = {"dict": "object", "float": "number", "tuple": "array"}
 
 
@@ -56,7 +63,7 @@ def load_questions(category: str, count: int) -> list[dict[str, Any]]:
     truth = {answer["id"]: answer["ground_truth"][0] for answer in answers}
     return [
         {
-            "messages": question["question"][0],
+            "text": question["question"][0][-1]["content"],
             "tools": [
                 {**tool, "parameters": standard_schema(tool["parameters"])} for tool in question["function"]
             ],
@@ -71,8 +78,8 @@ def answer(model: Any, tokenizer: Any, masker: mw.Masker, questions: list[Any], 
     """One text for each question and setting. The settings share the work on the prompt."""
     chats, matchers = [], []
     for question in questions:
-        system = SYSTEM.format(tools="\n".join(map(json.dumps, question["tools"])))
-        chats.append([{"role": "system", "content": system}, *question["messages"]])
+        lines = [*map(json.dumps, question["tools"]), question["text"]]
+        chats.append([*EXAMPLE, {"role": "user", "content": "\n".join(lines)}])
         for choice in SETTINGS.values():
             request = {
                 "format": "hermes",
@@ -160,6 +167,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--category", default="simple_python", choices=["simple_python", "multiple"])
+    parser.add_argument("--dtype", default="float32", choices=["float32", "bfloat16"])
     parser.add_argument("--count", type=int, default=50)
     parser.add_argument("--batch", type=int, default=10)
     parser.add_argument("--max-tokens", type=int, default=96)
@@ -167,7 +175,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     tokenizer = AutoTokenizer.from_pretrained(arguments.model, padding_side="left")
-    model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=torch.float32).eval()
+    model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=arguments.dtype).eval()
     masker = mw.Masker(mw.Vocabulary.from_pretrained(arguments.model))
     questions = load_questions(arguments.category, arguments.count)
     questions.sort(key=lambda question: len(str(question["tools"])))  # Less padding.

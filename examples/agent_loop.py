@@ -52,7 +52,11 @@ messages = [
 # A model this small seldom decides to call a tool. Give a larger one "auto" on every turn.
 for tool_choice in ("required", "auto", "none"):
     grammar = mw.Grammar.tools(
-        TOOLS.values(), format="hermes", tool_choice=tool_choice, parallel_tool_calls=False
+        TOOLS.values(),
+        format="hermes",
+        tool_choice=tool_choice,
+        parallel_tool_calls=False,
+        whitespace="standard",
     )
     stream = mw.ChatStream(masker.compile(grammar), max_tokens=48)
     for delta in deltas(stream, messages):

@@ -122,6 +122,18 @@ def test_mistral_encoder():
     assert client.summary() == {"reasoning": None, "content": "One moment.", "tool_calls": CALLS}
 
 
+@pytest.mark.parametrize("call", CALLS)
+def test_llama_encoder(llama3, llama3_masker, call, monkeypatch):
+    monkeypatch.syspath_prepend(open_wheel("llama-models", "0.3.0").filename)
+    from llama_models import datatypes
+    from llama_models.llama3.tool_utils import ToolUtils
+
+    made = datatypes.ToolCall(call_id="", tool_name=call["name"], arguments=call["arguments"])
+    text = ToolUtils.encode_tool_call(made, datatypes.ToolPromptFormat.json)
+    model, grammar = real_model(llama3_masker, llama3[0]), mw.Grammar.tools(TOOLS, format="llama3")
+    assert model.client(grammar, f"⟦<|python_tag|>⟧{text}⟦<|eom_id|>⟧").summary()["tool_calls"] == [call]
+
+
 @pytest.mark.parametrize(
     ("template", "format", "count", "reasoning"),
     [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any, Literal
 
 from maskwright._grammar import Grammar
 from maskwright._native import GrammarError, UnsupportedError
+from maskwright._schema import describe_type
 
 _NAME = re.compile(r"[\w./-]{1,128}")
 _NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
@@ -142,14 +144,10 @@ def _read(declaration: Any, index: int) -> list[Tool]:
 
 def _python_schema(name: str, source: Any) -> dict[str, Any]:
     try:
-        import pydantic
-    except ImportError as error:
-        raise ImportError(f"tool {quote(name)} is Python code, which needs: pip install pydantic") from error
-    try:
-        return pydantic.TypeAdapter(source).json_schema()
-    except (pydantic.PydanticUserError, NameError) as error:
-        reason = str(error).splitlines()[0]
-        raise GrammarError(f"tool {quote(name)}: its types have no JSON schema: {reason}") from error
+        schema: dict[str, Any] = json.loads(describe_type(source, None))
+    except (TypeError, NameError) as error:
+        raise GrammarError(f"tool {quote(name)}: {error}") from error
+    return schema
 
 
 def _object_schema(name: str, schema: Any) -> dict[str, Any]:
