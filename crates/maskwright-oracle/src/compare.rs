@@ -8,6 +8,9 @@ use maskwright::{
 use crate::generate::{self, CHARACTERS};
 use crate::{Dice, Kind, Oracle, Parse, Tokens};
 
+/// A walk ends early once the oracle has worked this hard, as it does under heavy ambiguity.
+const MOST_ITEMS: usize = 500_000;
+
 /// A grammar that the engine and the oracle have both read.
 pub struct Case<'a> {
     /// The grammar and the vocabulary, for a failure's report.
@@ -69,7 +72,7 @@ impl<'a> Case<'a> {
     /// Takes `steps` random steps of accepting, rolling back and forking, and compares every mask.
     pub fn walk(&self, dice: &mut Dice, steps: usize) {
         let mut walkers = vec![Walker { matcher: self.compiled.matcher(), history: Vec::new() }];
-        for _ in 0..steps {
+        for _ in (0..steps).take_while(|_| self.oracle.items_made() < MOST_ITEMS) {
             let index = dice.below(walkers.len());
             let walker = &mut walkers[index];
             let expected = self.oracle.mask(self.parse(walker));

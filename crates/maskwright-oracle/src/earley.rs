@@ -1,6 +1,7 @@
 //! The recognizer. It only ever makes items that can be finished, so an output is a prefix of the
 //! language exactly when its last set of items is not empty.
 
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use maskwright_grammar::Grammar;
@@ -41,6 +42,9 @@ impl Item {
     }
 }
 
+/// Where an item can go, at once or past a symbol.
+type Moves = Vec<(Option<usize>, Dot)>;
+
 #[derive(Default)]
 struct Set {
     /// The items that can take a byte or a token.
@@ -77,12 +81,20 @@ impl Parse {
 pub struct Oracle<'a> {
     grammar: Lowered,
     tokens: &'a Tokens,
+    /// The moves of lists, each of which takes a search.
+    known_moves: RefCell<FxHashMap<(usize, Dot), Moves>>,
+    items_made: Cell<usize>,
 }
 
 impl<'a> Oracle<'a> {
     /// `None` if the grammar is too large for naive methods.
     pub fn new(grammar: &Grammar, tokens: &'a Tokens) -> Option<Self> {
-        Some(Self { grammar: Lowered::new(grammar, tokens)?, tokens })
+        Some(Self {
+            grammar: Lowered::new(grammar, tokens)?,
+            tokens,
+            known_moves: RefCell::default(),
+            items_made: Cell::new(0),
+        })
     }
 
     /// The empty output, or `None` if the vocabulary can write no text of the grammar.
@@ -123,6 +135,11 @@ impl<'a> Oracle<'a> {
     pub fn accept_bytes(&self, parse: &Parse, bytes: &[u8]) -> Option<Parse> {
         let mut next = parse.clone();
         self.push_bytes(&mut next, bytes).then_some(next)
+    }
+
+    /// A measure of the work done so far.
+    pub fn items_made(&self) -> usize {
+        self.items_made.get()
     }
 
     /// The ids that are allowed next.
@@ -216,12 +233,12 @@ impl<'a> Oracle<'a> {
                 users.push(item.at(dot));
             }
         }
+        self.items_made.set(self.items_made.get() + seen.len());
         parse.sets.push(Rc::new(set));
         alive
     }
 
-    /// Where the item can go, at once or past a symbol.
-    fn moves(&self, item: &Item) -> Vec<(Option<usize>, Dot)> {
+    fn moves(&self, item: &Item) -> Moves {
         match (&self.grammar.symbols[item.symbol], &item.dot) {
             (Symbol::Productions(all), &Dot::Production(index, behind)) => {
                 match all[index].get(behind) {
@@ -232,12 +249,18 @@ impl<'a> Oracle<'a> {
             (Symbol::Terminal(spelled), Dot::Text(place, _)) if spelled.is_final(place) => {
                 vec![(None, Dot::Done)]
             }
-            (Symbol::List(list), dot) => self.list_moves(list, dot),
+            (Symbol::List(list), dot) => {
+                let mut known = self.known_moves.borrow_mut();
+                known
+                    .entry((item.symbol, dot.clone()))
+                    .or_insert_with(|| self.list_moves(list, dot))
+                    .clone()
+            }
             _ => Vec::new(),
         }
     }
 
-    fn list_moves(&self, list: &List, dot: &Dot) -> Vec<(Option<usize>, Dot)> {
+    fn list_moves(&self, list: &List, dot: &Dot) -> Moves {
         let productive = &self.grammar.productive;
         let viable = |progress| {
             list.successors(progress, productive)

@@ -152,8 +152,8 @@ impl List {
         if !contested && !seen.insert(place.clone()) {
             return None;
         }
-        keys.steps(place).find_map(|(byte, next)| {
-            self.free_key(progress, class, &next, &[prefix, &[byte]].concat(), seen)
+        keys.steps(place).iter().find_map(|(byte, next)| {
+            self.free_key(progress, class, next, &[prefix, &[*byte]].concat(), seen)
         })
     }
 }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
+use std::rc::Rc;
 
 use maskwright_grammar::regular::{Escapes, Spelling, Terminal, Window};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -23,6 +24,8 @@ pub struct Place {
     pending: Vec<u8>,
 }
 
+type Steps = Rc<[(u8, Place)]>;
+
 enum Decoded {
     Char(char),
     /// More bytes can only make a character of this range.
@@ -36,6 +39,7 @@ pub struct Spelled {
     letters: Letters,
     dfa: Dfa,
     completions: RefCell<FxHashMap<Vec<u8>, BTreeSet<usize>>>,
+    steps: RefCell<FxHashMap<Place, Steps>>,
     live: RefCell<FxHashMap<Place, bool>>,
     within: RefCell<FxHashMap<(Place, u32), bool>>,
 }
@@ -49,13 +53,14 @@ impl Spelled {
         }
         let letters = Letters::of(&terminal.language);
         let dfa = Dfa::new(&terminal.language, &letters)?;
-        let (completions, live, within) = Default::default();
+        let (completions, steps, live, within) = Default::default();
         Some(Self {
             terminal: terminal.clone(),
             alphabet: alphabet.into(),
             letters,
             dfa,
             completions,
+            steps,
             live,
             within,
         })
@@ -97,8 +102,13 @@ impl Spelled {
     }
 
     /// Each byte that may come next, and the place after it.
-    pub fn steps(&self, place: &Place) -> impl Iterator<Item = (u8, Place)> {
-        self.alphabet.iter().filter_map(|&byte| Some((byte, self.step(place, byte)?)))
+    pub fn steps(&self, place: &Place) -> Steps {
+        let step = |&byte| Some((byte, self.step(place, byte)?));
+        let mut known = self.steps.borrow_mut();
+        known
+            .entry(place.clone())
+            .or_insert_with(|| self.alphabet.iter().filter_map(step).collect())
+            .clone()
     }
 
     fn after(&self, place: &Place, letter: usize) -> Option<Place> {
@@ -171,7 +181,8 @@ impl Spelled {
         if let Some(&known) = self.within.borrow().get(&question) {
             return known;
         }
-        let answer = self.steps(place).any(|(_, next)| self.finishes_within(&next, count - 1));
+        let answer =
+            self.steps(place).iter().any(|(_, next)| self.finishes_within(next, count - 1));
         self.within.borrow_mut().insert(question, answer);
         answer
     }
