@@ -132,10 +132,12 @@ def deep_input_on_a_small_stack():
         grammar = mw.Grammar.json_schema(schema, limits=limits)
         for _ in range(depth):
             grammar = (grammar + mw.Grammar.literal(".")).optional()
-        grammar = pickle.loads(pickle.dumps(grammar))
-        matcher = masker.compile(grammar).matcher()
+        restored = pickle.loads(pickle.dumps(grammar))
+        matcher = masker.compile(restored).matcher()
         assert all(matcher.accept_token(ord("[")) for _ in range(depth))
         assert ord("n") in allowed(matcher.fork(), vocabulary()) and str(grammar)
+        # Python 3.13 itself overflows a small stack in freeing any deep object, even a nested list.
+        return (schema, grammar, restored) if sys.version_info[:2] == (3, 13) else None
 
     threading.stack_size(128 << 10)
     with ThreadPoolExecutor(1) as executor:

@@ -135,16 +135,21 @@ pub struct PendingBitmasks {
     _array: Py<PyUntypedArray>,
 }
 
+impl PendingBitmasks {
+    fn finish(&self, py: Python<'_>) -> PyResult<Vec<Result<(), Error>>> {
+        gil::released(py, || {
+            let mut pending = self.pending.lock().unwrap_or_else(PoisonError::into_inner);
+            let rows = pending.take().into_iter().flat_map(|pending| pending.wait());
+            rows.map(|(_, _, result)| result).collect()
+        })
+    }
+}
+
 #[pymethods]
 impl PendingBitmasks {
     /// Returns once every row is filled. The first call raises what `fill_bitmasks` would have.
     fn wait(&self, py: Python<'_>) -> PyResult<()> {
-        let results: Vec<_> = gil::released(py, || {
-            let mut pending = self.pending.lock().unwrap_or_else(PoisonError::into_inner);
-            let rows = pending.take().into_iter().flat_map(|pending| pending.wait());
-            rows.map(|(_, _, result)| result).collect()
-        })?;
-        raise_failures(py, &results)
+        raise_failures(py, &self.finish(py)?)
     }
 }
 
@@ -152,7 +157,7 @@ impl Drop for PendingBitmasks {
     /// The threads must be done with the array before it goes.
     fn drop(&mut self) {
         if self.pending.get_mut().is_ok_and(|pending| pending.is_some()) {
-            Python::try_attach(|py| self.wait(py).ok());
+            Python::try_attach(|py| self.finish(py).ok());
         }
     }
 }
