@@ -131,6 +131,15 @@ def test_a_forced_call_comes_whatever_the_sampler_does(format, kind, name):
         assert (message["reasoning"] or "") + (message["content"] or "") == text
 
 
+@pytest.mark.parametrize("format", FORMAT_NAMES)
+def test_one_of_many_tools_can_be_forced(format):
+    tools = [function(f"tool_{index}_of_many") for index in range(1000)]
+    client = start(format=format, tools=tools, parallel_tool_calls=False)
+    client.stream.force_tool("tool_987_of_many")
+    client.sample(random.Random(0))
+    assert client.summary()["tool_calls"] == [{"name": "tool_987_of_many", "arguments": {}}]
+
+
 def test_forcing_any_call_leaves_the_choice_of_tool():
     client = start(format="harmony", tools=[*TOOLS, {"type": "python"}])
     client.stream.force_tool()
@@ -166,6 +175,7 @@ def test_a_tool_can_be_forced_inside_a_name_and_after_a_call():
         ("a", {"max_tokens": 5}, "find"),
         ("a" + STOP, {}, None),
         ("{", {"response_format": {"type": "json_object"}}, None),
+        ('{"name": "', {"format": "llama3", "response_format": {"type": "json_object"}}, None),
         (CALL, {"parallel_tool_calls": False}, None),
         (CALL[: CALL.index("é")], {}, None),
         ("⟦<|channel|>⟧final⟦<|message|>⟧a", {"format": "harmony"}, None),

@@ -9,7 +9,7 @@ from maskwright._grammar import Grammar
 from maskwright.tools._declarations import Tool, blame, quote, read_tools
 from maskwright.tools._families import FAMILIES, FORMAT_NAMES
 from maskwright.tools._format import CUSTOM_KEY, Format
-from maskwright.tools._harmony import harmony_turn
+from maskwright.tools._harmony import harmony_turn, recipient
 from maskwright.tools._marks import Description
 from maskwright.tools._request import Request, read_answer, read_choice
 
@@ -52,6 +52,7 @@ def tools_grammar(
     family = FAMILIES.get(format) if isinstance(format, str) else format
     description = Description(
         names=tuple(tool.name for tool in declared),
+        spellings=tuple(tool.name if family else recipient(tool) for tool in declared),
         custom=frozenset(tool.name for tool in declared if tool.is_custom),
         chat_tools=[_chat_tool(tool, family is None) for tool in declared if not tool.built_in],
         padding=family.padding if family else "",

@@ -64,7 +64,7 @@ BUILT_IN = {
 
 
 def read_tools(declarations: Iterable[Any] | None) -> list[Tool]:
-    if isinstance(declarations, (str, bytes, Mapping)) or callable(declarations):
+    if isinstance(declarations, (str, bytes, Mapping)) or not isinstance(declarations or (), Iterable):
         raise TypeError("tools must be a list; put a single tool in one")
     tools: dict[str, Tool] = {}
     for index, declaration in enumerate(declarations or ()):

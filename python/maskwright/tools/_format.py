@@ -146,6 +146,7 @@ class Format:
             Label.CALL,
             Label.CALL_ID if self.call_ids == "written" else "",
             self._piece(self.before_name),
+            Label.NAME,
             Grammar._any_of(options),
             Label.ARGUMENTS_END,
             self._piece(self.call_end),
@@ -156,7 +157,10 @@ class Format:
         rest = sequence(call, more, self._piece(self.section_end), _stop(self.stop_after_calls))
         section = sequence(self._piece(self.section_begin), Label.CALL) if self.section_begin else ""
         marked = sequence(section, begin, rest)
-        return [marked] if self.unmarked is None else [marked, sequence(begin, Label.UNUSUAL, rest)]
+        if self.unmarked is None:
+            return [marked]
+        has_rival = request.answer is not None and not request.choice.must_call
+        return [marked, sequence(begin, Label.AMBIGUOUS if has_rival else Label.UNUSUAL, rest)]
 
     @cached_property
     def _header_end(self) -> Grammar:

@@ -53,6 +53,10 @@ def harmony_turn(request: Request) -> Grammar:
     return messages + any_of(*last)
 
 
+def recipient(tool: Tool) -> str:
+    return tool.name if tool.built_in else f"functions.{tool.name}"
+
+
 def _calls(request: Request) -> list[Grammar]:
     """One message for each channel and each place of the recipient."""
     channels: dict[str, list[tuple[Grammar, Grammar]]] = {}
@@ -60,13 +64,12 @@ def _calls(request: Request) -> list[Grammar]:
         body = _body(request, index, tool)
         if tool.name in request.choice.names:
             calls = channels.setdefault("analysis" if tool.built_in else "commentary", [])
-            calls.append((Grammar.literal(tool.name), body))
+            calls.append((Grammar.literal(recipient(tool)), body))
 
     # force_tool takes the model's usual order, unless the channel would rule out some tools.
     channel_first, recipient_first = ("", Label.UNUSUAL) if len(channels) == 1 else (Label.UNUSUAL, "")
     messages = []
     for channel, calls in channels.items():
-        namespace = "functions." if channel == "commentary" else ""
         header = sequence(_CHANNEL, channel)
         for opening, usage, after_name in [
             (sequence(header, " to="), channel_first, ()),
@@ -74,7 +77,7 @@ def _calls(request: Request) -> list[Grammar]:
         ]:
             named = Grammar._any_of([Grammar._sequence([name, *after_name, body]) for name, body in calls])
             messages.append(
-                sequence(opening, usage, Label.CALL, namespace, named, Label.ARGUMENTS_END, _CALL)
+                sequence(opening, usage, Label.CALL, Label.NAME, named, Label.ARGUMENTS_END, _CALL)
             )
     return messages
 

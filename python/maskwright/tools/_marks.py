@@ -30,7 +30,9 @@ class Label(enum.IntEnum):
     ARGUMENTS_END = 12
     CALL_END = 13
     UNUSUAL = 14  # A spelling that is accepted, but that force_tool avoids.
-    FIRST_TOOL = 15  # Plus a tool's index: its name is now certain.
+    AMBIGUOUS = 15  # A call that may yet turn out to be an answer, so force_tool cannot use it.
+    NAME = 16  # Where a tool's name is spelled. It does not end the bytes of the mark before.
+    FIRST_TOOL = 17  # Plus a tool's index: its name is now certain.
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Description:
     """What a stream must know about a tools grammar besides its marks."""
 
     names: tuple[str, ...]
+    spellings: tuple[str, ...]  # How each name is written after the mark NAME.
     custom: frozenset[str]
     chat_tools: list[dict[str, Any]]
     padding: str

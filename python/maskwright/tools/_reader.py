@@ -72,6 +72,8 @@ class Reader:
 
     def mark(self, label: int) -> None:
         """Ends the current region, and starts that of `label`."""
+        if label == Label.NAME:
+            return
         self.read(b"", is_last=True)
         self._leave_region()
         self._region, self._held = label, ""

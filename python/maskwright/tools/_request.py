@@ -90,7 +90,7 @@ def read_answer(format: Any, options: dict[str, Any]) -> Grammar | None:
     if kind == "text":
         return None
     if kind == "structural_tag":
-        return blame("response_format", Grammar.structural_tag, format)
+        return blame("response_format", Grammar.structural_tag, format, **options)
     if kind == "json_object":
         schema: Any = {"type": "object"}
     elif kind == "json_schema":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -79,8 +79,11 @@ class ChatStream:
             raise ValueError("the arguments of a call are being written; force a tool once they end")
         if name is None and reader.mode is Mode.TOOL_NAME:
             return
-        for label, avoiding in self._routes(name):
-            path = self._matcher._path_to_mark([label], avoiding)
+        for avoiding in ([Label.AMBIGUOUS, Label.UNUSUAL], [Label.AMBIGUOUS]):
+            if name is None:
+                path = self._matcher._path_to_mark([Label.CALL], avoiding)
+            else:
+                path = self._path_to_tool(name, avoiding)
             if path is not None and self._matcher._require(path):
                 return
         raise ValueError(
@@ -88,19 +91,25 @@ class ChatStream:
             "the format, tool_choice, the output so far or the token budget rules it out"
         )
 
-    def _routes(self, name: str | None) -> Iterator[tuple[int, list[int]]]:
-        """Marks after which the call is certain, best first, each with those not to pass on the way."""
-        names, others = self._description.names, []
-        labels: list[int] = [Label.CALL]
-        if name is not None:
-            others = [Label.FIRST_TOOL + index for index, other in enumerate(names) if other != name]
-            labels = [Label.FIRST_TOOL + names.index(name)]
-            may_grow = any(other != name and other.startswith(name) for other in names)
-            if may_grow and not self._description.delimits_names and name not in self._description.custom:
-                labels = [Label.KEY, Label.CALL_END]
-        for label in labels:
-            yield label, [*others, Label.UNUSUAL]
-            yield label, others
+    def _path_to_tool(self, name: str, avoiding: Sequence[int]) -> list[bytes | int] | None:
+        """A shortest continuation after which a call to `name` is certain."""
+        description = self._description
+        index = description.names.index(name)
+        # Spelling the name out spares the search every other name.
+        guided, spelling = self._matcher.fork(), description.spellings[index].encode()
+        label, offset = self._marks[-1] if self._marks else (Label.FRAME, 0)
+        if label == Label.NAME:
+            guided._require([spelling[len(self._output) - offset :]])
+        elif (opening := guided._path_to_mark([Label.NAME], avoiding)) is not None:
+            guided._require([*opening, spelling])
+
+        targets = [Label.FIRST_TOOL + index]
+        others = [Label.FIRST_TOOL + other for other in range(len(description.names)) if other != index]
+        may_grow = any(other != name and other.startswith(name) for other in description.names)
+        if may_grow and not description.delimits_names and name not in description.custom:
+            targets = [Label.KEY, Label.CALL_END]
+        paths = (guided._path_to_mark([target], [*avoiding, *others]) for target in targets)
+        return next((path for path in paths if path is not None), None)
 
     def _restart(self) -> None:
         self._reader = Reader(self._description, self._ids)
