@@ -20,12 +20,15 @@ impl<M: BorrowMut<Matcher>, R: AsMut<[u32]>> Fill<M, R> {
         Self { matcher, row, outcome: None }
     }
 
-    fn fill_if_cheap(&mut self) {
+    fn fill_if_cheap(&mut self) -> bool {
         self.attempt(Matcher::try_fill_bitmask);
+        self.outcome.is_some()
     }
 
     fn fill(&mut self) {
-        self.attempt(|matcher, row| matcher.fill_bitmask(row).map(|()| true));
+        if self.outcome.is_none() {
+            self.attempt(|matcher, row| matcher.fill_bitmask(row).map(|()| true));
+        }
     }
 
     fn attempt(&mut self, fill: impl Fn(&mut Matcher, &mut [u32]) -> Result<bool, Error>) {
@@ -56,9 +59,7 @@ impl Masker {
         batch: impl IntoIterator<Item = (Option<&'a mut Matcher>, &'a mut [u32])>,
     ) -> Vec<Result<(), Error>> {
         let mut fills: Vec<_> = batch.into_iter().map(Fill::new).collect();
-        self.pool.run_cheap(&mut fills, Fill::fill_if_cheap);
-        let mut misses: Vec<_> = fills.iter_mut().filter(|fill| fill.outcome.is_none()).collect();
-        self.pool.run_costly(&mut misses, |fill| fill.fill());
+        self.pool.run(&mut fills, Fill::fill_if_cheap, Fill::fill);
         fills.into_iter().map(|fill| fill.outcome.expect("each row was filled")).collect()
     }
 
@@ -82,11 +83,16 @@ impl Masker {
         &self,
         batch: impl IntoIterator<Item = (&'a mut Matcher, TokenId)>,
     ) -> Vec<Result<bool, Error>> {
-        let mut steps: Vec<_> = batch.into_iter().map(|step| (step, Ok(false))).collect();
-        self.pool.run_cheap(&mut steps, |((matcher, token), outcome)| {
-            *outcome = matcher.accept_token(*token);
-        });
-        steps.into_iter().map(|(_, outcome)| outcome).collect()
+        let mut steps: Vec<_> = batch.into_iter().map(|step| (step, None)).collect();
+        let accept = |((matcher, token), outcome): &mut ((&mut Matcher, TokenId), Option<_>)| {
+            outcome.get_or_insert_with(|| matcher.accept_token(*token));
+        };
+        let attempt = |step: &mut _| {
+            accept(step);
+            true
+        };
+        self.pool.run(&mut steps, attempt, accept);
+        steps.into_iter().map(|(_, outcome)| outcome.expect("each token was tried")).collect()
     }
 
     /// Whether the threads of every masker are idle, and so hold no lock that a fork would copy.

@@ -18,8 +18,8 @@ const MAX_THREADS: usize = 256;
 /// Less work than this is over before a sleeping helper could make a difference.
 const WORTH_SHARING: Duration = Duration::from_micros(100);
 
-/// How many cheap items a thread takes at once, and does between two looks at the clock.
-const GRAIN: usize = 8;
+/// The items between two looks at the clock, and the most that a thread claims at once.
+const STRETCH: usize = 8;
 
 /// The invitations, from all pools, that a helper has yet to be done with.
 static INVITATIONS: AtomicUsize = AtomicUsize::new(0);
@@ -51,38 +51,31 @@ impl Pool {
         Self { threads, helpers: AtomicPtr::default() }
     }
 
-    /// Does `work` on items that are usually cheap: alone, unless the pace shows that the rest is
-    /// worth sharing.
-    pub(crate) fn run_cheap<T: Send>(&self, mut items: &mut [T], work: impl Fn(&mut T) + Sync) {
-        if self.threads > 1 && items.len() > GRAIN {
-            let mut last = Instant::now();
-            let mut last_pace = Duration::ZERO;
-            // One slow stretch may be chance, so it takes two in a row.
-            while let Some(next) = items.split_off_mut(..GRAIN) {
-                next.iter_mut().for_each(&work);
-                let now = Instant::now();
-                let (pace, stretches_left) = (now - last, (items.len() / GRAIN) as u32);
-                if pace.min(last_pace) * stretches_left > WORTH_SHARING {
-                    return self.share(items, GRAIN, &work);
-                }
-                (last, last_pace) = (now, pace);
+    /// Works alone until a second costly item, or the pace, shows that the rest is worth sharing.
+    ///
+    /// `attempt` does an item's work only if that is cheap, and says whether it did. `finish` does
+    /// it at any cost, and may be given an item that is done already, which it must leave alone.
+    pub(crate) fn run<T: Send>(
+        &self,
+        items: &mut [T],
+        attempt: impl Fn(&mut T) -> bool,
+        finish: impl Fn(&mut T) + Sync,
+    ) {
+        if self.threads == 1 || items.len() == 1 {
+            return items.iter_mut().for_each(finish);
+        }
+        let (mut first_costly, mut pace) = (None, Pace::default());
+        for index in 0..items.len() {
+            let is_second_costly =
+                !attempt(&mut items[index]) && *first_costly.get_or_insert(index) != index;
+            if is_second_costly || index % STRETCH == 0 && pace.is_slow(items.len() - index) {
+                let rest = &mut items[first_costly.unwrap_or(index + 1)..];
+                let helpers = rest.len().min(self.threads).saturating_sub(1);
+                // SAFETY: the job is over within this statement, while both are still borrowed.
+                return unsafe { self.invite(helpers, rest, &finish) }.finish();
             }
         }
-        items.iter_mut().for_each(work);
-    }
-
-    /// Does `work` on items that are each worth a thread.
-    pub(crate) fn run_costly<T: Send>(&self, items: &mut [T], work: impl Fn(&mut T) + Sync) {
-        self.share(items, 1, &work);
-    }
-
-    fn share<T: Send>(&self, items: &mut [T], grain: usize, work: &(impl Fn(&mut T) + Sync)) {
-        let helpers = items.len().div_ceil(grain).min(self.threads).saturating_sub(1);
-        if helpers == 0 {
-            return items.iter_mut().for_each(work);
-        }
-        // SAFETY: the job is dropped in this function, while `items` and `work` are still borrowed.
-        unsafe { self.invite(helpers, items, grain, work) }.finish();
+        first_costly.into_iter().for_each(|index| finish(&mut items[index]));
     }
 
     /// Starts `work` on other threads, even if the pool was made for one.
@@ -90,7 +83,7 @@ impl Pool {
         let helpers = items.len().min(self.helper_count());
         // SAFETY: the task owns the items, whose place does not change when it moves. It does not
         // touch them until its job is over, and if it is leaked then so are they.
-        let job = unsafe { self.invite(helpers, &mut items, 1, work) };
+        let job = unsafe { self.invite(helpers, &mut items, work) };
         Task { job, items }
     }
 
@@ -106,9 +99,10 @@ impl Pool {
         &self,
         helpers: usize,
         items: &mut [T],
-        grain: usize,
         work: impl Fn(&mut T) + Send + Sync,
     ) -> Job {
+        // Claims are small enough that a costly item leaves no thread with a long queue.
+        let grain = (items.len() / (32 * (helpers + 1))).clamp(1, STRETCH);
         let claims = Claims::new(items, grain);
         let drain: Box<dyn Fn() + Send + Sync + '_> = Box::new(move || claims.drain(&work));
         // SAFETY: only the lifetime changes. Dropping the job destroys the closure, after waiting
@@ -162,6 +156,27 @@ impl Drop for Pool {
                 drop(Box::from_raw(helpers));
             }
         }
+    }
+}
+
+/// How fast one thread gets through a batch.
+#[derive(Default)]
+struct Pace {
+    last_look: Option<Instant>,
+    last_stretch: Duration,
+}
+
+impl Pace {
+    /// Called once for each stretch. One slow stretch may be chance, so it takes two in a row.
+    fn is_slow(&mut self, items_left: usize) -> bool {
+        let stretches_left = (items_left / STRETCH) as u32;
+        if stretches_left == 0 {
+            return false;
+        }
+        let now = Instant::now();
+        let stretch = self.last_look.replace(now).map_or(Duration::ZERO, |last| now - last);
+        let before = std::mem::replace(&mut self.last_stretch, stretch);
+        stretch.min(before) * stretches_left > WORTH_SHARING
     }
 }
 
@@ -265,26 +280,39 @@ mod tests {
 
     #[test]
     fn each_item_is_worked_on_once() {
-        for threads in [1, 2, 5] {
+        // An item is its index, whether it is done, and how often it was worked on.
+        type Item = (usize, bool, u32);
+        for (threads, length, costly_every, pause) in [
+            (1, 20, 3, 0),
+            (2, 0, 1, 0),
+            (2, 1, 1, 0),
+            (2, 9, 1000, 0),
+            (2, 9, 6, 0),
+            (2, 300, 1000, 20),
+            (2, 300, 200, 20),
+            (5, 100, 7, 0),
+        ] {
+            let finish = |(_, done, count): &mut Item| {
+                thread::sleep(Duration::from_micros(pause));
+                *count += u32::from(!std::mem::replace(done, true));
+            };
+            let attempt = |item: &mut Item| {
+                assert!(!item.1);
+                (!(item.0 + 1).is_multiple_of(costly_every)).then(|| finish(item)).is_some()
+            };
             let pool = Pool::new(Some(threads));
-            for length in [0, 1, 2, 8, 9, 17, 100] {
-                let mut items = vec![0; length];
-                pool.run_costly(&mut items, |item| *item += 1);
-                pool.run_cheap(&mut items, |item| *item += 10);
-                pool.run_cheap(&mut items, |item| {
-                    thread::sleep(Duration::from_micros(20));
-                    *item += 100;
-                });
-                assert_eq!(pool.start(items, |item| *item += 1000).wait(), vec![1111; length]);
-            }
+            let mut items: Vec<Item> = (0..length).map(|index| (index, false, 0)).collect();
+            pool.run(&mut items, attempt, finish);
+            let items = pool.start(items, |item| item.2 += 10).wait();
+            assert_eq!(items, (0..length).map(|index| (index, true, 11)).collect::<Vec<_>>());
         }
     }
 
     #[test]
     fn costly_items_run_side_by_side() {
         let (all_three, mut leaders) = (Barrier::new(3), [false; 3]);
-        Pool::new(Some(3))
-            .run_costly(&mut leaders, |leader| *leader = all_three.wait().is_leader());
+        let meet = |leader: &mut bool| *leader = all_three.wait().is_leader();
+        Pool::new(Some(3)).run(&mut leaders, |_| false, meet);
         assert_eq!(leaders.iter().filter(|&&leader| leader).count(), 1);
     }
 
@@ -294,7 +322,7 @@ mod tests {
         let task = pool.start(vec![Arc::clone(&gate)], |gate| _ = (gate.wait(), gate.wait()));
         gate.wait();
         let mut items = [0; 4];
-        pool.run_costly(&mut items, |item| *item += 1);
+        pool.run(&mut items, |_| false, |item| *item += 1);
         assert_eq!(items, [1; 4]);
         gate.wait();
         assert_eq!(task.wait().len(), 1);
