@@ -107,9 +107,7 @@ def overlap(model: Any, tokenizer: Any, arguments: argparse.Namespace) -> None:
             started = time.perf_counter()
             filling = fill(matchers, bitmask)
             before = time.perf_counter()
-            logits = model(tokens, attention, positions, cache, logits_to_keep=1).logits[
-                :, -1
-            ]
+            logits = model(tokens, attention, positions, cache, logits_to_keep=1).logits[:, -1]
             forward.append(time.perf_counter() - before)
             if is_async:
                 filling.wait()

@@ -1,5 +1,6 @@
-"""Token budgets over corpus schemas. MASKWRIGHT_BUDGET_SCHEMAS=1000 gives the full run."""
+"""Token budgets under a random sampler. MASKWRIGHT_BUDGET_SCHEMAS=1000 gives the full run."""
 
+import functools
 import json
 import os
 import random
@@ -87,6 +88,39 @@ def test_random_sampler_ends_validly_in_tight_budgets(llama3_masker: mw.Masker, 
             except (AssertionError, ValueError) as error:
                 failures.append(f"{case.name}, budget {budget}: {error}")
     assert not failures, "\n".join(failures)
+
+
+def any_order(**keywords: Any) -> mw.Grammar:
+    return mw.Grammar.json_schema(keywords, key_order="any")
+
+
+def tools(format: str) -> mw.Grammar:
+    parameters = {"properties": {"city": {"type": "string", "minLength": 3}}, "required": ["city"]}
+    declared = [{"name": "weather", "parameters": parameters}, {"name": "weather_now"}]
+    return mw.Grammar.tools(declared, format=format, tool_choice="required")
+
+
+OTHER_KINDS = {
+    "regex": lambda: mw.Grammar.regex(r"(\w+ ){3,}[🦀é]{2}\d{4}"),
+    "nesting": lambda: mw.Grammar.gbnf('root ::= "(" root* ")" | "[" root "," root "]" | [a-z]+ "!"'),
+    "left_recursion": lambda: mw.Grammar.lark('start: start "+" start | "(" start ")" | /[0-9]+/'),
+    "blocks": lambda: (
+        mw.Grammar.text(max_tokens=9) + mw.Grammar.literal("Answer:") + mw.Grammar.json_object()
+    ),
+    "unique_strings": lambda: any_order(type="array", items={"type": "string"}, uniqueItems=True, minItems=4),
+    "distinct_keys": lambda: any_order(type="object", minProperties=3, required=["a", "b"]),
+    "long_string": lambda: any_order(type="string", minLength=200, maxLength=220),
+    **{format: functools.partial(tools, format) for format in ("hermes", "qwen3_xml", "llama3", "glm")},
+}
+
+
+@pytest.mark.parametrize("kind", OTHER_KINDS)
+def test_other_kinds_of_grammar(llama3_masker: mw.Masker, kind: str) -> None:
+    grammar = OTHER_KINDS[kind]()
+    compiled, chance = llama3_masker.compile(grammar), random.Random(kind)
+    least = smallest_budget(compiled)
+    for spare in (0, 1, 2, 5, 12, 30):
+        assert grammar.accepts(sample_uniformly(compiled, least + spare, chance))
 
 
 def test_twice_a_valid_output_is_never_refused(llama3_masker: mw.Masker, llama3: Any, cases: Any) -> None:

@@ -123,7 +123,8 @@ impl Splitter<'_> {
         }
         // The output already ends where the tokenizer would not have split, even inside a character.
         let (partial, whole) = bytes.split_at(continuation_bytes(bytes));
-        let mut tokens: Vec<_> = partial.iter().map_while(|&byte| self.single(byte)).collect();
+        let singles = partial.chunks(1).map_while(|byte| self.vocabulary.with_text(byte).next());
+        let mut tokens: Vec<_> = singles.collect();
         if tokens.len() == partial.len() {
             tokens.extend(self.spell(whole));
         }
@@ -141,10 +142,6 @@ impl Splitter<'_> {
             after.map(|after| rest = after).is_some()
         });
         spelled.collect()
-    }
-
-    fn single(&self, byte: u8) -> Option<TokenId> {
-        self.vocabulary.extensions(&[byte]).find(|&token| self.bytes(token).len() == 1)
     }
 
     /// What a token adds to the output: nothing if it is special or unknown.

@@ -155,7 +155,7 @@ def _apply_configs(table: TokenTable, locate: Locate) -> None:
 
     model = _config(locate, "config.json")
     # Multimodal and encoder-decoder models describe the part that writes text in a section.
-    text_model = next((model[key] for key in ("text_config", "llm_config", "decoder") if model.get(key)), {})
+    text_model = model.get("text_config") or model.get("llm_config") or model.get("decoder") or {}
     table.logits_width = text_model.get("vocab_size") or model.get("vocab_size")
     declared = (
         as_token_ids(config.get("eos_token_id"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 
 from maskwright import Grammar
 
+_FENCE = re.compile(r"(\s*)```[\w -]*(\n.*\n)```\s*", re.DOTALL)
 _JSON_FLAGS = ("whitespace", "key_order", "closed_objects", "assert_formats", "lenient", "documents")
 _TOOL_FLAGS = ("format", "tool_choice", "parallel_tool_calls", "reasoning")
 _REQUEST_FIELDS = ("tool_choice", "parallel_tool_calls", "response_format")
@@ -31,6 +33,14 @@ def read_file(name: str) -> str:
             f"{name}: line {line}: byte 0x{error.object[error.start]:02X} is not valid "
             f"{error.encoding.upper()}; save the file as UTF-8"
         ) from None
+
+
+def _read_source(name: str) -> str:
+    """A schema or grammar file, perhaps still in the Markdown fence that it was copied with."""
+    source = read_file(name).replace("\r\n", "\n").replace("\r", "\n")
+    fenced = _FENCE.fullmatch(source)
+    # The line breaks stay, so that errors give the file's own line numbers.
+    return fenced[1] + fenced[2] if fenced else source
 
 
 def read_text(arguments: Namespace, grammar: Grammar) -> str | None:
@@ -58,14 +68,14 @@ def build_grammar(arguments: Namespace, *, model_writes: bool = False) -> Gramma
     options |= given(_TOOL_FLAGS, has_tools, "--tools")
     if "documents" in options:
         pairs = (entry.rpartition("=") for entry in options["documents"])
-        options["documents"] = {uri or Path(file).name: read_file(file) for uri, _, file in pairs}
+        options["documents"] = {uri or Path(file).name: _read_source(file) for uri, _, file in pairs}
 
     kind = next(
         k for k in ("schema", "regex", "choice", "gbnf", "lark", "tools") if vars(arguments)[k] is not None
     )
     value = getattr(arguments, kind)
     is_inline = kind in ("regex", "choice")
-    source = value if is_inline else read_file(value).replace("\r\n", "\n").replace("\r", "\n")
+    source = value if is_inline else _read_source(value)
     try:
         if kind == "tools":
             grammar = _tools_grammar(source, options, model_writes)
@@ -106,7 +116,12 @@ def _json_values(source: str) -> list[Any]:
             value, end = json.JSONDecoder().raw_decode(source, len(source) - len(rest))
             values.append(value)
     except json.JSONDecodeError as error:
-        raise ValueError(f"line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}") from None
+        before, after, cause = source[: error.pos].rstrip(), source[error.pos :], error.msg
+        if after.startswith(("//", "/*", "#")):
+            cause = "JSON has no comments"
+        elif before.endswith(",") and after.startswith(("]", "}")):
+            cause = "trailing comma"
+        raise ValueError(f"line {error.lineno}, column {error.colno}: not valid JSON: {cause}") from None
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
     return values

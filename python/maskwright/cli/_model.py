@@ -44,9 +44,10 @@ class Session:
             torch.empty(0, device=device)
         except (RuntimeError, AssertionError) as error:
             raise ValueError(f"--device {device}: {_first_line(error)}") from None
-        transformers.logging.set_verbosity_error()
+        logging: Any = transformers.logging
+        logging.set_verbosity_error()
         if not sys.stderr.isatty():
-            transformers.logging.disable_progress_bar()
+            logging.disable_progress_bar()
 
         config = _load(transformers.AutoConfig, name)
         self.tokenizer = _load(transformers.AutoTokenizer, name)

@@ -26,13 +26,11 @@ def masker_for(
     if not hasattr(tokenizer, "eos_token_id"):
         raise TypeError(f"expected a transformers tokenizer, got {type(tokenizer).__name__}")
     stop = _stop_ids(tokenizer, model) if stop_token_ids is None else as_token_ids(stop_token_ids)
-    if not stop:
-        raise ValueError("the tokenizer has no end-of-sequence token; pass stop_token_ids=[...]")
     key = (len(tokenizer), *sorted(set(stop)))
     with _maskers_lock:
         kept = _maskers.setdefault(tokenizer, {})
         if key not in kept:
-            kept[key] = Masker(Vocabulary.from_tokenizer(tokenizer, stop_token_ids=stop))
+            kept[key] = Masker(Vocabulary.from_tokenizer(tokenizer, stop_token_ids=stop or None))
         return kept[key]
 
 
