@@ -69,7 +69,8 @@ pub(crate) fn emit(
             && !options.lenient
             && !message.contains("lenient")
         {
-            message += "; change it, or pass lenient=True to drop it";
+            message += if message.contains("; ") { "," } else { "; change it," };
+            message += " or pass lenient=True to drop it";
         }
         GrammarError::new(error.kind(), message).at(sets.references.locate(at.unwrap_or(root)))
     })?;

@@ -129,7 +129,7 @@ impl<'a> Emitter<'_, 'a> {
         if terminal.language.is_any_text() && terminal.length.max > 0 {
             return Ok(None);
         }
-        let words = self.sets.automaton(terminal)?.words(limit)?;
+        let words = self.sets.explore(terminal, |automaton| automaton.words(limit))?;
         let decoded = |word: Vec<u8>| String::from_utf8_lossy(&word).into_owned();
         Ok(words.map(|words| words.into_iter().map(decoded).collect()))
     }

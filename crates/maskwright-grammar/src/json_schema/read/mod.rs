@@ -81,7 +81,7 @@ impl<'a> Sets<'a> {
             scope = self.references.enter(scope, schema);
         }
         if scope.draft == Draft::Three {
-            let message = "draft 3 is not supported; rewrite the schema in draft 4 or later";
+            let message = "draft 3 is not supported, even with lenient=True; rewrite the schema in a later draft";
             return Err(Fault::unsupported(schema.get("$schema").unwrap_or(schema), message));
         }
         Ok((Keywords::new(map, scope.draft), scope))

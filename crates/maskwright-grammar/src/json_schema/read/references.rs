@@ -252,8 +252,8 @@ impl<'a> References<'a> {
         let found = self.by_uri.get(&wanted).or_else(|| self.by_uri.get(&uri::join("", relative)));
         found.copied().ok_or_else(|| {
             let wanted = GrammarError::excerpt(&wanted);
-            let advice = "references are never fetched, so pass it in documents";
-            Fault::unsupported(reference, format!("{wanted} is not a known document: {advice}"))
+            let advice = "nothing is fetched; pass it in documents";
+            Fault::unsupported(reference, format!("{wanted} is not a known document, and {advice}"))
         })
     }
 

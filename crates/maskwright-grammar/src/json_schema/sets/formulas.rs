@@ -2,15 +2,27 @@
 
 use std::rc::Rc;
 
-use super::{Form, Node, SetId, Sets, Types};
+use rustc_hash::FxHashMap;
+
+use super::{Form, Node, SetId, Sets, Text, Types};
 use crate::json_schema::fault::Outcome;
+use crate::json_value::{Decimal, NumberSet};
 use crate::work::deeper;
 
 /// Subtracting a form takes one of the ways to fail for each of its shapes. With more shapes than
 /// this, negating the definition gives fewer cases.
 const MOST_SUBTRACTED_SHAPES: usize = 2;
 
+/// Looking for cases that others cover is quadratic, so more shapes than this split one by one.
+const MOST_SHAPES_SPLIT_TOGETHER: usize = 12;
+
 type Shared<'a> = Rc<Form<'a>>;
+
+#[derive(PartialEq, Eq, Hash)]
+enum Tag<'a> {
+    String(Text<'a>),
+    Number(Decimal),
+}
 
 impl<'a> Sets<'a> {
     /// The values of `within` that are in `set`.
@@ -46,72 +58,152 @@ impl<'a> Sets<'a> {
             return self.subtract(&within, &form).map(Rc::new);
         }
         let sign = |part: SetId| if set.is_negated() { part.negated() } else { part };
-        let mut union = Form::of(Types::NONE);
+        let mut options = Vec::new();
         match (self.node(set)?, set.is_negated()) {
             (Node::All(parts) | Node::Meet(parts), false) | (Node::Any(parts), true) => {
                 return parts
                     .iter()
                     .try_fold(within, |form, &part| self.restrict(form, sign(part)));
             }
+            // The cases that one shape splits into are compared with each other only.
+            _ if within.objects.len() > MOST_SHAPES_SPLIT_TOGETHER => {
+                let only = |shape: &Rc<_>| Form {
+                    objects: vec![Rc::clone(shape)],
+                    loose: within.loose,
+                    ..Form::of(Types::NONE)
+                };
+                let others = Form { objects: Vec::new(), ..Form::clone(&within) };
+                for part in within.objects.iter().map(only).chain([others]) {
+                    options.push(self.expand(Rc::new(part), set)?);
+                }
+                return self.union(options).map(Rc::new);
+            }
             (Node::All(parts) | Node::Meet(parts), true) | (Node::Any(parts), false) => {
                 for &part in parts.iter() {
-                    let option = self.restrict(within.clone(), sign(part))?;
-                    self.unite(&mut union, &option)?;
+                    options.push(self.restrict(within.clone(), sign(part))?);
                 }
             }
-            (Node::One(parts), false) => self.exactly_one(&within, &parts, &mut union)?,
+            (Node::One(parts), false) => options = self.exactly_one(&within, &parts)?,
             (Node::One(parts), true) => {
-                let none = parts
-                    .iter()
-                    .try_fold(within.clone(), |form, part| self.restrict(form, part.negated()))?;
-                self.unite(&mut union, &none)?;
+                let none = |form, part: &SetId| self.restrict(form, part.negated());
+                options.push(parts.iter().try_fold(within.clone(), none)?);
                 for (index, &part) in parts.iter().enumerate() {
                     let first = self.restrict(within.clone(), part)?;
                     for &other in &parts[..index] {
-                        let both = self.restrict(first.clone(), other)?;
-                        self.unite(&mut union, &both)?;
+                        options.push(self.restrict(first.clone(), other)?);
+                        options.pop_if(|both| both.types() == Types::NONE);
                     }
                 }
             }
             _ => return Err(self.cycle(set)),
         }
+        let union = self.union(options)?;
         self.simplified(union).map(Rc::new)
     }
 
-    /// Adds to `union` the values of `within` that are in just one of `parts`.
-    fn exactly_one(
-        &mut self,
-        within: &Form<'a>,
-        parts: &[SetId],
-        union: &mut Form<'a>,
-    ) -> Outcome<'a, ()> {
-        // Plain values are tallied in one pass, since lists of titled constants are long. Strings
-        // that are also in a piece are left to that piece.
-        let (mut once, mut twice) = (Form::of(Types::NONE), Form::of(Types::NONE));
-        let mut branches = Vec::new();
-        for &part in parts {
-            let form = self.form(part)?;
-            let (plain, shaped) = form.split();
-            let repeated = self.intersect(&once, &plain)?;
-            self.unite(&mut twice, &repeated)?;
-            self.unite(&mut once, &plain)?;
-            twice.strings.pieces.extend_from_slice(&shaped.strings.pieces);
-            branches.push((part, form, shaped));
-        }
+    fn union(&mut self, forms: Vec<Shared<'a>>) -> Outcome<'a, Form<'a>> {
+        let merged =
+            in_halves(forms.into_iter().map(Rc::unwrap_or_clone).collect(), |left, right| {
+                self.unite(left, &right)
+            });
+        Ok(merged?.unwrap_or_else(|| Form::of(Types::NONE)))
+    }
+
+    /// Forms whose union is the values of `within` that are in just one of `parts`.
+    fn exactly_one(&mut self, within: &Form<'a>, parts: &[SetId]) -> Outcome<'a, Vec<Shared<'a>>> {
+        let forms = parts.iter().map(|&part| self.form(part)).collect::<Outcome<Vec<_>>>()?;
+        let (plain, shaped): (Vec<_>, Vec<_>) = forms.iter().map(|form| form.split()).unzip();
+        // Plain values are tallied, since lists of titled constants are long. A string that is
+        // also in a piece is left to that piece.
+        let tallies = plain.into_iter().map(|once| (once, Form::of(Types::NONE))).collect();
+        let tally = in_halves(tallies, |(once, twice), other| {
+            let repeated = self.intersect(once, &other.0)?;
+            self.unite(twice, &repeated)?;
+            self.unite(twice, &other.1)?;
+            self.unite(once, &other.0)
+        });
+        let Some((once, mut twice)) = tally? else { return Ok(Vec::new()) };
+        twice.strings.pieces.extend(shaped.iter().flat_map(|form| &form.strings.pieces).cloned());
         let plain = self.subtract(&once, &twice)?;
-        *union = self.intersect(within, &plain)?;
-        for (index, (.., shaped)) in branches.iter().enumerate() {
+        let mut options = vec![Rc::new(self.intersect(within, &plain)?)];
+
+        let tags = self.tags(&forms)?;
+        let mut by_tag = FxHashMap::<Option<&Tag>, Vec<usize>>::default();
+        for (index, tag) in tags.iter().enumerate() {
+            by_tag.entry(tag.as_ref()).or_default().push(index);
+        }
+        for (index, shaped) in shaped.iter().enumerate().filter(|(_, it)| it.types() != Types::NONE)
+        {
+            let rivals = match tags[index].as_ref() {
+                None => Vec::from_iter(0..parts.len()),
+                tag => [tag, None]
+                    .iter()
+                    .filter_map(|tag| by_tag.get(tag))
+                    .flatten()
+                    .copied()
+                    .collect(),
+            };
+            self.meter.spend(rivals.len())?;
             let mut alone = Rc::new(self.intersect(within, shaped)?);
-            for (other_index, (other, form, _)) in branches.iter().enumerate() {
-                if alone.types() == Types::NONE {
-                    break;
-                }
-                if other_index != index && !self.told_apart(&alone, form)? {
-                    alone = self.restrict(alone, other.negated())?;
+            for rival in rivals.into_iter().filter(|&rival| rival != index) {
+                if !self.told_apart(&alone, &forms[rival])? {
+                    alone = self.restrict(alone, parts[rival].negated())?;
                 }
             }
-            self.unite(union, &alone)?;
+            options.push(alone);
         }
-        Ok(())
+        Ok(options)
     }
+
+    /// For one key, the constant that each of `forms` requires under it. Forms with
+    /// different tags have no value in common, which spares a wide union most comparisons.
+    fn tags(&mut self, forms: &[Shared<'a>]) -> Outcome<'a, Vec<Option<Tag<'a>>>> {
+        let mut key = None;
+        let mut tag_of = |form: &Form<'a>| {
+            let ([shape], Types::OBJECT) = (&form.objects[..], form.types()) else {
+                return Ok(None);
+            };
+            for property in shape.properties.iter().filter(|property| property.required) {
+                if key.as_ref().is_none_or(|key| *key == property.key)
+                    && let Some(tag) = self.constant(property.value)?
+                {
+                    key = Some(property.key.clone());
+                    return Ok(Some(tag));
+                }
+            }
+            Ok(None)
+        };
+        forms.iter().map(|form| tag_of(form)).collect()
+    }
+
+    /// The only value of `set`, if that is a string, or a number written as `const`.
+    fn constant(&mut self, set: SetId) -> Outcome<'a, Option<Tag<'a>>> {
+        let Some(form) = self.guess(|sets| sets.form(set))? else { return Ok(None) };
+        Ok(match (form.types(), &form.strings.listed[..]) {
+            (Types::STRING, [text]) if form.strings.pieces.is_empty() => {
+                Some(Tag::String(text.clone()))
+            }
+            (Types::NUMBER, _) => self.source(set).and_then(|schema| {
+                let number = Decimal::parse(schema.get("const")?.as_number()?.as_str()).ok()?;
+                (form.numbers == Some(NumberSet::point(number.clone())))
+                    .then_some(Tag::Number(number))
+            }),
+            _ => None,
+        })
+    }
+}
+
+/// Merges `items` in order as a balanced tree would, since a merge costs the size of both sides.
+fn in_halves<'a, T>(
+    mut items: Vec<T>,
+    mut merge: impl FnMut(&mut T, T) -> Outcome<'a, ()>,
+) -> Outcome<'a, Option<T>> {
+    while items.len() > 1 {
+        let mut unmerged = std::mem::take(&mut items).into_iter();
+        while let Some(mut left) = unmerged.next() {
+            unmerged.next().map_or(Ok(()), |right| merge(&mut left, right))?;
+            items.push(left);
+        }
+    }
+    Ok(items.pop())
 }

@@ -155,11 +155,14 @@ impl<'a> Sets<'a> {
                 };
                 let (first, second) =
                     if is_left { (property.value, value) } else { (value, property.value) };
-                let merged = Property {
-                    value: self.and(first, second)?,
-                    required: required || property.required,
-                    ..property.clone()
-                };
+                let required = required || property.required;
+                if required && twin.is_some() && self.list_different_strings(first, second)? {
+                    self.last_conflict =
+                        Some(Conflict { key: property.key.clone(), value: second });
+                    return Ok(None);
+                }
+                let merged =
+                    Property { value: self.and(first, second)?, required, ..property.clone() };
                 if merged.required && merged != *property && self.is_empty(merged.value)? {
                     self.last_conflict = Some(Conflict { key: merged.key, value: merged.value });
                     return Ok(None);

@@ -288,7 +288,20 @@ impl<'a> Sets<'a> {
         }) {
             return Ok(false);
         }
-        self.automaton(terminal)?.is_empty()
+        self.explore(terminal, Automaton::is_empty)
+    }
+
+    /// Asks a question that builds the terminal's states, and pays for them.
+    pub fn explore<T>(
+        &mut self,
+        terminal: &Terminal,
+        question: impl FnOnce(&Automaton) -> Result<T, GrammarError>,
+    ) -> Result<T, GrammarError> {
+        let automaton = self.automaton(terminal)?;
+        let answer = question(&automaton)?;
+        let parts = 1 + terminal.language.shape().operands().count().min(32);
+        self.meter.spend(automaton.state_count() * automaton.classes().len() * parts / 4)?;
+        Ok(answer)
     }
 
     pub fn automaton(&mut self, terminal: &Terminal) -> Result<Automaton, GrammarError> {
