@@ -125,7 +125,11 @@ impl Emitter<'_> {
             (Node::Sequence(_), _) => self.sequence(node),
             (Node::Choice(_), _) => self.choice(node),
             (Node::Repeat { body, min, max }, _) => match facts {
-                Some(facts) if self.joinable(body)?.is_some_and(|body| body.stepwise) => {
+                Some(facts)
+                    if self
+                        .joinable(body)?
+                        .is_some_and(|body| body.stepwise || max.is_none() && body.spins()) =>
+                {
                     Ok(self.terminal(facts.regex))
                 }
                 _ => self.repeat(body, min, max),
@@ -214,7 +218,7 @@ impl Emitter<'_> {
             self.sort_options(body, &mut regular, &mut others)?;
         }
         let text = Facts::choice(&regular);
-        if !text.stepwise || text.regex.size() > self.largest {
+        if !text.spins() || text.regex.size() > self.largest {
             let body = self.node(body)?;
             return Ok(self.builder().repeat(body, min, max));
         }

@@ -39,6 +39,8 @@ pub(super) struct Facts {
     pub stepwise: bool,
     /// Whether it has a long literal outside all loops and lexemes.
     pub words: bool,
+    /// No text of it has fewer characters.
+    pub shortest: u32,
     pub classes: bool,
     pub loops: bool,
 }
@@ -47,6 +49,11 @@ impl Facts {
     /// Whether it is only literals, which need no tables.
     pub fn is_plain(&self) -> bool {
         !self.classes && !self.loops
+    }
+
+    /// Whether a loop over it would go round many times within one token.
+    pub fn spins(&self) -> bool {
+        self.stepwise || self.shortest <= 1 && self.width <= LOOP_BOUND
     }
 
     pub fn sequence(parts: &[Self]) -> Self {
@@ -60,7 +67,7 @@ impl Facts {
             }
         }
         joined.push(Regex::literal(&text));
-        Self::combine(Regex::sequence(joined), parts)
+        Self { shortest: total_length(parts), ..Self::combine(Regex::sequence(joined), parts) }
     }
 
     /// Single characters become one class, so that `(letter | digit){1,99}` bounds a length.
@@ -108,9 +115,10 @@ impl Facts {
 
     fn counted(self, min: u32, max: Option<u32>) -> Self {
         let width = self.width.saturating_mul(max.unwrap_or(min).clamp(1, LOOP_BOUND));
+        let shortest = self.shortest.saturating_mul(min);
         match max {
-            Some(max) if max < LOOP_BOUND => Self { width, ..self },
-            _ => Self { width, loops: true, stepwise: false, words: false, ..self },
+            Some(max) if max < LOOP_BOUND => Self { width, shortest, ..self },
+            _ => Self { width, shortest, loops: true, stepwise: false, words: false, ..self },
         }
     }
 
@@ -122,6 +130,7 @@ impl Facts {
             lexeme: parts.iter().map(|part| part.lexeme).max().unwrap_or(Lexeme::None),
             stepwise: any(|part| part.stepwise),
             words: any(|part| part.words) || is_word(&regex),
+            shortest: parts.iter().map(|part| part.shortest).min().unwrap_or(u32::MAX),
             classes: any(|part| part.classes),
             loops: any(|part| part.loops),
             regex,
@@ -145,12 +154,21 @@ impl Facts {
         let parts: Vec<_> = regex.shape().operands().map(measure).collect();
         let facts = Self::combine(regex.clone(), &parts);
         let facts = match regex.shape() {
-            Shape::Literal(_) => return facts,
+            Shape::Literal(text) => {
+                return Self { shortest: text.chars().take(2).count() as u32, ..facts };
+            }
             Shape::Class(class) => {
                 let wide = is_wide(class);
-                return Self { width: wide.into(), stepwise: wide, classes: true, ..facts };
+                return Self {
+                    width: wide.into(),
+                    stepwise: wide,
+                    shortest: 1,
+                    classes: true,
+                    ..facts
+                };
             }
-            Shape::Sequence(_) | Shape::Choice(_) | Shape::Intersection(_) => facts,
+            Shape::Sequence(_) => Self { shortest: total_length(&parts), ..facts },
+            Shape::Choice(_) | Shape::Intersection(_) => facts,
             Shape::Repeat { min, max, .. } => facts.counted(*min, *max),
             Shape::Complement(_) => Self { width: facts.width.max(1), ..facts }.counted(0, None),
             Shape::Graph(_) | Shape::Multiple(_) => facts.counted(0, None),
@@ -158,6 +176,10 @@ impl Facts {
         known.insert(regex.address(), facts.clone());
         facts
     }
+}
+
+fn total_length(parts: &[Facts]) -> u32 {
+    parts.iter().fold(0, |length, part| part.shortest.saturating_add(length))
 }
 
 fn is_wide(class: &CharClass) -> bool {
