@@ -9,6 +9,7 @@ use crate::tables::Cache;
 use crate::{CompiledGrammar, Error, Grammar, GrammarError, Limits, Result, TokenId, Vocabulary};
 
 const CACHE_BYTES: usize = 16 << 20;
+const MOST_NAMED_BYTES: usize = 6;
 
 static ALL_BYTES: LazyLock<Arc<Cache>> = LazyLock::new(|| byte_cache(Alphabet::ALL));
 
@@ -59,22 +60,29 @@ pub fn find_mismatch(grammar: &Grammar, text: &[u8]) -> Result<Option<Mismatch>>
     })
 }
 
-/// For a grammar that has no output within `alphabet`: a byte that would help, if any would.
-pub(crate) fn missing_byte(grammar: &Grammar, alphabet: Alphabet) -> Result<Option<u8>> {
-    let has_output = |alphabet| {
-        Ok(CompiledGrammar::new(grammar, byte_cache(alphabet), Names::Spellings)?.0.start
-            != NodeId::NOWHERE)
+/// For a grammar that has no output within `alphabet`: bytes that would give it one, none of which
+/// could be left out. There are none if the alphabet is not to blame.
+pub(crate) fn missing_bytes(grammar: &Grammar, alphabet: Alphabet) -> Result<Vec<u8>> {
+    let has_output = |more: &[u8]| -> Result<bool> {
+        let cache = byte_cache(alphabet | more.iter().copied().collect());
+        Ok(CompiledGrammar::new(grammar, cache, Names::Spellings)?.0.start != NodeId::NOWHERE)
     };
-    let missing = Vec::from_iter((!alphabet).iter());
-    let with_first =
-        |count: usize| has_output(alphabet | missing[..count].iter().copied().collect());
-    let (mut too_few, mut enough) = (0, missing.len());
-    if with_first(too_few)? || !with_first(enough)? {
-        return Ok(None);
+    let (mut needed, mut candidates) = (Vec::new(), Vec::from_iter((!alphabet).iter()));
+    if !has_output(&candidates)? {
+        return Ok(needed);
     }
-    while enough - too_few > 1 {
-        let middle = too_few.midpoint(enough);
-        if with_first(middle)? { enough = middle } else { too_few = middle }
+    while needed.len() < MOST_NAMED_BYTES && !has_output(&needed)? {
+        let (mut too_few, mut enough) = (0, candidates.len());
+        while enough - too_few > 1 {
+            let middle = too_few.midpoint(enough);
+            if has_output(&[&needed, &candidates[..middle]].concat())? {
+                enough = middle
+            } else {
+                too_few = middle
+            }
+        }
+        needed.insert(0, candidates[too_few]);
+        candidates.truncate(too_few);
     }
-    Ok::<_, GrammarError>(Some(missing[too_few]))
+    Ok(needed)
 }

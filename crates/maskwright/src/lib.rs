@@ -33,6 +33,7 @@ mod pool;
 mod program;
 mod tables;
 mod vocabulary;
+mod warm_up;
 
 pub use apply::*;
 pub use batch::*;

@@ -44,6 +44,12 @@ impl<T: Copy> Log<T> {
         start..self.len()
     }
 
+    #[inline]
+    pub fn extend_from_slice(&mut self, entries: &[T]) {
+        self.recent.reserve(entries.len().max(32usize.saturating_sub(self.recent.len())));
+        self.recent.extend_from_slice(entries);
+    }
+
     pub fn range(&self, range: Range<u32>) -> impl Iterator<Item = T> {
         range.map(|index| self[index])
     }

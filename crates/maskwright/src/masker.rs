@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use crate::budget::Costs;
+use crate::mask::Memory;
 use crate::pool::Pool;
 use crate::program::{Names, NodeId, Program};
 use crate::tables::{Cache, CacheInfo};
@@ -42,6 +43,7 @@ impl Masker {
     /// A masker with these options.
     pub fn with_options(vocabulary: Vocabulary, options: MaskerOptions) -> Self {
         let cache = Arc::new(Cache::new(vocabulary, options.cache_bytes, options.limits));
+        crate::warm_up::run(&cache);
         Self { cache, pool: Pool::new(options.threads) }
     }
 
@@ -56,17 +58,17 @@ impl Masker {
         if compiled.0.start != NodeId::NOWHERE {
             return Ok(compiled);
         }
-        Err(GrammarError::invalid(
-            match check::missing_byte(grammar, self.vocabulary().alphabet())? {
-                Some(byte) => {
-                    let shown = byte.escape_ascii();
-                    format!(
-                        "the vocabulary cannot write this grammar: it has no token for the byte '{shown}' (0x{byte:02x})"
-                    )
-                }
-                None => "the grammar matches no output at all".into(),
-            },
-        ))
+        let missing = check::missing_bytes(grammar, self.vocabulary().alphabet())?;
+        if missing.is_empty() {
+            return Err(GrammarError::invalid("the grammar matches no output at all"));
+        }
+        let shown = Vec::from_iter(
+            missing.iter().map(|byte| format!("'{}' (0x{byte:02x})", byte.escape_ascii())),
+        );
+        Err(GrammarError::invalid(format!(
+            "the vocabulary cannot write this grammar: it has no token for the byte {}",
+            shown.join(", nor for ")
+        )))
     }
 
     /// The size and the record of the table cache.
@@ -84,6 +86,7 @@ pub(crate) struct Compiled {
     pub program: Program,
     pub start: NodeId,
     pub cache: Arc<Cache>,
+    pub memory: Memory,
     /// Worked out for the first matcher that has a budget.
     pub costs: OnceLock<Costs>,
 }
@@ -91,7 +94,13 @@ pub(crate) struct Compiled {
 impl CompiledGrammar {
     pub(crate) fn new(grammar: &Grammar, cache: Arc<Cache>, names: Names) -> Result<Self> {
         let (program, start) = Program::new(grammar, &cache, names)?;
-        Ok(Self(Arc::new(Compiled { program, start, cache, costs: OnceLock::new() })))
+        Ok(Self(Arc::new(Compiled {
+            program,
+            start,
+            cache,
+            memory: Memory::default(),
+            costs: OnceLock::new(),
+        })))
     }
 
     /// The vocabulary that masks are for.

@@ -122,11 +122,13 @@ impl Automaton {
         Ok(automaton)
     }
 
-    pub fn start(&self) -> StateId {
+    #[inline]
+pub fn start(&self) -> StateId {
         self.start
     }
 
-    pub fn counting(&self) -> Counting {
+    #[inline]
+pub fn counting(&self) -> Counting {
         self.counting
     }
 
@@ -265,6 +267,7 @@ impl Automaton {
         for &byte in text {
             state = self.state(self.next(state, byte)?);
             count += u32::from(state.counts);
+ if state.term == NOTHING { break; }
         }
         Ok(state.accepting && self.window.contains(count))
     }

@@ -151,7 +151,7 @@ impl<'p, 'a> Pricing<'p, 'a> {
     fn bound(&mut self, plan: &Plan, lead: &Lead) -> Result<u64> {
         let (table, item, question) = match lead {
             Lead::Token(_, item) | Lead::Named(_, item) => return self.finish(item, &mut None),
-            Lead::Table { table, item, question, .. } => (&plan.tables[*table], item, question),
+            Lead::Table { table, item, question, .. } => (plan.table(*table), item, question),
         };
         let text = self.text(item);
         let mut longest = table.longest_finish.get().copied();
@@ -245,7 +245,7 @@ impl<'p, 'a> Pricing<'p, 'a> {
                 Lead::Named(..) | Lead::Token(..) => {}
             }
         }
-        plan.suspects.iter().for_each(|&token| clear_bit(&mut verdicts.row, token));
+        plan.near.suspects.iter().for_each(|&token| clear_bit(&mut verdicts.row, token));
         for lead in &plan.leads {
             match *lead {
                 Lead::Named(tokens, item) => {

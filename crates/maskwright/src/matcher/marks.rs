@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashSet;
 
 use super::{Continuations, Matcher};
-use crate::parser::{Arena, Item, Symbol, TrailId};
+use crate::parser::{Arena, Item, NONE, Symbol, TrailId};
 use crate::{Error, Result};
 
 /// The states that the search for a mark may visit.
@@ -86,12 +86,23 @@ impl Matcher {
                     return Ok(Some(path));
                 }
                 // Each parse is followed from the first path that reaches its place.
+                let callers = |item: &Item| {
+                    let frames = std::iter::successors(Some(item.stack), |frame| {
+                        (frame.0 != NONE).then(|| arena.edges[frame.0].stack)
+                    });
+                    let edges = frames
+                        .take(4)
+                        .filter(|frame| frame.0 != NONE)
+                        .flat_map(|frame| arena.edges_of(frame));
+                    Vec::from_iter(edges.map(|edge| arena.edges[edge].node))
+                };
                 let place = |item: &Item| {
                     (
                         item.node,
                         item.state,
                         item.words,
                         item.depth,
+                        callers(item),
                         arena.trail_len(item.trail).min(known as u32 + 8),
                     )
                 };

@@ -15,7 +15,7 @@ use steering::Steering;
 use crate::log::Log;
 use crate::mask::{Mode, Plan, Search};
 use crate::masker::Compiled;
-use crate::parser::{Arena, Extent, Item, Parser, Scratch, Symbol};
+use crate::parser::{Arena, Extent, Item, NONE, Parser, Scratch, Symbol};
 use crate::vocabulary::set_bit;
 use crate::{CompiledGrammar, Error, Result, TokenId, Vocabulary};
 
@@ -64,7 +64,15 @@ impl Compiled {
     #[inline]
     fn parser<'a>(&'a self, arena: &'a mut Arena, scratch: &'a mut Scratch) -> Parser<'a> {
         let (vocabulary, meter) = (&self.cache.vocabulary, Meter::mask(&self.cache.limits));
-        Parser { program: &self.program, vocabulary, arena, scratch, meter, unsure: false }
+        Parser {
+            program: &self.program,
+            vocabulary,
+            arena,
+            scratch,
+            meter,
+            unsure: false,
+            oldest_frame: NONE,
+        }
     }
 }
 
@@ -147,7 +155,8 @@ impl Matcher {
         }
         let mut parser = compiled.parser(&mut self.state.arena, &mut buffers.scratch);
         let is_done =
-            Search::run(&mut parser, &compiled.cache, &self.state.items, &mut buffers.plan, mode);
+            Search::new(&mut parser, &compiled.cache, &compiled.memory, &mut buffers.plan, mode)
+                .run(&self.state.items);
         self.state.arena.truncate(self.state.now.extent);
         buffers.plan_is_current = is_done?;
         Ok(buffers.plan_is_current)
@@ -203,7 +212,8 @@ impl Matcher {
             state.arena.truncate(state.now.extent);
             return outcome.map(|()| false);
         }
-        let first_item = state.past_items.extend(state.items.iter().copied()).start;
+        let first_item = state.past_items.len();
+        state.past_items.extend_from_slice(&state.items);
         state.past.push((state.now, first_item));
         state.past.freeze();
         state.past_items.freeze();
@@ -253,6 +263,7 @@ impl Matcher {
 
     fn forget_masks(&mut self) {
         (self.buffers.plan_is_current, self.buffers.steered) = (false, None);
+        self.buffers.plan.forget();
     }
 
     /// An independent matcher in the same state, with the same history.

@@ -221,18 +221,20 @@ impl Matcher {
             return Ok(true);
         }
         let left = self.tokens_left().unwrap_or(u64::MAX);
-        let (cache, is_current) = (self.grammar.0.cache.clone(), self.buffers.plan_is_current);
+        let (compiled, is_current) = (self.grammar.0.clone(), self.buffers.plan_is_current);
+        let (cache, memory) = (&compiled.cache, &compiled.memory);
         if !is_current || self.buffers.plan.dearest.is_none() {
             self.buffers.plan_is_current = false;
             let quick = mode == Mode::Quick;
             self.buffers.plan_is_current = self.price(|pricing, items, plan| {
-                let is_done = Search::run(
+                let is_done = Search::new(
                     pricing.parser,
-                    &cache,
-                    items,
+                    cache,
+                    memory,
                     plan,
                     Mode::Priced { quick, exact: false },
-                )?;
+                )
+                .run(items)?;
                 plan.dearest = is_done.then(|| pricing.dearest(plan)).transpose()?;
                 Ok::<_, crate::GrammarError>(is_done)
             })?;
@@ -245,14 +247,15 @@ impl Matcher {
             let stored = self.stored_witness();
             self.buffers.plan_is_current = false;
             let verdicts = self.price(|pricing, items, plan| {
-                Search::run(
+                Search::new(
                     pricing.parser,
-                    &cache,
-                    items,
+                    cache,
+                    memory,
                     plan,
                     Mode::Priced { quick: false, exact: true },
-                )?;
-                pricing.judge(&cache, items, plan, stored, left)
+                )
+                .run(items)?;
+                pricing.judge(cache, items, plan, stored, left)
             })?;
             self.buffers.steered = Some(Steered::Narrowed(verdicts));
         }

@@ -9,6 +9,9 @@ use crate::program::NodeId;
 /// No entry: the bottom of the stack, the start of a trail, the empty set.
 pub(crate) const NONE: u32 = u32::MAX;
 
+/// Set in a register that holds the index of a record, rather than a count.
+const RECORD: u32 = 1 << 31;
+
 /// A frame, named by the first of its edges. All callers that enter one rule at one position share
 /// a frame, which keeps ambiguity polynomial and lets left recursion point back at itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -63,7 +66,7 @@ pub(crate) struct Record {
     pub place: u32,
     pub required_keys: u32,
     pub required_classes: u64,
-    /// The first 64 declared keys, and where the bits of the rest start in [`Arena::bits`].
+    /// The first 64 declared keys, and where the rest are in [`Arena::bits`], after their length.
     pub seen: u64,
     pub more_seen: u32,
     pub undeclared: WordSet,
@@ -72,7 +75,7 @@ pub(crate) struct Record {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Arena {
     pub edges: Log<Edge>,
-    pub records: Log<Record>,
+    records: Log<Record>,
     pub bits: Log<u64>,
     pub trails: Log<Trail>,
     pub output: Log<u8>,
@@ -82,7 +85,7 @@ pub(crate) struct Arena {
 }
 
 /// The size of an [`Arena`] at some moment.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Extent {
     edges: u32,
     records: u32,
@@ -125,6 +128,28 @@ impl Arena {
         self.trails.freeze();
         self.output.freeze();
         self.words.freeze();
+    }
+
+    /// The record that `register` holds, if it holds one.
+    #[inline]
+    pub fn record(&self, register: u32) -> Option<&Record> {
+        (register & RECORD != 0).then(|| &self.records[register & !RECORD])
+    }
+
+    /// A register that holds `record`.
+    #[inline]
+    pub fn register(&mut self, record: Record) -> u32 {
+        self.records.push(record) | RECORD
+    }
+
+    /// Where in [`Arena::bits`] the record has its declared keys after the first 64.
+    #[inline]
+    pub fn more_seen(&self, record: &Record) -> std::ops::Range<u32> {
+        if record.more_seen == NONE {
+            0..0
+        } else {
+            record.more_seen + 1..record.more_seen + 1 + self.bits[record.more_seen] as u32
+        }
     }
 
     /// The indexes of a frame's edges.

@@ -86,24 +86,21 @@ impl List {
 impl Parser<'_> {
     #[inline]
     pub fn record(&self, list: &List, register: u32) -> Record {
-        match register {
-            0 => Record {
-                count: 0,
-                place: 0,
-                required_keys: list.required_keys,
-                required_classes: list.required_classes,
-                seen: 0,
-                more_seen: NONE,
-                undeclared: WordSet::EMPTY,
-            },
-            _ => self.arena.records[register - 1],
-        }
+        self.arena.record(register).copied().unwrap_or(Record {
+            count: 0,
+            place: 0,
+            required_keys: list.required_keys,
+            required_classes: list.required_classes,
+            seen: 0,
+            more_seen: NONE,
+            undeclared: WordSet::EMPTY,
+        })
     }
 
     /// Equal records that arise at one position share a register, so that their items can merge.
     fn register(&mut self, record: Record) -> u32 {
         self.scratch.records.get(&record).unwrap_or_else(|| {
-            let register = self.arena.records.push(record) + 1;
+            let register = self.arena.register(record);
             self.scratch.records.add(record, register);
             register
         })
@@ -114,7 +111,7 @@ impl Parser<'_> {
         let bits = match place / 64 {
             0 => record.seen,
             _ if record.more_seen == NONE => 0,
-            word => self.arena.bits[record.more_seen + word - 1],
+            word => self.arena.bits[record.more_seen + word],
         };
         bits >> (place % 64) & 1 == 1
     }
@@ -145,6 +142,21 @@ impl Parser<'_> {
             }
             _ => !item.words.is_empty(),
         }
+    }
+
+    /// Whether `item` is in a declared key, and one of `ready` takes all of that but its last byte
+    /// as an undeclared one.
+    #[inline]
+    pub fn is_covered(&self, item: &Item, ready: &[Item]) -> bool {
+        let Node::Declared(list) = self.program[item.node] else { return false };
+        let covers = |other: &Item| {
+            let is_free = matches!(self.program[other.node], Node::Other { list: its, class } if its == list && self.program[self.program[list].others[class as usize].key].is_endless);
+            is_free
+                && other.depth == item.depth
+                && other.words.start <= item.words.start
+                && item.words.end <= other.words.end
+        };
+        self.program[list].has_plain_keys && ready.iter().take(16).any(covers)
     }
 
     /// The item that starts an undeclared key of this class, if one may come.
@@ -220,12 +232,12 @@ impl Parser<'_> {
         if place < 64 {
             next.seen |= 1 << place;
         } else if !list.ordered || !list.others.is_empty() {
-            next.more_seen = self.arena.bits.len();
+            next.more_seen = self.arena.bits.push(list.keys.len().div_ceil(64) as u64 - 1);
             for word in 1..list.keys.len().div_ceil(64) as u32 {
                 let bits = if record.more_seen == NONE {
                     0
                 } else {
-                    self.arena.bits[record.more_seen + word - 1]
+                    self.arena.bits[record.more_seen + word]
                 };
                 self.arena.bits.push(bits | u64::from(word == place / 64) << (place % 64));
             }

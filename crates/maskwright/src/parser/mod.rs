@@ -28,6 +28,10 @@ pub enum Symbol {
     Token(TokenId),
 }
 
+/// Up to this many items are advanced in place, where they stay within their nodes.
+const FEW_ITEMS: usize = 4;
+/// More marks than any grammar has reason to pass at one position.
+const MOST_NEW_MARKS: usize = 4096;
 /// The state of an item that has only just arrived at its node.
 const ARRIVED: StateId = StateId(u32::MAX);
 /// The state of an item whose undeclared key has ended somewhere in a table.
@@ -37,7 +41,7 @@ pub(crate) const DEPARTED: StateId = StateId(u32::MAX - 1);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Item {
     pub node: NodeId,
-    /// The frame's count, or one more than the index of its record; zero in a new frame.
+    /// The frame's count or record; zero in a new frame.
     pub register: u32,
     pub stack: StackId,
     pub trail: TrailId,
@@ -117,6 +121,8 @@ pub(crate) struct Parser<'a> {
     pub meter: Meter,
     /// Set when an expansion needed a [`WordSet::UNKNOWN`], and so may have gone wrong.
     pub unsure: bool,
+    /// The oldest frame that an expansion has returned from.
+    pub oldest_frame: u32,
 }
 
 impl<'a> Parser<'a> {
@@ -177,6 +183,7 @@ impl<'a> Parser<'a> {
             Node::Call { entry, next } => return Ok(self.call(&item, entry, next)),
             Node::Return => {
                 self.scratch.returned.add(item.stack, item.trail);
+                self.oldest_frame = self.oldest_frame.min(item.stack.0);
                 let edges = self.arena.edges_of(item.stack).map(|edge| self.arena.edges[edge]);
                 self.scratch.open.extend(edges.map(|edge| Item {
                     register: edge.register,
@@ -264,9 +271,13 @@ impl<'a> Parser<'a> {
     fn call(&mut self, item: &Item, entry: NodeId, next: NodeId) -> Option<Item> {
         let edges = &mut self.arena.edges;
         let edge = Edge { node: next, register: item.register, stack: item.stack, next: NONE };
-        let Some(frame) = self.scratch.frames.get(&(entry, item.trail)) else {
+        // Callers share a frame only if they have passed the same marks, unless marks keep coming:
+        // within a left recursion they would never stop.
+        let trail =
+            if self.scratch.trails.len() < MOST_NEW_MARKS { item.trail } else { TrailId(NONE) };
+        let Some(frame) = self.scratch.frames.get(&(entry, trail)) else {
             let stack = StackId(edges.push(edge));
-            self.scratch.frames.add((entry, item.trail), stack);
+            self.scratch.frames.add((entry, trail), stack);
             return Some(Item { register: 0, stack, ..item.to(entry) });
         };
         edges.recent_mut(frame.0).next = edges.push(Edge { next: edges[frame.0].next, ..edge });
@@ -333,14 +344,66 @@ impl<'a> Parser<'a> {
     }
 
     /// Advances `items` by `bytes`, which count as one token.
-    pub fn read_bytes(&mut self, items: &mut Vec<Item>, bytes: &[u8]) -> Result<()> {
-        for &byte in bytes {
-            self.step(items, byte)?;
-            if items.is_empty() {
-                break;
+    pub fn read_bytes(&mut self, items: &mut Vec<Item>, mut bytes: &[u8]) -> Result<()> {
+        while let [byte, rest @ ..] = bytes
+            && !items.is_empty()
+        {
+            let read =
+                if items.len() <= FEW_ITEMS { self.read_within_nodes(items, bytes)? } else { 0 };
+            if read == 0 {
+                self.step(items, *byte)?;
             }
+            bytes = if read == 0 { rest } else { &bytes[read..] };
         }
         self.end_token(items)
+    }
+
+    /// Reads bytes for as long as no item could leave its node, which needs no expanding, and
+    /// returns how many.
+    #[inline]
+    fn read_within_nodes(&mut self, items: &mut Vec<Item>, bytes: &[u8]) -> Result<usize> {
+        let mut read = 0;
+        if let [item] = &mut items[..]
+            && let Node::Text { text, .. } = self.program[item.node]
+            && let text = &self.program[text]
+            && text.window == Window::ANY
+            && !text.counts_tokens
+            && !item.has_just_arrived()
+        {
+            let mut state = text.automaton.state(item.state);
+            while read < bytes.len() && !state.accepting {
+                item.state = text.automaton.next(state, bytes[read])?;
+                (state, read) = (text.automaton.state(item.state), read + 1);
+            }
+            items.retain(|item| item.state != StateId::DEAD);
+        }
+        while read < bytes.len()
+            && !items.is_empty()
+            && items.iter().all(|item| self.must_read(item))
+        {
+            for index in (0..items.len()).rev() {
+                match self.read(&items[index], bytes[read])? {
+                    Some(next) => items[index] = next,
+                    None => _ = items.remove(index),
+                }
+            }
+            read += 1;
+        }
+        if read > 0 {
+            self.arena.output.extend_from_slice(&bytes[..read]);
+            self.merge(items);
+        }
+        Ok(read)
+    }
+
+    /// Whether the item is within a word or terminal that cannot end here.
+    #[inline]
+    fn must_read(&self, item: &Item) -> bool {
+        !item.has_just_arrived()
+            && match self.text_of(item.node) {
+                Some(text) => !text.automaton.state(item.state).accepting,
+                None => self.program.split_ended(item.words, item.depth).0.is_empty(),
+            }
     }
 
     /// Drops the items whose terminal could not finish with the tokens that it has left.

@@ -28,6 +28,11 @@ impl<K: Copy + Eq + Hash, V: Copy> SmallMap<K, V> {
     }
 
     #[inline]
+    pub fn len(&self) -> usize {
+        self.first.len() + self.rest.len()
+    }
+
+    #[inline]
     pub fn get(&self, key: &K) -> Option<V> {
         match self.first.iter().find(|entry| entry.0 == *key) {
             Some(entry) => Some(entry.1),

@@ -397,9 +397,15 @@ impl<'a> Lowering<'a> {
             declared,
             ordered: members.ordered,
             distinct: members.distinct,
+            has_plain_keys: !members.others.is_empty()
+                && members.declared.iter().all(|member| is_plain_string(member.key.as_bytes())),
             size: Window { min: members.min, max: most_members(members, &scope.reaches) },
             required_classes,
         });
         Ok(self.push(Node::Call { entry: gap, next }))
     }
+}
+
+fn is_plain_string(text: &[u8]) -> bool {
+    matches!(text, [b'"', inside @ .., b'"'] if inside.iter().all(|&byte| byte >= b' ' && byte != b'"' && byte != b'\\'))
 }

@@ -151,6 +151,8 @@ pub(crate) struct List {
     pub declared: NodeId,
     pub ordered: bool,
     pub distinct: bool,
+    /// Whether every declared key is a JSON string without escapes.
+    pub has_plain_keys: bool,
     pub size: Window,
     pub required_keys: u32,
     /// A bit for each required class of `others`.

@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use maskwright_grammar::regular::{Automaton, Counting, Regex, Spelling, Terminal};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Groups, Table, TableKey};
+use super::{Groups, Table, TableKey, share_of};
+use crate::mask::Remembered;
 use crate::vocabulary::{Entry, Trie};
 use crate::{Limits, Result, Vocabulary};
 
@@ -52,6 +53,8 @@ pub(super) enum Key {
     Table(TableKey),
     Groups(TableKey),
     Leftovers(Arc<[Entry]>),
+    /// The hash of a situation.
+    Remembered(u64),
     Automaton(Regex, Spelling, Counting),
 }
 
@@ -60,6 +63,7 @@ pub(super) enum Value {
     Table(Arc<Table>),
     Groups(Arc<Groups>),
     Leftovers(Arc<Trie>),
+    Remembered(Arc<Remembered>),
     Automaton(Arc<SharedAutomaton>),
 }
 
@@ -96,6 +100,10 @@ impl Cache {
     pub fn new(vocabulary: Vocabulary, capacity: usize, limits: Limits) -> Self {
         let (shards, account) = Default::default();
         Self { vocabulary, limits, shards, capacity, account, hits: 0.into(), misses: 0.into() }
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.capacity
     }
 
     pub fn info(&self) -> CacheInfo {
@@ -139,12 +147,31 @@ impl Cache {
         Ok(automaton)
     }
 
-    #[inline]
-    fn shard(&self, key: &Key) -> &RwLock<FxHashMap<Key, Slot>> {
-        &self.shards[(FxBuildHasher.hash_one(key) >> 32) as usize % SHARDS].0
+    pub fn remembered(&self, hash: u64) -> Option<Arc<Remembered>> {
+        match self.get(&Key::Remembered(hash))? {
+            Value::Remembered(remembered) => Some(remembered),
+            _ => None,
+        }
     }
 
-    #[inline]
+    pub fn remember(&self, hash: u64, remembered: Remembered) {
+        self.insert(Key::Remembered(hash), Value::Remembered(Arc::new(remembered)), None);
+    }
+
+    #[inline(always)]
+    fn shard(&self, key: &Key) -> &RwLock<FxHashMap<Key, Slot>> {
+        let spread = match key {
+            Key::Table(key) | Key::Groups(key) => {
+                key.automaton + key.trie.0 + u64::from(key.question.state.0)
+            }
+            Key::Remembered(hash) => *hash,
+            Key::Leftovers(entries) => entries.len() as u64,
+            Key::Automaton(language, ..) => FxBuildHasher.hash_one(language),
+        };
+        &self.shards[spread as usize % SHARDS].0
+    }
+
+    #[inline(always)]
     pub(super) fn get(&self, key: &Key) -> Option<Value> {
         let shard = self.shard(key).read().unwrap_or_else(PoisonError::into_inner);
         let slot = shard.get(key)?;
@@ -193,19 +220,15 @@ impl Cache {
 
 fn weigh(key: &Key, value: &Value) -> usize {
     let key_bytes = match key {
-        Key::Table(_) | Key::Groups(_) => 0,
+        Key::Table(_) | Key::Groups(_) | Key::Remembered(_) => 0,
         Key::Leftovers(entries) => size_of_val(&entries[..]),
         Key::Automaton(language, ..) => 96 * language.size().min(4096),
     };
-    // A trie's memory is split between those that hold it, so it is counted for as long as any does.
-    let share = |trie: &Arc<Trie>| trie.heap_bytes() / Arc::strong_count(trie);
     let value_bytes = match value {
-        Value::Table(table) => {
-            let lists = size_of_val(&table.suspects[..]) + size_of_val(&table.ends[..]);
-            table.accepted.heap_bytes() + lists + table.exits.leftovers.as_ref().map_or(0, share)
-        }
+        Value::Table(table) => table.heap_bytes(),
+        Value::Remembered(remembered) => remembered.heap_bytes(),
         Value::Groups(groups) => groups.heap_bytes(),
-        Value::Leftovers(trie) => share(trie),
+        Value::Leftovers(trie) => share_of(trie),
         Value::Automaton(automaton) => automaton.heap_bytes(),
     };
     ENTRY_BYTES + key_bytes + value_bytes

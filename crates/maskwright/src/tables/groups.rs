@@ -20,6 +20,7 @@ pub(crate) struct Outcome {
 
 impl Outcome {
     /// Whether the terminal can still finish within `window`.
+    #[inline]
     pub fn fits(self, automaton: &Automaton, window: Window) -> Result<bool> {
         window.after(self.count).map_or(Ok(false), |window| automaton.fits(self.state, window))
     }

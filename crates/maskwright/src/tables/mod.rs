@@ -6,8 +6,10 @@
 
 mod cache;
 mod groups;
+mod proofs;
 mod walk;
 
+use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
 use maskwright_grammar::regular::{Automaton, Counting, StateId, Window};
@@ -42,12 +44,23 @@ pub(crate) struct Question {
     pub is_last: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct TableKey {
     trie: TrieId,
     node: TrieNodeId,
     automaton: u64,
     question: Question,
+}
+
+impl Hash for TableKey {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+        let Question { state, window, without, .. } = self.question;
+        hasher.write_u64(self.trie.0.rotate_left(32) ^ self.automaton);
+        hasher.write_u64(pair(self.node.0, state.0));
+        hasher.write_u64(pair(window.min ^ u32::from(without.unwrap_or(0)) << 24, window.max));
+    }
 }
 
 #[derive(Debug)]
@@ -61,6 +74,18 @@ pub(crate) struct Table {
     pub ends: Vec<(StateId, u32)>,
     /// The most bytes that finishing the terminal takes from one of `ends`; for budgets.
     pub longest_finish: OnceLock<u64>,
+}
+
+impl Table {
+    pub fn heap_bytes(&self) -> usize {
+        let lists = size_of_val(&self.suspects[..]) + size_of_val(&self.ends[..]);
+        self.accepted.heap_bytes() + lists + self.exits.leftovers.as_ref().map_or(0, share_of)
+    }
+}
+
+/// A trie's memory is split between those that hold it, so it is counted for as long as any does.
+fn share_of(trie: &Arc<Trie>) -> usize {
+    trie.heap_bytes() / Arc::strong_count(trie)
 }
 
 /// The tokens that are not accepted, but may go on after the terminal has ended within them.
@@ -78,17 +103,18 @@ impl Cache {
         &self,
         source: Source,
         automaton: &SharedAutomaton,
-        mut question: Question,
-    ) -> Option<Arc<Table>> {
+        question: Question,
+    ) -> Result<Option<Arc<Table>>> {
         let mut key = key(source, automaton, question);
-        if question.window != Window::ANY && question.window.min == 0 {
-            question.window = self.known_groups(key)?.simplify(question.window);
-            key.question = question;
+        if question.window.min == 0 && !is_walked(automaton, question)? {
+            let Some(groups) = self.known_groups(key) else { return Ok(None) };
+            key.question.window = groups.simplify(question.window);
         }
-        match self.get(&Key::Table(key))? {
-            Value::Table(table) => Some(table),
-            _ => None,
-        }
+        Ok(if let Some(Value::Table(table)) = self.get(&Key::Table(key)) {
+            Some(table)
+        } else {
+            None
+        })
     }
 
     fn known_groups(&self, mut key: TableKey) -> Option<Arc<Groups>> {
@@ -106,11 +132,11 @@ impl Cache {
         automaton: &SharedAutomaton,
         mut question: Question,
     ) -> Result<Arc<Table>> {
-        let table = if question.window == Window::ANY {
+        let table = if is_walked(automaton, question)? {
             let Walk { accepted, departures, ends, .. } =
                 Walk::run(self, source, automaton, question, false)?;
             let exits = self.exits(&departures, Window::ANY);
-            let ends = ends.into_iter().map(|state| (state, 0)).collect();
+            let ends = ends.into_iter().collect();
             Table { accepted, exits, suspects: Vec::new(), ends, longest_finish: OnceLock::new() }
         } else {
             let groups = self.groups(source, automaton, question)?;
@@ -137,7 +163,7 @@ impl Cache {
         if let Some(groups) = self.known_groups(key) {
             return Ok(groups);
         }
-        let walk = Walk::run(self, source, automaton, question, true)?;
+        let walk = Walk::run(self, source, automaton, key.question, true)?;
         let disjoint = source.trie.id == self.vocabulary.trie().id;
         let groups =
             Arc::new(Groups::new(walk, automaton, self.vocabulary.bitmask_words(), disjoint)?);
@@ -179,6 +205,17 @@ impl Cache {
 #[inline]
 fn key(source: Source, automaton: &SharedAutomaton, question: Question) -> TableKey {
     TableKey { trie: source.trie.id, node: source.node, automaton: automaton.id, question }
+}
+
+/// Whether the table is built by a walk of its own, rather than from groups that serve every
+/// window. A window that leaves next to no slack keeps a walk narrow.
+#[inline]
+fn is_walked(automaton: &Automaton, question: Question) -> Result<bool> {
+    const MOST_SLACK: u32 = 1;
+    let Question { state, window, .. } = question;
+    Ok(window == Window::ANY
+        || (counts_within_tokens(automaton)
+            && window.max <= automaton.fewest(state)?.saturating_add(MOST_SLACK)))
 }
 
 /// A cap in tokens is charged by the token, not by the bytes in it.

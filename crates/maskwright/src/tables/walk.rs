@@ -1,19 +1,18 @@
 //! Runs a terminal's automaton over a source of tokens.
 
-use maskwright_grammar::regular::{Automaton, ByteSet, StateId};
+use maskwright_grammar::regular::{Automaton, ByteSet, State, StateId, Window};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::groups::Outcome;
+use super::proofs::Proofs;
 use super::{Cache, Question, Source, counts_within_tokens};
 use crate::Result;
-use crate::vocabulary::{Entry, Slice, TokenSet, Trie, TrieNode, TrieNodeId};
+use crate::vocabulary::{Entry, TokenSet, Trie, TrieNode, TrieNodeId, Vocabulary, clear_bit};
 
 /// A child of the source with this many departing entries is referred to, not copied.
 const LARGE_DEPARTURE: usize = 1024;
 /// A subtree with fewer entries is quicker to walk than to prove safe.
 const SMALLEST_TAKEN: usize = 4;
-/// The pairs of states that one proof of safety may visit.
-const PROOF_PAIRS: usize = 200;
 
 /// Where tokens leave the terminal, each with the count added up to there.
 #[derive(Debug, Default)]
@@ -32,18 +31,19 @@ struct Run<'a> {
 
 struct Frame<'a> {
     node: &'a TrieNode,
-    state: StateId,
+    state: &'a State,
     count: u32,
     unvisited: ByteSet,
 }
 
 pub(super) struct Walk<'a> {
     pub accepted: TokenSet,
-    pub ends: FxHashSet<StateId>,
+    pub ends: FxHashSet<(StateId, u32)>,
     /// Filled instead of `accepted` and `ends` when grouping.
     pub groups: FxHashMap<Outcome, TokenSet>,
     pub departures: Departures,
     automaton: &'a Automaton,
+    vocabulary: &'a Vocabulary,
     question: Question,
     grouping: bool,
     words: usize,
@@ -51,7 +51,6 @@ pub(super) struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    /// Ignores the question's window.
     pub fn run(
         cache: &'a Cache,
         source: Source<'a>,
@@ -66,6 +65,7 @@ impl<'a> Walk<'a> {
             groups: FxHashMap::default(),
             departures: Departures::default(),
             automaton,
+            vocabulary,
             question,
             grouping,
             words: vocabulary.bitmask_words(),
@@ -76,11 +76,16 @@ impl<'a> Walk<'a> {
             let path = &vocabulary.suffix(source.trie.through(node)[0])[..source.depth as usize];
             for slice in vocabulary.slices() {
                 if let Some(node) = slice.trie.find(path) {
-                    walk.subtree(&slice.trie, node, Proofs::new(slice).filter(|_| !grouping))?;
+                    let mut proofs =
+                        Proofs::new(slice, automaton).filter(|_| question.window == Window::ANY);
+                    walk.subtree(&slice.trie, node, source.depth, proofs.as_mut())?;
+                    walk.ends.extend(
+                        proofs.into_iter().flat_map(|proofs| proofs.states).map(|state| (state, 0)),
+                    );
                 }
             }
         } else {
-            walk.subtree(source.trie, source.node, None)?;
+            walk.subtree(source.trie, source.node, source.depth, None)?;
         }
         walk.collect_departures(source);
         Ok(walk)
@@ -89,18 +94,21 @@ impl<'a> Walk<'a> {
     fn subtree(
         &mut self,
         trie: &'a Trie,
-        root: TrieNodeId,
-        mut proofs: Option<Proofs>,
+        id: TrieNodeId,
+        root_depth: u32,
+        mut proofs: Option<&mut Proofs>,
     ) -> Result<()> {
-        let automaton = self.automaton;
-        let root = trie.node(root);
-        let mut unvisited = root.children & automaton.state(self.question.state).first;
+        let (automaton, window) = (self.automaton, self.question.window);
+        let (root, state) = (trie.node(id), automaton.state(self.question.state));
+        let mut unvisited = root.children & state.first;
         self.question.without.into_iter().for_each(|byte| unvisited.remove(byte));
-        let mut frames =
-            vec![Frame { node: root, state: self.question.state, count: 0, unvisited }];
+        if let Some(proofs) = proofs.as_deref_mut().filter(|_| !self.grouping) {
+            unvisited = self.take_most(proofs, id, root_depth, unvisited)?;
+        }
+        let mut frames = vec![Frame { node: root, state, count: 0, unvisited }];
         // The depth and count at each accepting state on the path.
         let mut accepting: Vec<(u32, u32)> = Vec::new();
-        let (mut first_byte, mut last_end) = (0, StateId::DEAD);
+        let (mut first_byte, mut last_end) = (0, (StateId::DEAD, 0));
         let counting = counts_within_tokens(automaton);
         loop {
             let depth = frames.len() as u32;
@@ -115,9 +123,14 @@ impl<'a> Walk<'a> {
             if depth == 1 {
                 first_byte = byte;
             }
-            let next = automaton.next(automaton.state(frame.state), byte)?;
-            let node = trie.node(id);
-            if next == StateId::DEAD {
+            let next = automaton.next(frame.state, byte)?;
+            let (node, state) = (trie.node(id), automaton.state(next));
+            let outcome = Outcome {
+                state: next,
+                count: frame.count + u32::from(counting && state.counts),
+                could_have_left: !accepting.is_empty(),
+            };
+            if !outcome.fits(automaton, window)? {
                 let entries = trie.through(node);
                 self.runs.extend(accepting.iter().map(|&(depth, count)| Run {
                     entries,
@@ -127,40 +140,104 @@ impl<'a> Walk<'a> {
                 }));
                 continue;
             }
-            let state = automaton.state(next);
-            let count = frame.count + u32::from(counting && state.counts);
             let own = trie.at(node).iter().map(|entry| entry.token);
             if own.len() > 0 && self.grouping {
-                let outcome =
-                    Outcome { state: next, count, could_have_left: !accepting.is_empty() };
                 self.groups.entry(outcome).or_default().extend(own, self.words);
             } else if own.len() > 0 {
                 self.accepted.extend(own, self.words);
-                if std::mem::replace(&mut last_end, next) != next {
-                    self.ends.insert(next);
+                if std::mem::replace(&mut last_end, (next, outcome.count)) != last_end {
+                    self.ends.insert(last_end);
                 }
             }
             if node.height == 0 {
                 continue;
             }
-            if let Some(proofs) = &mut proofs
-                && proofs.survives(automaton, next, node, &mut self.ends)?
+            if let Some(proofs) = proofs.as_deref_mut()
+                && self.take_past(proofs, id, root_depth + depth, outcome)?
             {
-                match proofs.slice.large.get(&id) {
-                    Some(tokens) => self.accepted.unite(tokens, self.words),
-                    None => self
-                        .accepted
-                        .extend(trie.past(node).iter().map(|entry| entry.token), self.words),
-                }
                 continue;
             }
-            if state.accepting && !self.question.is_last {
-                accepting.push((depth, count));
+            if state.accepting && !self.question.is_last && outcome.count >= window.min {
+                accepting.push((depth, outcome.count));
             }
             let unvisited =
                 if accepting.is_empty() { node.children & state.first } else { node.children };
-            frames.push(Frame { node, state: next, count, unvisited });
+            frames.push(Frame { node, state, count: outcome.count, unvisited });
         }
+    }
+
+    /// Where most of the subtree at `root` is proved safe, takes it whole but for the children that
+    /// are not. Returns those of `children` that are left to walk.
+    fn take_most(
+        &mut self,
+        proofs: &mut Proofs,
+        root: TrieNodeId,
+        depth: u32,
+        children: ByteSet,
+    ) -> Result<ByteSet> {
+        let (slice, automaton, start) = (proofs.slice, self.automaton, self.question.state);
+        let Some(all) = slice.large.get(&root).filter(|_| depth == 0) else { return Ok(children) };
+        let (root, mut unproved) = (slice.trie.node(root), ByteSet::NONE);
+        let child = |byte| root.child(byte).map_or(root, |id| slice.trie.node(id));
+        for byte in root.children.iter() {
+            // In a slice, a token that starts past ASCII starts with one of the slice's characters.
+            let next =
+                if byte.is_ascii() { automaton.next(automaton.state(start), byte)? } else { start };
+            if !children.contains(byte) || proofs.of(next)?.length <= child(byte).height {
+                unproved.insert(byte);
+            }
+        }
+        if 2 * unproved.iter().map(|byte| child(byte).size()).sum::<usize>() > root.size() {
+            return Ok(children);
+        }
+        let row = self.accepted.make_dense(self.words);
+        all.add_to(row);
+        unproved
+            .iter()
+            .flat_map(|byte| slice.trie.through(child(byte)))
+            .for_each(|entry| clear_bit(row, entry.token));
+        Ok(children & unproved)
+    }
+
+    /// Takes the entries past a node `depth` bytes down, if the walk is sure to accept them all.
+    #[inline]
+    fn take_past(
+        &mut self,
+        proofs: &mut Proofs,
+        id: TrieNodeId,
+        depth: u32,
+        at: Outcome,
+    ) -> Result<bool> {
+        let (slice, node) = (proofs.slice, proofs.slice.trie.node(id));
+        let within_character = node.children.0[2] != 0;
+        if node.size() < SMALLEST_TAKEN || within_character {
+            return Ok(false);
+        }
+        let (proof, past) = (proofs.of(at.state)?, slice.trie.past(node));
+        match proof.end {
+            _ if node.height > proof.length => return Ok(false),
+            _ if !self.grouping => match slice.large.get(&id) {
+                Some(tokens) => self.accepted.unite(tokens, self.words),
+                None => self.accepted.extend(past.iter().map(|entry| entry.token), self.words),
+            },
+            None => return Ok(false),
+            Some(state) => {
+                let path = &self.vocabulary.suffix(past[0])[..depth as usize];
+                let before = path.iter().filter(|&&byte| byte & 0xc0 != 0x80).count() as u32;
+                let could_have_left = at.could_have_left
+                    || [at.state, state].iter().any(|&state| self.automaton.state(state).accepting);
+                let counting = u32::from(counts_within_tokens(self.automaton));
+                for entry in past {
+                    let count =
+                        at.count + counting * (self.vocabulary.characters(entry.token) - before);
+                    self.groups
+                        .entry(Outcome { state, count, could_have_left })
+                        .or_default()
+                        .extend([entry.token].into_iter(), self.words);
+                }
+            }
+        }
+        Ok(true)
     }
 
     fn collect_departures(&mut self, source: Source) {
@@ -187,93 +264,5 @@ impl<'a> Walk<'a> {
                 self.departures.entries.extend(run.entries.iter().map(leftover));
             }
         }
-    }
-}
-
-/// Proves that a state survives every text of a slice's characters up to some length.
-struct Proofs<'a> {
-    slice: &'a Slice,
-    characters: &'a Automaton,
-    /// One byte of each class that neither automaton splits.
-    representatives: Option<ByteSet>,
-    safe_lengths: FxHashMap<StateId, u32>,
-}
-
-impl<'a> Proofs<'a> {
-    fn new(slice: &'a Slice) -> Option<Self> {
-        Some(Self {
-            slice,
-            characters: slice.characters.as_ref()?,
-            representatives: None,
-            safe_lengths: FxHashMap::default(),
-        })
-    }
-
-    /// Whether `state` survives all that lies below `node`. Adds the states on the way to `ends`.
-    #[inline]
-    fn survives(
-        &mut self,
-        automaton: &Automaton,
-        state: StateId,
-        node: &TrieNode,
-        ends: &mut FxHashSet<StateId>,
-    ) -> Result<bool> {
-        let within_character = node.children.0[2] != 0;
-        let needed = self.characters.state(self.characters.start()).first;
-        if node.size() < SMALLEST_TAKEN
-            || within_character
-            || !(needed & !automaton.state(state).first).is_empty()
-        {
-            return Ok(false);
-        }
-        let length = match self.safe_lengths.get(&state) {
-            Some(&length) => length,
-            None => self.prove(automaton, state, ends)?,
-        };
-        Ok(node.height <= length)
-    }
-
-    fn prove(
-        &mut self,
-        automaton: &Automaton,
-        start: StateId,
-        ends: &mut FxHashSet<StateId>,
-    ) -> Result<u32> {
-        let characters = self.characters;
-        let representatives = *self.representatives.get_or_insert_with(|| {
-            let pairs = automaton
-                .classes()
-                .iter()
-                .flat_map(|&a| characters.classes().iter().map(move |&b| a & b));
-            pairs.filter_map(|class| class.first()).collect()
-        });
-        let longest = self.slice.trie.node(Trie::ROOT).height;
-        let mut pairs = vec![(start, characters.start(), 0)];
-        let mut met = FxHashSet::from_iter([(start, characters.start())]);
-        let mut index = 0;
-        let length = 'search: loop {
-            let Some(&(state, character, length)) = pairs.get(index) else { break u32::MAX };
-            if index == PROOF_PAIRS || length == longest {
-                break length;
-            }
-            let (state, character) = (automaton.state(state), characters.state(character));
-            for byte in (representatives & character.first).iter() {
-                let pair = (automaton.next(state, byte)?, characters.next(character, byte)?);
-                if pair.0 == StateId::DEAD {
-                    break 'search length;
-                }
-                if met.insert(pair) {
-                    pairs.push((pair.0, pair.1, length + 1));
-                }
-            }
-            index += 1;
-        };
-        ends.extend(pairs.iter().map(|pair| pair.0));
-        self.safe_lengths.insert(start, length);
-        if length == u32::MAX {
-            let settled = pairs.iter().filter(|pair| pair.1 == characters.start());
-            self.safe_lengths.extend(settled.map(|pair| (pair.0, length)));
-        }
-        Ok(length)
     }
 }

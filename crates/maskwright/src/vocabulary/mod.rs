@@ -34,6 +34,8 @@ struct Tokens {
     starts: Vec<u32>,
     special: Vec<u32>,
     special_ids: FxHashMap<Box<[u8]>, TokenId>,
+    /// How many characters start in each token.
+    characters: Vec<u32>,
     /// The special tokens by name, and the ordinary ones by text.
     names: Trie,
     trie: Trie,
@@ -100,6 +102,10 @@ impl Vocabulary {
             text: tokens.concat(),
             starts: [0].into_iter().chain(ends).collect(),
             special: special_bits,
+            characters: tokens
+                .iter()
+                .map(|bytes| bytes.iter().filter(|&&byte| byte & 0xc0 != 0x80).count() as u32)
+                .collect(),
             special_ids: named
                 .iter()
                 .rev()
@@ -180,6 +186,11 @@ impl Vocabulary {
     #[inline]
     pub(crate) fn text(&self, id: TokenId) -> &[u8] {
         if has_bit(&self.0.special, id) { &[] } else { self.bytes(id) }
+    }
+
+    #[inline]
+    pub(crate) fn characters(&self, id: TokenId) -> u32 {
+        self.0.characters[id.0 as usize]
     }
 
     pub(crate) fn suffix(&self, entry: Entry) -> &[u8] {

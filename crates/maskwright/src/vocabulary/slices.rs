@@ -3,7 +3,7 @@
 //! In the whole trie nearly every large subtree holds some odd token. Within a slice a subtree is
 //! uniform, so a table can take it whole once it knows that its state survives such characters.
 
-use maskwright_grammar::regular::{Alphabet, Automaton, Regex, StateId, Terminal};
+use maskwright_grammar::regular::{Alphabet, Automaton, Regex, Terminal};
 use rustc_hash::FxHashMap;
 
 use super::{Entry, TokenSet, Trie, TrieNodeId};
@@ -49,15 +49,7 @@ pub(super) fn split<'a>(
     for &entry in sorted {
         let bytes = text(entry);
         let tail = &bytes[usize::from(bytes[0].is_ascii())..];
-        let holds = |automaton: &Automaton| {
-            let step = |state, &byte| {
-                automaton
-                    .next(automaton.state(state), byte)
-                    .ok()
-                    .filter(|&next| next != StateId::DEAD)
-            };
-            tail.iter().try_fold(automaton.start(), step).is_some()
-        };
+        let holds = |automaton: &Automaton| automaton.matches(tail).unwrap_or(false);
         members[automata.iter().position(holds).unwrap_or(automata.len())].push(entry);
     }
     let slice = |(characters, entries)| {

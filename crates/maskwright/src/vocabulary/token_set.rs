@@ -20,6 +20,23 @@ pub(crate) fn has_bit(row: &[u32], token: TokenId) -> bool {
     row[token.0 as usize / 32] >> (token.0 % 32) & 1 == 1
 }
 
+fn add_row(row: &mut [u32], bits: &[u32]) {
+    #[inline(always)]
+    fn portable(row: &mut [u32], bits: &[u32]) {
+        row.iter_mut().zip(bits).for_each(|(word, bits)| *word |= bits);
+    }
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn wide(row: &mut [u32], bits: &[u32]) {
+            portable(row, bits);
+        }
+        // SAFETY: the processor was just found to have AVX2, which is all that `wide` needs.
+        return unsafe { wide(row, bits) };
+    }
+    portable(row, bits);
+}
+
 #[derive(Clone, Debug)]
 pub(crate) enum TokenSet {
     Listed(Vec<TokenId>),
@@ -55,7 +72,7 @@ impl TokenSet {
     }
 
     #[inline]
-    fn make_dense(&mut self, words: usize) -> &mut [u32] {
+    pub fn make_dense(&mut self, words: usize) -> &mut [u32] {
         if let Self::Listed(_) = self {
             let mut row = vec![0; words];
             self.add_to(&mut row);
@@ -71,7 +88,7 @@ impl TokenSet {
     pub fn add_to(&self, row: &mut [u32]) {
         match self {
             Self::Listed(list) => list.iter().for_each(|&token| set_bit(row, token)),
-            Self::Dense(bits) => row.iter_mut().zip(bits).for_each(|(word, bits)| *word |= bits),
+            Self::Dense(bits) => add_row(row, bits),
         }
     }
 

@@ -14,11 +14,11 @@ pub(crate) struct Entry {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct TrieNodeId(u32);
+pub(crate) struct TrieNodeId(pub u32);
 
 /// Never reused, so that a table's key cannot outlive its meaning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct TrieId(u64);
+pub(crate) struct TrieId(pub u64);
 
 /// One cache line. Siblings are adjacent, and so are the entries of a subtree.
 #[derive(Clone, Debug, Default)]

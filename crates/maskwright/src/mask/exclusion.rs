@@ -1,0 +1,67 @@
+//! Corrects an undeclared key's table, which knows nothing of the keys that are excluded.
+
+use maskwright_grammar::regular::{StateId, Window};
+
+use crate::parser::{Excluded, Parser, WordSet};
+use crate::program::Text;
+use crate::vocabulary::{Entry, Trie, TrieNode};
+use crate::{Result, TokenId};
+
+/// Finds the tokens on which the table may be wrong.
+pub(super) struct Exclusion<'e, 'a> {
+    pub parser: &'e Parser<'a>,
+    pub trie: &'e Trie,
+    pub text: &'e Text,
+    /// Whether a token that merely stays on an excluded key matters, and not only one that ends it.
+    pub exact: bool,
+    pub suspects: &'e mut Vec<TokenId>,
+}
+
+impl Exclusion<'_, '_> {
+    /// Returns a byte that would end the key as an excluded one. The table is to leave it out,
+    /// since it starts too many tokens to make them all suspects.
+    pub fn find(
+        &mut self,
+        node: &TrieNode,
+        state: StateId,
+        excluded: Excluded,
+    ) -> Result<Option<u8>> {
+        let (parser, automaton) = (self.parser, &self.text.automaton);
+        let mut without = None;
+        let mut open = smallvec::SmallVec::<[_; 8]>::from_elem(
+            (node, excluded),
+            usize::from(!excluded.is_nothing()),
+        );
+        while let Some((node, from)) = open.pop() {
+            let mut bytes = parser.program.next_bytes(from.declared, from.depth);
+            if from.earlier != WordSet::EMPTY {
+                parser.arena.branches(from.earlier).for_each(|(byte, _)| bytes.insert(byte));
+            }
+            for byte in (bytes & node.children).iter() {
+                let Some(child) = node.child(byte).map(|id| self.trie.node(id)) else { continue };
+                if !self.exact && byte != b'"' && !child.may_hold(b'"') {
+                    continue;
+                }
+                let next = parser.excluded_after(from, byte);
+                if !parser.is_excluded(next) {
+                    self.suspect(if self.exact { self.trie.at(child) } else { &[] });
+                    open.push((child, next));
+                } else if without.is_none()
+                    && from.depth == excluded.depth
+                    && automaton
+                        .step(state, Window::ANY, byte)?
+                        .is_none_or(|(state, _)| automaton.state(state).first.is_empty())
+                {
+                    without = Some(byte);
+                } else {
+                    self.suspect(self.trie.through(child));
+                }
+            }
+        }
+        Ok(without)
+    }
+
+    fn suspect(&mut self, entries: &[Entry]) {
+        self.suspects.extend(entries.iter().map(|entry| entry.token));
+    }
+}

@@ -1,0 +1,408 @@
+//! Finds every token that the parser would take, without trying them one by one.
+//!
+//! The search runs the parser over *positions* in tries of tokens. At a position, each ready item
+//! takes all the tokens it can in one go: a terminal through its table, words by a walk along the
+//! trie. Where an item ends, the parser goes on at the position of the bytes left over. The few
+//! tokens that this cannot decide are *suspects*, and are given to the parser whole.
+
+mod exclusion;
+mod plan;
+mod recall;
+mod suspects;
+
+use exclusion::Exclusion;
+pub(crate) use plan::{Lead, Plan};
+use plan::{Position, Waiting, source_in};
+pub(crate) use recall::{Memory, Remembered};
+
+use crate::Result;
+use crate::parser::{DEPARTED, Excluded, Item, NONE, Parser};
+use crate::program::{Node, NodeId, Text};
+use crate::tables::{Cache, Question, Table};
+use crate::vocabulary::Trie;
+
+/// Tokens that span more terminals than this are left to the parser, which merges their parses.
+const MOST_HOPS: u32 = 24;
+/// The same goes for all that remain once the search has taken this many steps.
+const MOST_SEARCH_STEPS: usize = 200_000;
+/// What a mask may take and still count as quick: parser steps, and entries in a table's source.
+const QUICK_STEPS: usize = 4_000;
+const QUICK_SOURCE: usize = 2_000;
+/// The steps that looking up a table counts as.
+const TABLE_STEPS: usize = 3;
+/// A part of a mask that took this many steps is worth remembering.
+const MEMORABLE_STEPS: usize = 36;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// Gives up rather than do much work.
+    Quick,
+    Full,
+    /// Keeps leads. If `exact`, every token that keeps a key on an excluded one is a suspect.
+    Priced {
+        quick: bool,
+        exact: bool,
+    },
+}
+
+impl Mode {
+    fn is_quick(self) -> bool {
+        matches!(self, Self::Quick | Self::Priced { quick: true, .. })
+    }
+
+    fn is_priced(self) -> bool {
+        matches!(self, Self::Priced { .. })
+    }
+}
+
+pub(crate) struct Search<'s, 'a> {
+    parser: &'s mut Parser<'a>,
+    cache: &'s Cache,
+    memory: &'s Memory,
+    plan: &'s mut Plan,
+    mode: Mode,
+    hits: u64,
+    misses: u64,
+}
+
+impl<'s, 'a> Search<'s, 'a> {
+    pub fn new(
+        parser: &'s mut Parser<'a>,
+        cache: &'s Cache,
+        memory: &'s Memory,
+        plan: &'s mut Plan,
+        mode: Mode,
+    ) -> Self {
+        Self { parser, cache, memory, plan, mode, hits: 0, misses: 0 }
+    }
+
+    /// Fills the plan with the tokens that may follow `items`, or returns false if a quick search
+    /// gave up. The caller truncates the arena, which the leads point into.
+    pub fn run(mut self, items: &[Item]) -> Result<bool> {
+        let is_done = self.search(items)?;
+        self.cache.count(if is_done { self.hits } else { 0 }, self.misses);
+        Ok(is_done)
+    }
+
+    fn search(&mut self, items: &[Item]) -> Result<bool> {
+        let (cache, plan) = (self.cache, &mut *self.plan);
+        let subject = items.iter().map(|&item| (None, item));
+        plan.dearest = None;
+        plan.recalled_whole = None;
+        if !self.mode.is_priced() {
+            plan.recalled_whole = self
+                .memory
+                .recall(cache, self.parser.arena, subject.clone(), &mut plan.situations[0])
+                .map(|found| found.0);
+            if plan.recalled_whole.is_some() {
+                self.hits += 1;
+                return Ok(true);
+            }
+        }
+        plan.near.clear();
+        plan.leads.clear();
+        plan.waiting.clear();
+        let extent = self.parser.arena.extent();
+        self.parser.expand(items)?;
+        let is_lasting = self.parser.arena.extent() == extent;
+        self.take_named();
+        let root =
+            Position { trie: cache.vocabulary.trie().id, node: Trie::ROOT, depth: 0, table: None };
+        if !self.take_ready(root, 0)? {
+            return Ok(false);
+        }
+        let (near_steps, near_frame) = (self.parser.meter.spent(), self.parser.oldest_frame);
+        if !self.find_far(is_lasting)? {
+            return Ok(false);
+        }
+        let before_suspects = self.parser.meter.spent();
+        if !self.try_suspects(items)? {
+            return Ok(false);
+        }
+        if !self.mode.is_priced()
+            && near_steps + self.parser.meter.spent() - before_suspects >= MEMORABLE_STEPS
+        {
+            let (plan, mut words) = (&mut *self.plan, Vec::new());
+            std::mem::swap(&mut words, &mut plan.situations[0]);
+            let oldest = near_frame.min(plan.far_frame).min(self.parser.oldest_frame);
+            self.memory.remember(
+                cache,
+                self.parser.arena,
+                subject,
+                oldest,
+                &[&plan.near, plan.far_part()],
+                &mut words,
+            );
+            plan.situations[0] = words;
+        }
+        Ok(true)
+    }
+
+    /// Finds the far part from the waiting items. If `is_lasting`, they will stay in the arena.
+    fn find_far(&mut self, is_lasting: bool) -> Result<bool> {
+        let (cache, plan) = (self.cache, &mut *self.plan);
+        let is_same = |(a, b): (&Waiting, &Waiting)| {
+            a.position.place() == b.position.place() && a.item == b.item
+        };
+        let is_known = !plan.waiting.is_empty()
+            && plan.waiting.len() == plan.far_origin.len()
+            && plan.waiting.iter().zip(&plan.far_origin).all(is_same);
+        if is_known && !self.mode.is_priced() {
+            return Ok(true);
+        }
+        plan.far.clear();
+        plan.far_origin.clear();
+        (plan.recalled_far, plan.far_frame) = (None, NONE);
+        if plan.waiting.is_empty() {
+            return Ok(true);
+        }
+        let mut origin = std::mem::take(&mut plan.far_origin);
+        origin.extend(&plan.waiting);
+        let subject = origin.iter().map(|waiting| (Some(waiting.position), waiting.item));
+        let recalled = (!self.mode.is_priced()).then(|| {
+            self.memory.recall(cache, self.parser.arena, subject.clone(), &mut plan.situations[1])
+        });
+        if let Some((far, frame)) = recalled.flatten() {
+            (plan.recalled_far, plan.far_frame) = (Some(far), frame);
+            self.hits += 1;
+        } else {
+            let before = self.parser.meter.spent();
+            self.parser.oldest_frame = NONE;
+            while let Some((position, hops)) = self.expand_next_position()? {
+                if !self.take_ready(position, hops)? {
+                    return Ok(false);
+                }
+            }
+            let plan = &mut *self.plan;
+            plan.far_frame = self.parser.oldest_frame;
+            if !self.mode.is_priced() && self.parser.meter.spent() - before >= MEMORABLE_STEPS {
+                self.memory.remember(
+                    cache,
+                    self.parser.arena,
+                    subject,
+                    plan.far_frame,
+                    &[&plan.far],
+                    &mut plan.situations[1],
+                );
+            }
+        }
+        if !is_lasting {
+            origin.clear();
+        }
+        self.plan.far_origin = origin;
+        Ok(true)
+    }
+
+    /// Lets each ready item take its tokens at `position`.
+    fn take_ready(&mut self, position: Position, hops: u32) -> Result<bool> {
+        let known = self.plan.waiting.len();
+        let mut ready = std::mem::take(&mut self.plan.ready);
+        std::mem::swap(&mut ready, &mut self.parser.scratch.ready);
+        for item in &ready {
+            if let Some(text) = self.parser.text_of(item.node) {
+                if !self.take_text(item, text, position, hops)? {
+                    return Ok(false);
+                }
+            } else if !item.has_just_arrived() {
+                let is_covered = !self.mode.is_priced() && self.parser.is_covered(item, &ready);
+                self.take_words(item, is_covered, position, hops)?;
+            }
+        }
+        self.plan.ready = ready;
+        if self.plan.waiting.len() > known + 1 {
+            self.plan.waiting[known..].sort_by_key(|waiting| waiting.position.place());
+        }
+        Ok(!self.mode.is_quick() || self.parser.meter.spent() <= QUICK_STEPS)
+    }
+
+    /// Expands the items that wait at the next position worth searching.
+    fn expand_next_position(&mut self) -> Result<Option<(Position, u32)>> {
+        let Plan { near, far, waiting, seeds, .. } = &mut *self.plan;
+        while let Some(&Waiting { position, hops, .. }) = waiting.last() {
+            let here = waiting
+                .iter()
+                .rev()
+                .take_while(|other| other.position.place() == position.place())
+                .count();
+            seeds.clear();
+            seeds.extend(waiting.drain(waiting.len() - here..).map(|waiting| waiting.item));
+            self.parser.unsure = hops > MOST_HOPS || self.parser.meter.spent() > MOST_SEARCH_STEPS;
+            if !self.parser.unsure {
+                self.parser.expand(seeds)?;
+            }
+            if !self.parser.unsure {
+                return Ok(Some((position, hops)));
+            }
+            let mut suspects = std::mem::take(&mut far.suspects);
+            let source = source_in(self.cache, near, far, position);
+            let past = source.trie.past(source.trie.node(source.node));
+            suspects.extend(past.iter().map(|entry| entry.token));
+            self.parser.meter.spend(past.len())?;
+            far.suspects = suspects;
+        }
+        Ok(None)
+    }
+
+    /// Takes the tokens that the grammar names, and the stop tokens if the output is complete.
+    fn take_named(&mut self) {
+        for item in &self.parser.scratch.ready {
+            match self.parser.program[item.node] {
+                Node::End => self.plan.near.tokens.extend(self.cache.vocabulary.stop_token_ids()),
+                Node::Token { tokens, next } => {
+                    self.plan.near.named.push(tokens);
+                    self.plan
+                        .leads
+                        .extend(self.mode.is_priced().then(|| Lead::Named(tokens, item.to(next))));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// If `is_covered`, another item takes every token that stops short of a word's closing quote.
+    fn take_words(
+        &mut self,
+        item: &Item,
+        is_covered: bool,
+        position: Position,
+        hops: u32,
+    ) -> Result<()> {
+        let Plan { near, far, leads, waiting, walks, .. } = &mut *self.plan;
+        let mut tokens = std::mem::take(if hops == 0 { &mut near.tokens } else { &mut far.tokens });
+        let trie = source_in(self.cache, near, far, position).trie;
+        let (program, is_priced, mut steps) = (self.parser.program, self.mode.is_priced(), 0);
+        walks.clear();
+        let mut walk = Some((position.node, *item));
+        while let Some((node, from)) = walk.take().or_else(|| walks.pop()) {
+            let (node, mut words) = (trie.node(node), from.words);
+            while let Some((byte, branch)) = program.pop_branch(&mut words, from.depth) {
+                steps += 1;
+                let Some(id) = node.child(byte) else { continue };
+                let (child, next) =
+                    (trie.node(id), Item { words: branch, depth: from.depth + 1, ..from });
+                if (is_covered && byte != b'"' && !child.may_hold(b'"'))
+                    || (branch != from.words && !self.parser.has_usable_word(&next))
+                {
+                    continue;
+                }
+                for entry in trie.at(child) {
+                    tokens.push(entry.token);
+                    leads.extend(is_priced.then_some(Lead::Token(entry.token, next)));
+                }
+                if child.height == 0 {
+                    continue;
+                }
+                let (ended, longer) = program.split_ended(branch, next.depth);
+                if !ended.is_empty() {
+                    let position = Position {
+                        node: id,
+                        depth: position.depth + next.depth - item.depth,
+                        ..position
+                    };
+                    waiting.push(Waiting {
+                        position,
+                        hops: hops + 1,
+                        item: Item { words: ended, ..next },
+                    });
+                }
+                let longer = Item { words: longer, ..next };
+                if ended.is_empty() || self.parser.has_usable_word(&longer) {
+                    walks.extend(walk.replace((id, longer)));
+                }
+            }
+        }
+        *(if hops == 0 { &mut near.tokens } else { &mut far.tokens }) = tokens;
+        self.parser.meter.spend(steps + item.words.range().len() / 4)
+    }
+
+    /// Returns false if a quick search would have to build a large table.
+    fn take_text(
+        &mut self,
+        item: &Item,
+        text: &Text,
+        position: Position,
+        hops: u32,
+    ) -> Result<bool> {
+        let source = self.plan.source(self.cache, position);
+        let node = source.trie.node(source.node);
+        let mut window = item.window(text);
+        if (node.children & text.automaton.state(item.state).first).is_empty()
+            || (text.counts_tokens && window.max == 0)
+        {
+            return Ok(true);
+        }
+        window.max -= u32::from(text.counts_tokens);
+        let mut question =
+            Question { state: item.state, window, without: None, is_last: text.is_last };
+        let mut suspects = Vec::new();
+        let after = match self.parser.program[item.node] {
+            Node::Text { next, .. } => item.to(next),
+            _ => {
+                let exact =
+                    !text.is_endless || matches!(self.mode, Mode::Priced { exact: true, .. });
+                let mut exclusion = Exclusion {
+                    parser: self.parser,
+                    trie: source.trie,
+                    text,
+                    exact,
+                    suspects: &mut suspects,
+                };
+                question.without = exclusion.find(node, item.state, Excluded::of(item))?;
+                self.parser.meter.spend(item.words.range().len() / 4)?;
+                Item { state: DEPARTED, ..item.to(item.node) }
+            }
+        };
+        self.parser.meter.spend(TABLE_STEPS)?;
+        let table = match self.cache.known_table(source, &text.automaton, question)? {
+            Some(table) => {
+                self.hits += 1;
+                table
+            }
+            None if self.mode.is_quick() && node.size() > QUICK_SOURCE => return Ok(false),
+            None => {
+                self.misses += 1;
+                self.parser.meter.spend(node.size() / 4096)?;
+                self.cache.build_table(source, &text.automaton, question)?
+            }
+        };
+        let Plan { near, far, leads, waiting, .. } = &mut *self.plan;
+        let index = (near.tables.len() + if hops == 0 { 0 } else { far.tables.len() }) as u32;
+        leads.extend(self.mode.is_priced().then_some(Lead::Table {
+            table: index,
+            item: *item,
+            position,
+            question,
+        }));
+        let part = if hops == 0 { near } else { far };
+        if !suspects.is_empty() || !table.suspects.is_empty() {
+            part.suspects.extend(suspects.iter().chain(&table.suspects));
+        }
+        if after.node != NodeId::END {
+            wait_at_exits(
+                &table,
+                index,
+                Waiting { position, hops: hops + 1, item: after },
+                waiting,
+            );
+        }
+        part.tables.push(table);
+        Ok(true)
+    }
+}
+
+/// Has `after` wait wherever tokens leave `table`, the plan's table number `index`.
+#[inline]
+fn wait_at_exits(table: &Table, index: u32, after: Waiting, waiting: &mut Vec<Waiting>) {
+    for &node in &table.exits.children {
+        waiting.push(Waiting {
+            position: Position { node, depth: after.position.depth + 1, ..after.position },
+            ..after
+        });
+    }
+    if let Some(trie) = &table.exits.leftovers {
+        waiting.push(Waiting {
+            position: Position { trie: trie.id, node: Trie::ROOT, depth: 0, table: Some(index) },
+            ..after
+        });
+    }
+}

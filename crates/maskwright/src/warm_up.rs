@@ -1,0 +1,55 @@
+//! Builds the tables that nearly every JSON grammar needs, before the first request waits for them.
+
+use std::sync::Arc;
+
+use crate::json_schema::Options;
+use crate::program::{Names, NodeId};
+use crate::tables::Cache;
+use crate::{CompiledGrammar, Error, Grammar, Limits};
+
+/// Below these sizes tables are built in no time, or would not be kept.
+const FEWEST_TOKENS: usize = 10_000;
+const FEWEST_CACHE_BYTES: usize = 32 << 20;
+
+/// Schemas, each with a text that takes a matcher through its common states.
+const SAMPLES: &[(&str, &str)] = &[
+    (
+        "{}",
+        r#"{"a": [1, -20.125e+10, 1234567890123, true, null, "é東\n\u00e9", {}, []], "b": {"c": 0.5}}"#,
+    ),
+    (
+        r#"{"properties": {"a": {"type": "integer"}, "b": {"type": "string", "minLength": 1}}}"#,
+        r#"{"a": -12345678901, "b": "cd", "e": {}}"#,
+    ),
+    (r#"{"maxLength": 20}"#, r#""abcdefghijklmnopqrst""#),
+    (r#"{"format": "date-time"}"#, r#""2020-01-01T00:00:00.000+00:00""#),
+    (r#"{"format": "date"}"#, r#""2020-01-01""#),
+    (r#"{"format": "email"}"#, r#""first.last@mail.example.com""#),
+    (r#"{"format": "uri"}"#, r#""https://www.example.com/a/b.c?d=e#f""#),
+    (r#"{"format": "uuid"}"#, r#""00000000-0000-4000-8000-000000000000""#),
+];
+
+pub(crate) fn run(cache: &Arc<Cache>) {
+    if cache.vocabulary.size() >= FEWEST_TOKENS
+        && cache.capacity() >= FEWEST_CACHE_BYTES
+        && cache.limits == Limits::default()
+    {
+        // A vocabulary that cannot write a sample loses nothing but its head start.
+        SAMPLES.iter().for_each(|(schema, text)| _ = follow(cache, schema, text));
+        cache.reset_counts();
+    }
+}
+
+fn follow(cache: &Arc<Cache>, schema: &str, text: &str) -> Result<(), Error> {
+    let compiled = CompiledGrammar::new(
+        &Grammar::json_schema(schema, &Options::default())?,
+        cache.clone(),
+        Names::Tokens,
+    )?;
+    let (mut matcher, mut row) = (compiled.matcher(), vec![0; cache.vocabulary.bitmask_words()]);
+    for byte in text.bytes().take_while(|_| compiled.0.start != NodeId::NOWHERE) {
+        matcher.fill_bitmask(&mut row)?;
+        matcher.accept_bytes(&[byte])?;
+    }
+    Ok(())
+}
