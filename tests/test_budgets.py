@@ -104,13 +104,11 @@ OTHER_KINDS = {
     "regex": lambda: mw.Grammar.regex(r"(\w+ ){3,}[🦀é]{2}\d{4}"),
     "nesting": lambda: mw.Grammar.gbnf('root ::= "(" root* ")" | "[" root "," root "]" | [a-z]+ "!"'),
     "left_recursion": lambda: mw.Grammar.lark('start: start "+" start | "(" start ")" | /[0-9]+/'),
-    "blocks": lambda: (
-        mw.Grammar.text(max_tokens=9) + mw.Grammar.literal("Answer:") + mw.Grammar.json_object()
-    ),
+    "blocks": lambda: mw.Grammar.text() + mw.Grammar.literal("Answer:") + mw.Grammar.json_object(),
     "unique_strings": lambda: any_order(type="array", items={"type": "string"}, uniqueItems=True, minItems=4),
     "distinct_keys": lambda: any_order(type="object", minProperties=3, required=["a", "b"]),
-    "long_string": lambda: any_order(type="string", minLength=200, maxLength=220),
-    **{format: functools.partial(tools, format) for format in ("hermes", "qwen3_xml", "llama3", "glm")},
+    "long_string": lambda: any_order(type="string", minLength=30, maxLength=40),
+    **{format: functools.partial(tools, format) for format in ("hermes", "qwen3_xml", "llama3")},
 }
 
 

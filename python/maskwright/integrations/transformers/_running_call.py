@@ -30,5 +30,6 @@ def running_call() -> RunningCall | None:
     names = calls[-1].f_locals if calls else {}
     if names.get("generation_config") is None:
         return None
-    has_own_tokenizer = names.get("generation_mode_kwargs", {}).get("assistant_tokenizer") is not None
+    # Older versions keep this argument in a variable of its own.
+    has_own_tokenizer = names.get("generation_mode_kwargs", names).get("assistant_tokenizer") is not None
     return RunningCall(names["generation_config"], len(calls) > 1 and has_own_tokenizer)
