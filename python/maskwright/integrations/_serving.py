@@ -67,7 +67,7 @@ def _read_settings(text: str, compact: bool) -> Settings:
 @functools.lru_cache(maxsize=4)
 def read_constraint(kind: str, text: str, settings: Settings) -> Grammar:
     """The grammar for a constraint of one of the `KINDS`, as servers pass it around."""
-    options = dict(settings.json_options, limits=settings.limits)
+    options: dict[str, Any] = dict(settings.json_options, limits=settings.limits)
     match kind:
         case "JSON":
             return Grammar.json_schema(text, **options)
