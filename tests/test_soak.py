@@ -1,0 +1,25 @@
+"""A short run of benches/soak.py: threads and eviction change no mask, and the cache keeps its limit."""
+
+from itertools import chain
+from typing import Any
+
+from soak import soak
+
+import maskwright as mw
+
+COUNT, CACHE_BYTES = 300, 1 << 20
+
+
+def test_a_small_shared_cache_gives_the_same_masks(
+    llama3: tuple[Any, list[int]], llama3_masker: mw.Masker
+) -> None:
+    def run(cache_bytes: int, threads: int) -> tuple[tuple[int, ...], int]:
+        masker = mw.Masker(llama3_masker.vocabulary, cache_bytes=cache_bytes)
+        digests, sizes = zip(*chain(*soak(masker, llama3[0].encode_ordinary, COUNT, threads)), strict=True)
+        return digests, max(sizes)
+
+    expected, needed = run(1 << 30, threads=1)
+    digests, largest = run(CACHE_BYTES, threads=4)
+    assert len(set(expected)) == COUNT
+    assert digests == expected
+    assert 0 < largest <= CACHE_BYTES < needed
