@@ -90,6 +90,25 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
+    /// With room for a typical mask, so that the first steps of an output do not pay for growth.
+    pub fn with_room() -> Self {
+        let part = || Part {
+            tables: Vec::with_capacity(16),
+            tokens: Vec::with_capacity(64),
+            ..Part::default()
+        };
+        Self {
+            near: part(),
+            far: part(),
+            far_origin: Vec::with_capacity(8),
+            waiting: Vec::with_capacity(12),
+            seeds: Vec::with_capacity(8),
+            ready: Vec::with_capacity(16),
+            situations: [(); 2].map(|()| Vec::with_capacity(192)),
+            ..Self::default()
+        }
+    }
+
     /// To be called when entries of the arena may be reused.
     pub fn forget(&mut self) {
         self.far_origin.clear();
@@ -120,8 +139,10 @@ impl Plan {
 
 #[inline]
 fn write(parts: &[&Part], program: &Program, row: &mut [u32]) {
-    let mut sets = parts.iter().flat_map(|part| &part.tables).map(|table| &table.accepted);
-    let first_dense = sets.find(|set| matches!(set, TokenSet::Dense(_)));
+    let is_dense = |set: &&TokenSet| matches!(set, TokenSet::Dense(_));
+    let first_dense = parts
+        .iter()
+        .find_map(|part| part.tables.iter().map(|table| &table.accepted).find(is_dense));
     match first_dense {
         Some(TokenSet::Dense(bits)) => row.copy_from_slice(bits),
         _ => row.fill(0),

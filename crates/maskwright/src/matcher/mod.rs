@@ -88,7 +88,11 @@ impl Matcher {
             max_tokens: None,
             symbols,
         };
-        Self { grammar, state, buffers: Box::default() }
+        Self {
+            grammar,
+            state,
+            buffers: Box::new(Buffers { plan: Plan::with_room(), ..Buffers::default() }),
+        }
     }
 
     /// The vocabulary that masks are for.

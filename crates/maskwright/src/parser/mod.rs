@@ -364,14 +364,16 @@ impl<'a> Parser<'a> {
     fn read_within_nodes(&mut self, items: &mut Vec<Item>, bytes: &[u8]) -> Result<usize> {
         let mut read = 0;
         if let [item] = &mut items[..]
-            && let Node::Text { text, .. } = self.program[item.node]
+            && let Node::Text { text, next } = self.program[item.node]
             && let text = &self.program[text]
             && text.window == Window::ANY
             && !text.counts_tokens
             && !item.has_just_arrived()
         {
             let mut state = text.automaton.state(item.state);
-            while read < bytes.len() && !state.accepting {
+            while read < bytes.len()
+                && !(state.accepting && self.program.first_bytes(next).contains(bytes[read]))
+            {
                 item.state = text.automaton.next(state, bytes[read])?;
                 (state, read) = (text.automaton.state(item.state), read + 1);
             }
@@ -379,7 +381,7 @@ impl<'a> Parser<'a> {
         }
         while read < bytes.len()
             && !items.is_empty()
-            && items.iter().all(|item| self.must_read(item))
+            && items.iter().all(|item| self.must_stay(item, bytes[read]))
         {
             for index in (0..items.len()).rev() {
                 match self.read(&items[index], bytes[read])? {
@@ -396,13 +398,20 @@ impl<'a> Parser<'a> {
         Ok(read)
     }
 
-    /// Whether the item is within a word or terminal that cannot end here.
+    /// Whether the item could read `byte` only within its word or terminal.
     #[inline]
-    fn must_read(&self, item: &Item) -> bool {
+    fn must_stay(&self, item: &Item, byte: u8) -> bool {
+        let program = self.program;
+        let may_end = |text: &Text| text.automaton.state(item.state).accepting;
         !item.has_just_arrived()
-            && match self.text_of(item.node) {
-                Some(text) => !text.automaton.state(item.state).accepting,
-                None => self.program.split_ended(item.words, item.depth).0.is_empty(),
+            && match program[item.node] {
+                Node::Text { text, next } => {
+                    !may_end(&program[text]) || !program.first_bytes(next).contains(byte)
+                }
+                _ => match self.text_of(item.node) {
+                    Some(text) => !may_end(text),
+                    None => program.split_ended(item.words, item.depth).0.is_empty(),
+                },
             }
     }
 
@@ -428,7 +437,7 @@ impl<'a> Parser<'a> {
     /// left is one item at the end.
     pub fn read_token(&mut self, items: &mut Vec<Item>, token: TokenId) -> Result<()> {
         let text = self.vocabulary.text(token);
-        if !text.is_empty() && !self.program.names_tokens() {
+        if !text.is_empty() && !self.program.names(token) {
             return self.read_bytes(items, text);
         }
         self.expand(items)?;

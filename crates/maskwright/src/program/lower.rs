@@ -69,7 +69,15 @@ impl Program {
             lowering.program.nodes[entry.0 as usize] = lowering.program[first];
         }
         lowering.program.texts = lowering.analysis.texts;
-        Ok((lowering.program, start))
+        let mut program = lowering.program;
+        if program
+            .texts
+            .iter()
+            .any(|text| text.automaton.state(text.automaton.start()).first.contains(b'e'))
+        {
+            program.first_bytes.resize_with(program.nodes.len(), Default::default);
+        }
+        Ok((program, start))
     }
 }
 
@@ -191,6 +199,9 @@ impl<'a> Lowering<'a> {
             tokens.extend(others.into_iter(), vocabulary.bitmask_words());
         }
         self.analysis.meter.spend(tokens.heap_bytes() / 4)?;
+        if tokens.iter().any(|token| !self.program.names(token)) {
+            self.program.named.unite(&tokens, vocabulary.bitmask_words());
+        }
         self.program.token_sets.push(tokens);
         Ok(self.push(Node::Token {
             tokens: TokensId(self.program.token_sets.len() as u32 - 1),

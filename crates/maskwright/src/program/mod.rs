@@ -1,18 +1,19 @@
 //! A grammar bound to a vocabulary: a pushdown automaton in which every path can be finished.
 
+mod follow;
 mod lower;
 mod reach;
 mod resolve;
 
 use std::ops::{Index, Range};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use maskwright_grammar::regular::{ByteSet, Window};
 
 pub(crate) use resolve::Names;
 
 use crate::tables::SharedAutomaton;
-use crate::vocabulary::TokenSet;
+use crate::vocabulary::{TokenId, TokenSet};
 
 macro_rules! ids {
     ($($id:ident indexes $field:ident of $output:ty;)*) => {$(
@@ -187,6 +188,11 @@ pub(crate) struct Program {
     branches: Vec<NodeId>,
     bytes: Vec<u8>,
     token_sets: Vec<TokenSet>,
+    /// The union of `token_sets`.
+    named: TokenSet,
+    /// By node. Empty unless some terminal starts with a letter, as prose and names do: in JSON
+    /// no terminal goes on for long once it could have ended.
+    first_bytes: Vec<OnceLock<ByteSet>>,
 }
 
 impl Program {
@@ -200,8 +206,10 @@ impl Program {
         &self.bytes[word.text.range()]
     }
 
-    pub fn names_tokens(&self) -> bool {
-        !self.token_sets.is_empty()
+    /// Whether some node takes `token` by name.
+    #[inline]
+    pub fn names(&self, token: TokenId) -> bool {
+        self.named.contains(token)
     }
 
     /// Of sorted `words` that share their first `depth` bytes, those that end there, and the rest.

@@ -55,11 +55,13 @@ impl<'a> Analysis<'a> {
         self.meter.spend(100)?;
         // A count is cheap only where a token cannot both pass the bound and leave the terminal.
         let is_delimited = terminal.spelling != Spelling::Utf8;
-        let lifted = if is_last || is_delimited {
+        let mut lifted = if is_last || is_delimited {
             terminal.with_repetition_as_length()
         } else {
             terminal.clone()
         };
+        // Without a vocabulary there is no telling how many tokens a text takes.
+        lifted.max_tokens.take_if(|_| self.names == Names::Spellings);
         let (automaton, window) = (self.cache.automaton(&lifted)?, lifted.window());
         let start = automaton.state(automaton.start());
         let reach = match automaton.fits(automaton.start(), window)? {

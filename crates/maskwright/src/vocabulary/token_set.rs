@@ -2,8 +2,8 @@
 
 use super::TokenId;
 
-/// A list this long takes about as long to add to a row as a whole bitmask does, per word of row.
-const WORDS_PER_LISTED_TOKEN: usize = 8;
+/// Setting one listed token's bit takes about as long as adding this many words of a row.
+const WORDS_PER_LISTED_TOKEN: usize = 16;
 
 #[inline]
 pub(crate) fn set_bit(row: &mut [u32], token: TokenId) {

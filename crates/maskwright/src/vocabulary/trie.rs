@@ -66,6 +66,28 @@ fn summary_bit(byte: u8) -> u64 {
     if byte < 64 { 1 << byte } else { 1 }
 }
 
+/// A walk jumps all over a large trie, and with small pages most jumps also miss the TLB.
+#[cfg(target_os = "linux")]
+fn prefer_huge_pages(nodes: &mut Vec<TrieNode>) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let memory = nodes.spare_capacity_mut();
+    let (bytes, start) = (size_of_val(memory), memory.as_mut_ptr().cast::<u8>());
+    let skipped = start.align_offset(HUGE_PAGE);
+    if let Some(length) = bytes.checked_sub(skipped).filter(|&length| length >= HUGE_PAGE) {
+        // SAFETY: the range lies within the vector's allocation, and this advice leaves its contents alone.
+        unsafe {
+            libc::madvise(
+                start.add(skipped).cast(),
+                length - length % HUGE_PAGE,
+                libc::MADV_HUGEPAGE,
+            )
+        };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn prefer_huge_pages(_: &mut Vec<TrieNode>) {}
+
 #[derive(Debug)]
 pub(crate) struct Trie {
     pub id: TrieId,
@@ -85,6 +107,7 @@ impl Trie {
         let count = 1 + texts.iter().map(|text| text.len()).sum::<usize>()
             - texts.windows(2).map(shared).sum::<usize>();
         let mut nodes = Vec::with_capacity(count);
+        prefer_huge_pages(&mut nodes);
         nodes.push(TrieNode { end: entries.len() as u32, ..TrieNode::default() });
         let mut open = vec![(0, 0)];
         while let Some((index, depth)) = open.pop() {
