@@ -56,6 +56,15 @@ def test_arguments_are_passed_on_before_they_end():
         assert client.received["tool_calls"][0]["function"] == {"name": "find", "arguments": '{"query": "ab'}
 
 
+@pytest.mark.parametrize("whitespace", ["flexible", "compact"])
+def test_a_json_answer_after_reasoning_is_passed_on_before_it_ends(whitespace):
+    text = '⟦<think>⟧a⟦</think>⟧\n\n{"b'
+    assert (
+        start(text, response_format={"type": "json_object"}, whitespace=whitespace).received["content"]
+        == '{"b'
+    )
+
+
 def test_a_partly_spelled_marker_is_held_back():
     client = start("a<tool_c", kind="spelled")
     assert client.received["content"] == "a"

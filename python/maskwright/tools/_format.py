@@ -89,18 +89,34 @@ class Format:
     def _turn(self, request: Request) -> Grammar:
         """The grammar of one assistant turn."""
         calls = self._calls(request)
-        answer, stop = request.answer, _stop(self.stop_after_answer)
-        is_free = answer is None and not request.choice.must_call
-        options = [sequence(Label.FRAME, calls[0])] if calls else []
-        if is_free:
-            rest = any_of(*options, sequence(Label.FRAME, stop))
-            options = [sequence(self._content(request.reasoning), rest)]
-        elif answer is not None and not request.choice.must_call:
-            body = answer if answer._is_json else sequence(Label.EXACT_CONTENT, answer)
-            options.append(sequence(body, Label.FRAME, stop))
+        direct = self._reply(request, calls, after_reasoning=False)
+        if request.reasoning == "open" and self.think is None:
+            raise ValueError('this format has no reasoning block, so reasoning cannot be "open"')
+        if request.reasoning == "off" or self.think is None:
+            return direct
+        begin, end = self.think
+        text = Grammar.text(excluding=[*self.markers, begin, end], max_tokens=request.max_reasoning_tokens)
+        reply = self._reply(request, calls, after_reasoning=True)
+        reasoned = sequence(Label.REASONING, text, Label.FRAME, marker(end), reply)
+        if request.reasoning == "open":
+            return reasoned
+        return Grammar._if_token(begin, any_of(sequence(Grammar.token(begin), reasoned), direct), direct)
+
+    def _reply(self, request: Request, calls: list[Grammar], after_reasoning: bool) -> Grammar:
+        """The answer or the calls. Padding has one way to be read, so that no parse is doubled."""
+        gap = any_of(*self.padding).repeat(0, 2) if after_reasoning and self.padding else ""
+        answer, stop = request.answer, sequence(Label.FRAME, _stop(self.stop_after_answer))
         # Where a text is both an unmarked call and a valid answer, the call comes first.
-        options[:0] = [sequence(Label.FRAME, unmarked) for unmarked in calls[1:]]
-        return sequence(self._reasoning(request, padded=not is_free), any_of(*options))
+        options = [sequence(Label.FRAME, gap, call) for call in calls]
+        if request.choice.must_call:
+            return any_of(*options)
+        if answer is None:
+            rest = any_of(*(sequence(Label.FRAME, marked) for marked in calls[:1]), stop)
+            return any_of(*options[1:], sequence(Label.CONTENT, self._content(request.reasoning), rest))
+        if gap and answer._is_json and (answer._mismatch(self.padding) or (0,))[0] == len(self.padding):
+            # The padding passes as the JSON's own leading whitespace.
+            return any_of(*options, sequence(Label.CONTENT, Label.ANSWER, answer, stop))
+        return any_of(*options, sequence(gap, Label.EXACT_CONTENT, Label.ANSWER, answer, stop))
 
     def _piece(self, piece: str | Grammar) -> Grammar:
         if isinstance(piece, Grammar):
@@ -108,21 +124,6 @@ class Format:
         longest_first = sorted(self.markers, key=len, reverse=True)
         parts = re.split(f"({'|'.join(map(re.escape, longest_first))})", piece)
         return sequence(*(marker(part) if index % 2 else part for index, part in enumerate(parts) if part))
-
-    def _reasoning(self, request: Request, padded: bool) -> Grammar:
-        """What precedes the answer or the calls. It ends in the mark for content."""
-        none = mark(Label.CONTENT)
-        if request.reasoning == "open" and self.think is None:
-            raise ValueError('this format has no reasoning block, so reasoning cannot be "open"')
-        if request.reasoning == "off" or self.think is None:
-            return none
-        begin, end = self.think
-        text = Grammar.text(excluding=[*self.markers, begin, end], max_tokens=request.max_reasoning_tokens)
-        gap = any_of(*self.padding).repeat(0, 2) if padded and self.padding else ""
-        block = sequence(Label.REASONING, text, Label.FRAME, marker(end), Label.CONTENT, gap)
-        if request.reasoning == "open":
-            return block
-        return Grammar._if_token(begin, sequence(Grammar.token(begin), block) | none, none)
 
     def _content(self, reasoning: str) -> Grammar:
         def text(excluding: list[str]) -> Grammar:
@@ -160,7 +161,7 @@ class Format:
         if self.unmarked is None:
             return [marked]
         has_rival = request.answer is not None and not request.choice.must_call
-        return [marked, sequence(begin, Label.AMBIGUOUS if has_rival else Label.UNUSUAL, rest)]
+        return [marked, sequence(begin, Label.ANSWER if has_rival else Label.UNUSUAL, rest)]
 
     @cached_property
     def _header_end(self) -> Grammar:

@@ -32,7 +32,7 @@ def harmony_turn(request: Request) -> Grammar:
     if not request.choice.must_call:
         is_json = answer is not None and answer._is_json
         kind = any_of("", _JSON_TYPE, _TIGHT_JSON_TYPE) if is_json else ""
-        body = sequence(Label.CONTENT, answer or _TEXT, Label.FRAME)
+        body = sequence(Label.CONTENT, Label.ANSWER, answer or _TEXT, Label.FRAME)
         last.append(sequence(_CHANNEL, "final", kind, _MESSAGE, body, _RETURN))
 
     # A preamble is content too, so it would break the response format.

@@ -30,8 +30,9 @@ class Label(enum.IntEnum):
     ARGUMENTS_END = 12
     CALL_END = 13
     UNUSUAL = 14  # A spelling that is accepted, but that force_tool avoids.
-    AMBIGUOUS = 15  # A call that may yet turn out to be an answer, so force_tool cannot use it.
-    NAME = 16  # Where a tool's name is spelled. It does not end the bytes of the mark before.
+    # These two only guide force_tool, and do not end the bytes of the mark before.
+    ANSWER = 15  # An answer, or a call that may yet turn out to be one.
+    NAME = 16  # Where a tool's name is spelled.
     FIRST_TOOL = 17  # Plus a tool's index: its name is now certain.
 
 

@@ -72,7 +72,7 @@ class Reader:
 
     def mark(self, label: int) -> None:
         """Ends the current region, and starts that of `label`."""
-        if label == Label.NAME:
+        if label in (Label.ANSWER, Label.NAME):
             return
         self.read(b"", is_last=True)
         self._leave_region()

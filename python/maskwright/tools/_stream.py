@@ -79,7 +79,7 @@ class ChatStream:
             raise ValueError("the arguments of a call are being written; force a tool once they end")
         if name is None and reader.mode is Mode.TOOL_NAME:
             return
-        for avoiding in ([Label.AMBIGUOUS, Label.UNUSUAL], [Label.AMBIGUOUS]):
+        for avoiding in ([Label.ANSWER, Label.UNUSUAL], [Label.ANSWER]):
             if name is None:
                 path = self._matcher._path_to_mark([Label.CALL], avoiding)
             else:
