@@ -299,8 +299,8 @@ impl<'a> Sets<'a> {
     ) -> Result<T, GrammarError> {
         let automaton = self.automaton(terminal)?;
         let answer = question(&automaton)?;
-        let parts = 1 + terminal.language.shape().operands().count().min(32);
-        self.meter.spend(automaton.state_count() * automaton.classes().len() * parts / 4)?;
+        // What it has built is the one measure of its work that it shows.
+        self.meter.spend(automaton.heap_bytes() / 16)?;
         Ok(answer)
     }
 
