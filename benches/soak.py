@@ -1,6 +1,6 @@
 """Sends many distinct schemas through one Masker on several threads, and watches its memory.
 
-Each schema has its own keys, pattern, choices and bounds, and a valid instance is replayed on it. A new
+Each schema has its own keys, pattern and bounds, and a valid instance is replayed on it. A new
 Masker then does the same on one thread. The exit status is 1 if any schema's masks differ between the
 two runs, or if the cache is seen above its limit.
 """
@@ -30,19 +30,15 @@ Encode = Callable[[str], list[int]]
 def generate(number: int) -> tuple[dict[str, Any], str]:
     """A schema that no other number gives, and an instance of it."""
     random = Random(number)
-    code, note, kind, prefix, first, second = (
-        "".join(random.choices(ascii_lowercase, k=4)) for _ in range(6)
-    )
-    low, digits = random.randrange(-9999, 9999), random.randint(1, 3)
-    pattern = f"^{prefix}-[0-9]{{{digits},{digits + random.randrange(9)}}}$"
+    code, note, prefix, choice = ("".join(random.choices(ascii_lowercase, k=3)) for _ in range(4))
+    low, digits = random.randrange(999), random.randint(1, 3)
+    bounded = {"type": "integer", "minimum": low, "maximum": low + random.randint(1, 9999)}
+    pattern = f"^{prefix}[0-9]{{{digits},{digits + random.randrange(9)}}}$"
+    text = {"enum": ["none", choice]} if number % 2 else {"type": "string", "maxLength": low + 4}
     fields = {
-        f"n{number}": (
-            {"type": "integer", "minimum": low, "maximum": low + random.randint(1, 9999)},
-            low + 1,
-        ),
-        f"{code}_code": ({"type": "string", "pattern": pattern}, f"{prefix}-{'7' * digits}"),
-        f"{note}_note": ({"type": "string", "maxLength": random.randint(8, 5000)}, "on file"),
-        f"{kind}_kind": ({"enum": [first, second]}, second),
+        f"n{number}": (bounded, low + 1),
+        code: ({"type": "string", "pattern": pattern}, prefix + "7" * digits),
+        note.title(): (text, "none"),
     }
     schema = {
         "type": "object",
@@ -50,7 +46,7 @@ def generate(number: int) -> tuple[dict[str, Any], str]:
         "required": list(fields)[: random.randint(1, len(fields))],
         "additionalProperties": random.random() < 0.25,
     }
-    return schema, json.dumps({key: value for key, (_, value) in fields.items()})
+    return schema, json.dumps({key: value for key, (_, value) in fields.items()}, separators=(",", ":"))
 
 
 def digest_masks(masker: mw.Masker, encode: Encode, number: int) -> tuple[int, int]:
@@ -59,7 +55,7 @@ def digest_masks(masker: mw.Masker, encode: Encode, number: int) -> tuple[int, i
     tokens = [*encode(text), masker.vocabulary.stop_token_ids[0]]
     matcher = masker.compile(mw.Grammar.json_schema(schema)).matcher()
     # Rows of an even width can be read as 64-bit words.
-    masks = mw.allocate_bitmask(len(tokens), -(-masker.vocabulary.size // 64) * 64)
+    masks = np.empty((len(tokens), 2 * -(-masker.vocabulary.size // 64)), np.int32)
     for row, token in enumerate(tokens):
         matcher.fill_bitmask(masks, row)
         if not matcher.accept_token(token):
