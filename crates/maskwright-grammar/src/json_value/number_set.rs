@@ -255,6 +255,7 @@ impl NumberSet {
         })
     }
 
+    #[cfg(test)]
     pub(crate) fn contains(&self, value: &Decimal) -> bool {
         let member = match self.cuts.binary_search_by(|cut| cut.value.cmp(value)) {
             Ok(index) => self.cuts[index].member,

@@ -10,6 +10,8 @@ mod plan;
 mod recall;
 mod suspects;
 
+use std::collections::VecDeque;
+
 use exclusion::Exclusion;
 pub(crate) use plan::{Lead, Plan};
 use plan::{Position, Waiting, source_in};
@@ -17,9 +19,9 @@ pub(crate) use recall::{Memory, Remembered};
 
 use crate::Result;
 use crate::parser::{DEPARTED, Excluded, Item, NONE, Parser};
-use crate::program::{Node, NodeId, Text};
+use crate::program::{Node, NodeId, Span, Text};
 use crate::tables::{Cache, Question, Table};
-use crate::vocabulary::Trie;
+use crate::vocabulary::{Trie, TrieNode};
 
 /// Tokens that span more terminals than this are left to the parser, which merges their parses.
 const MOST_HOPS: u32 = 24;
@@ -271,44 +273,48 @@ impl<'s, 'a> Search<'s, 'a> {
         let mut tokens = std::mem::take(if hops == 0 { &mut near.tokens } else { &mut far.tokens });
         let trie = source_in(self.cache, near, far, position).trie;
         let (program, is_priced, mut steps) = (self.parser.program, self.mode.is_priced(), 0);
-        walks.clear();
-        let mut walk = Some((position.node, *item));
-        while let Some((node, from)) = walk.take().or_else(|| walks.pop()) {
-            let (node, mut words) = (trie.node(node), from.words);
-            while let Some((byte, branch)) = program.pop_branch(&mut words, from.depth) {
-                steps += 1;
-                let Some(id) = node.child(byte) else { continue };
-                let (child, next) =
-                    (trie.node(id), Item { words: branch, depth: from.depth + 1, ..from });
-                if (is_covered && byte != b'"' && !child.may_hold(b'"'))
-                    || (branch != from.words && !self.parser.has_usable_word(&next))
+        let start = trie.node(position.node);
+        // Breadth first, so that the nodes of many words are on their way from memory at once.
+        let branch = |walks: &mut VecDeque<_>, node: &TrieNode, mut words: Span, depth: u32| {
+            let all = words;
+            while let Some((byte, words)) = program.pop_branch(&mut words, depth) {
+                if let Some(id) = node.child(byte)
+                    && (words == all || self.parser.has_usable_word(&Item { words, ..*item }))
                 {
-                    continue;
+                    trie.prefetch(id);
+                    walks.push_back((id, words, depth + 1));
                 }
-                for entry in trie.at(child) {
-                    tokens.push(entry.token);
-                    leads.extend(is_priced.then_some(Lead::Token(entry.token, next)));
+            }
+        };
+        branch(walks, start, item.words, item.depth);
+        while let Some((id, words, depth)) = walks.pop_front() {
+            steps += 1;
+            let node = trie.node(id);
+            if is_covered && !node.may_hold(b'"') && program.byte_of(words.start, depth - 1) != b'"'
+            {
+                continue;
+            }
+            for entry in trie.at(node) {
+                tokens.push(entry.token);
+                if is_priced {
+                    leads.push(Lead::Token(entry.token, Item { words, depth, ..*item }));
                 }
-                if child.height == 0 {
-                    continue;
-                }
-                let (ended, longer) = program.split_ended(branch, next.depth);
-                if !ended.is_empty() {
-                    let position = Position {
-                        node: id,
-                        depth: position.depth + next.depth - item.depth,
-                        ..position
-                    };
-                    waiting.push(Waiting {
-                        position,
-                        hops: hops + 1,
-                        item: Item { words: ended, ..next },
-                    });
-                }
-                let longer = Item { words: longer, ..next };
-                if ended.is_empty() || self.parser.has_usable_word(&longer) {
-                    walks.extend(walk.replace((id, longer)));
-                }
+            }
+            if node.height == 0 {
+                continue;
+            }
+            let (ended, longer) = program.split_ended(words, depth);
+            if !ended.is_empty() {
+                let position =
+                    Position { node: id, depth: position.depth + depth - item.depth, ..position };
+                waiting.push(Waiting {
+                    position,
+                    hops: hops + 1,
+                    item: Item { words: ended, depth, ..*item },
+                });
+            }
+            if ended.is_empty() || self.parser.has_usable_word(&Item { words: longer, ..*item }) {
+                branch(walks, node, longer, depth);
             }
         }
         *(if hops == 0 { &mut near.tokens } else { &mut far.tokens }) = tokens;

@@ -1,10 +1,11 @@
 //! A mask as the union of its parts.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::recall::Remembered;
 use crate::parser::Item;
-use crate::program::{Program, TokensId};
+use crate::program::{Program, Span, TokensId};
 use crate::tables::{Cache, Question, Source, Table};
 use crate::vocabulary::{TokenId, TokenSet, Trie, TrieId, TrieNodeId, clear_bit, set_bit};
 
@@ -85,7 +86,7 @@ pub(crate) struct Plan {
     pub(super) waiting: Vec<Waiting>,
     pub(super) seeds: Vec<Item>,
     pub(super) ready: Vec<Item>,
-    pub(super) walks: Vec<(TrieNodeId, Item)>,
+    pub(super) walks: VecDeque<(TrieNodeId, Span, u32)>,
     pub(super) situations: [Vec<u32>; 2],
 }
 
@@ -104,6 +105,7 @@ impl Plan {
             waiting: Vec::with_capacity(12),
             seeds: Vec::with_capacity(8),
             ready: Vec::with_capacity(16),
+            walks: VecDeque::with_capacity(16),
             situations: [(); 2].map(|()| Vec::with_capacity(192)),
             ..Self::default()
         }

@@ -291,6 +291,9 @@ impl Parser<'_> {
     ) -> Result<Option<Item>> {
         let text = &self.program[list.others[class].key];
         let Some(next) = read_text(item, text, byte)? else { return Ok(None) };
+        if !list.distinct && item.words.is_empty() {
+            return Ok(Some(next));
+        }
         let excluded = self.excluded_after(Excluded::of(item), byte);
         let depth = if list.distinct || !excluded.is_nothing() { excluded.depth } else { 0 };
         let next = Item { words: excluded.declared, depth, earlier: excluded.earlier, ..next };

@@ -304,7 +304,7 @@ impl<'a> Parser<'a> {
                     depth: item.depth + 1,
                     ..*item
                 };
-                Ok(self.has_usable_word(&next).then_some(next))
+                Ok((next.words == item.words || self.has_usable_word(&next)).then_some(next))
             }
             Node::Text { text, .. } => read_text(item, &program[text], byte),
             Node::Other { list, class } => {

@@ -253,6 +253,12 @@ impl Program {
     /// Those of sorted `words`, which share their first `depth` bytes, that go on with `byte`.
     #[inline]
     pub fn narrow(&self, words: Span, depth: u32, byte: u8) -> Span {
+        if words.end - words.start <= 1 {
+            let goes_on = !words.is_empty()
+                && self.spelling(&self.words[words.start as usize]).get(depth as usize)
+                    == Some(&byte);
+            return if goes_on { words } else { Span::default() };
+        }
         let mut rest = self.split_ended(words, depth).1;
         if !rest.is_empty() && self.byte_of(rest.start, depth) < byte {
             rest.start = self.first_past(rest, depth, |b| b < byte);

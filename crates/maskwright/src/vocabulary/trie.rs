@@ -147,6 +147,19 @@ impl Trie {
         &self.nodes[id.0 as usize]
     }
 
+    /// Starts loading a node that will be needed soon.
+    #[inline]
+    pub fn prefetch(&self, id: TrieNodeId) {
+        let node = std::ptr::from_ref(self.node(id));
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has this instruction, and it changes no memory.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch(node.cast(), std::arch::x86_64::_MM_HINT_T0);
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        let _ = node;
+    }
+
     pub fn nodes(&self) -> impl Iterator<Item = (TrieNodeId, &TrieNode)> {
         (0..).map(TrieNodeId).zip(&self.nodes)
     }
