@@ -128,8 +128,9 @@ impl<'a> Emitter<'_, 'a> {
         for shape in &form.arrays {
             options.push(self.array(shape, name)?);
         }
+        let mut rivals = 0;
         for shape in &form.objects {
-            options.push(self.object(shape)?);
+            options.push(self.object(shape, &mut rivals)?);
         }
         Ok(if let [only] = options[..] { only } else { self.builder.choice(options) })
     }

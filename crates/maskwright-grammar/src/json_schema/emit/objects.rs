@@ -20,10 +20,14 @@ pub(super) struct Notation<'n, 'e, 'a> {
 }
 
 impl<'e, 'a> Emitter<'e, 'a> {
-    pub(super) fn object(&mut self, shape: &ObjectShape<'a>) -> Outcome<'a, ExprId> {
+    pub(super) fn object(
+        &mut self,
+        shape: &ObjectShape<'a>,
+        rivals: &mut usize,
+    ) -> Outcome<'a, ExprId> {
         let notation =
             Notation { separator: self.sign(Sign::Comma), raw_keys: None, value: &Self::after_key };
-        let (members, may_be_empty) = self.members(shape, &notation)?;
+        let (members, may_be_empty) = self.members(shape, &notation, rivals)?;
         let signs = [Sign::OpenObject, Sign::CloseObject, Sign::CloseEmptyObject];
         Ok(self.bracketed(signs, members, may_be_empty))
     }
@@ -40,16 +44,25 @@ impl<'e, 'a> Emitter<'e, 'a> {
     }
 
     /// The lists of one or more members that the shape allows, and whether it allows none.
+    ///
+    /// `rivals` counts the lists that conditions have split one value into. A matcher follows them
+    /// all at once, so each costs more than the last: thousands are better refused now than met at
+    /// every token.
     pub(super) fn members(
         &mut self,
         shape: &ObjectShape<'a>,
         notation: &Notation<'_, 'e, 'a>,
+        rivals: &mut usize,
     ) -> Outcome<'a, (ExprId, bool)> {
         let may_be_empty = shape.count.min == 0
             && shape.witnesses.is_empty()
             && !shape.properties.iter().any(|property| property.required);
         let mut lists = super::Alternatives::new();
         for layout in self.layouts(shape)? {
+            if layout.properties.iter().any(|property| property.rank == Rank::Mentioned) {
+                *rivals += 1;
+                self.sets.meter.spend(*rivals)?;
+            }
             lists.push(self.member_list(&layout, shape, notation)?);
         }
         Ok((if let [only] = lists[..] { only } else { self.builder.choice(lists) }, may_be_empty))

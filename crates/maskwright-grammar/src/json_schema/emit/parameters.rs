@@ -27,9 +27,9 @@ impl<'a> Emitter<'_, 'a> {
             raw_keys: Some(&keys),
             value: &|emitter: &mut Self, set, name| emitter.parameter(set, name, style),
         };
-        let mut options = Vec::new();
+        let (mut options, mut rivals) = (Vec::new(), 0);
         for shape in &form.objects {
-            let (members, may_be_empty) = self.members(shape, &notation)?;
+            let (members, may_be_empty) = self.members(shape, &notation, &mut rivals)?;
             options.extend(may_be_empty.then_some(Builder::EMPTY));
             options.push(self.builder.sequence([style.before_key, members]));
         }
