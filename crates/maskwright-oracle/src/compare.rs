@@ -46,7 +46,7 @@ struct Walker {
 
 impl<'a> Case<'a> {
     /// `compiled` is `grammar`, and the oracle reads `meaning`, which has the same language.
-    /// `None` if both find it empty, or if it is too large.
+    /// `None` if both find it empty, if it is too large, or if it names a stop token midway.
     pub fn new(
         compiled: Result<CompiledGrammar, GrammarError>,
         tokens: &'a Tokens,
@@ -63,6 +63,7 @@ impl<'a> Case<'a> {
                 Some(Self { description, tokens, oracle, start, compiled })
             }
             (_, Err(error)) if error.kind() == ErrorKind::Limit => None,
+            (_, Err(error)) if error.message().contains("where more must follow") => None,
             (None, Err(_)) => None,
             (None, Ok(_)) => panic!("an empty language compiles\n{description}"),
             (Some(_), Err(error)) => panic!("{error}, though it has a text\n{description}"),

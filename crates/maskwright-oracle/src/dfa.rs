@@ -7,6 +7,8 @@ use rustc_hash::FxHashMap;
 
 /// Past this many states the oracle gives up on a case.
 const MOST_STATES: usize = 3000;
+/// The same for runs of characters, of which Unicode's properties have a thousand.
+const MOST_LETTERS: usize = 150;
 
 /// A partition of the characters into runs that a regex cannot tell apart: the start of each run.
 pub struct Letters(Vec<u32>);
@@ -43,6 +45,9 @@ pub struct Dfa {
 
 impl Dfa {
     pub fn new(regex: &Regex, letters: &Letters) -> Option<Self> {
+        if letters.0.len() > MOST_LETTERS {
+            return None;
+        }
         Nfa::determinized(letters, |nfa| nfa.connect(START, regex, END))
     }
 

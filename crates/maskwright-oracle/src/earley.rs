@@ -87,7 +87,7 @@ pub struct Oracle<'a> {
 }
 
 impl<'a> Oracle<'a> {
-    /// `None` if the grammar is too large for naive methods.
+    /// `None` if the grammar is too large for naive methods, or names an unknown token.
     pub fn new(grammar: &Grammar, tokens: &'a Tokens) -> Option<Self> {
         Some(Self {
             grammar: Lowered::new(grammar, tokens)?,

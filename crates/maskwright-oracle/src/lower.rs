@@ -95,7 +95,7 @@ impl Lowering<'_> {
             Expr::Terminal(terminal) => {
                 return Some(Symbol::Terminal(Spelled::new(terminal, self.alphabet)?.into()));
             }
-            Expr::Token(set) => return Some(Symbol::Tokens(self.ids(set))),
+            Expr::Token(set) => return Some(Symbol::Tokens(self.ids(set)?)),
             Expr::Markup(text) => vec![self.markup(text.as_bytes())?],
             Expr::IfToken { name, present, absent } => {
                 let found = self.tokens.entries.iter().any(|entry| entry.1 == name.as_bytes());
@@ -154,7 +154,13 @@ impl Lowering<'_> {
         }))
     }
 
-    fn ids(&self, set: &TokenSet) -> BTreeSet<u32> {
+    /// `None` if the set asks for a token that is not there, which the engine refuses.
+    fn ids(&self, set: &TokenSet) -> Option<BTreeSet<u32>> {
+        let is_known =
+            |name: &str| self.tokens.entries.iter().any(|entry| entry.1 == name.as_bytes());
+        let known = set.names.iter().all(|name| is_known(name))
+            && set.ids.iter().all(|ids| (*ids.start() as usize) < self.tokens.size());
+
         let allowed = |&(id, (kind, text)): &(u32, &(Kind, Vec<u8>))| {
             let listed = set.ids.iter().any(|ids| ids.contains(&id))
                 || set.names.iter().any(|name| name.as_bytes() == text);
@@ -163,7 +169,8 @@ impl Lowering<'_> {
                 Kind::Special | Kind::Stop => listed && !set.negated,
             }
         };
-        (0..).zip(&self.tokens.entries).filter(allowed).map(|(id, _)| id).collect()
+        let ids = (0..).zip(&self.tokens.entries).filter(allowed).map(|(id, _)| id);
+        (known || set.negated).then(|| ids.collect())
     }
 
     fn markup(&mut self, mut text: &[u8]) -> Option<Vec<usize>> {
