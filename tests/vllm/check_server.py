@@ -193,8 +193,10 @@ UNKNOWN_TOKEN = {"type": "structural_tag", "format": {"type": "token", "token": 
     ids=["unenforceable", "malformed", "empty", "regex", "grammar", "token", "tag", "tool", "streamed"],
 )
 def test_bad_constraint_then_a_good_request(client, fields, message):
-    with pytest.raises(openai.BadRequestError, match=f"maskwright: .*{message}"):
-        ask(client, "Hello.", **fields)
+    with pytest.raises(openai.APIError, match=f"maskwright: .*{message}") as refusal:
+        list(ask(client, "Hello.", **fields))
+    # A stream's status is sent before vLLM looks at its constraint.
+    assert refusal.value.body["code"] == 400
     assert answer(client, "Yes or no?", constraint={"choice": ["Y", "N"]}) in ("Y", "N")
 
 
