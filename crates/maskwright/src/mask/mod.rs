@@ -33,7 +33,7 @@ const QUICK_SOURCE: usize = 2_000;
 /// The steps that looking up a table counts as.
 const TABLE_STEPS: usize = 3;
 /// A part of a mask that took this many steps is worth remembering.
-const MEMORABLE_STEPS: usize = 36;
+const MEMORABLE_STEPS: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {

@@ -3,7 +3,7 @@
 use super::TokenId;
 
 /// Setting one listed token's bit takes about as long as adding this many words of a row.
-const WORDS_PER_LISTED_TOKEN: usize = 16;
+const WORDS_PER_LISTED_TOKEN: usize = 8;
 
 #[inline]
 pub(crate) fn set_bit(row: &mut [u32], token: TokenId) {
