@@ -123,12 +123,12 @@ impl Automaton {
     }
 
     #[inline]
-pub fn start(&self) -> StateId {
+    pub fn start(&self) -> StateId {
         self.start
     }
 
     #[inline]
-pub fn counting(&self) -> Counting {
+    pub fn counting(&self) -> Counting {
         self.counting
     }
 
@@ -267,7 +267,9 @@ pub fn counting(&self) -> Counting {
         for &byte in text {
             state = self.state(self.next(state, byte)?);
             count += u32::from(state.counts);
- if state.term == NOTHING { break; }
+            if state.term == NOTHING {
+                break;
+            }
         }
         Ok(state.accepting && self.window.contains(count))
     }

@@ -118,7 +118,7 @@ impl Automaton {
 
     /// The smallest further count with which a text can be finished from the live `state`.
     #[inline]
-pub fn fewest(&self, state: StateId) -> Result<u32, GrammarError> {
+    pub fn fewest(&self, state: StateId) -> Result<u32, GrammarError> {
         let fewest = &self.state(state).lengths.fewest;
         if fewest.load(Relaxed) == UNKNOWN {
             self.follow_levels(state, Window::ANY)?;

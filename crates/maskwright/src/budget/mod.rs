@@ -11,7 +11,7 @@ mod spelling;
 
 use std::sync::Arc;
 
-use maskwright_grammar::regular::{StateId, Window};
+use maskwright_grammar::regular::Window;
 use rustc_hash::FxHashMap;
 
 pub(crate) use costs::Costs;
@@ -20,7 +20,7 @@ use crate::mask::{Lead, Plan};
 use crate::parser::{Excluded, Item, Parser, Symbol, WordSet};
 use crate::program::{Node, Span, Text};
 use crate::tables::{Cache, Groups};
-use crate::vocabulary::{clear_bit, has_bit, set_bit};
+use crate::vocabulary::{TokenSet, clear_bit, has_bit, set_bit};
 use crate::{Result, TokenId};
 
 /// A completion is not spelled out to see whether it fits if its cost is this many times the budget.
@@ -44,11 +44,11 @@ pub(crate) struct Verdicts {
 #[derive(Debug)]
 enum Passed {
     Group(Arc<Groups>, usize),
-    Listed(crate::vocabulary::TokenSet),
+    Listed(TokenSet),
 }
 
 impl Passed {
-    fn tokens(&self) -> &crate::vocabulary::TokenSet {
+    fn tokens(&self) -> &TokenSet {
         match self {
             Self::Group(groups, index) => &groups.groups[*index].1,
             Self::Listed(tokens) => tokens,
@@ -218,8 +218,6 @@ impl<'p, 'a> Pricing<'p, 'a> {
                     let text = self.text(&item);
                     let groups =
                         cache.groups(plan.source(cache, position), &text.automaton, question)?;
-                    let mut known: FxHashMap<(StateId, u32), Option<Witness>> =
-                        FxHashMap::default();
                     for (index, (outcome, tokens)) in groups.groups.iter().enumerate() {
                         if !outcome.fits(&text.automaton, question.window)? {
                             continue;
@@ -230,15 +228,9 @@ impl<'p, 'a> Pricing<'p, 'a> {
                             outcome.count + u32::from(text.counts_tokens),
                         );
                         let next = Item { words: Span::default(), earlier: WordSet::EMPTY, ..next };
-                        let key = (next.state, next.count);
-                        if !known.contains_key(&key) {
-                            known.insert(key, self.fitting(&next, left)?);
-                        }
-                        if let Some(witness) = &known[&key] {
+                        if let Some(witness) = self.fitting(&next, left)? {
                             tokens.add_to(&mut verdicts.row);
-                            verdicts
-                                .sets
-                                .push((Passed::Group(groups.clone(), index), witness.clone()));
+                            verdicts.sets.push((Passed::Group(groups.clone(), index), witness));
                         }
                     }
                 }

@@ -3,11 +3,11 @@
 use super::Matcher;
 use crate::budget::{Costs, Pricing, Verdicts};
 use crate::log::Log;
-use crate::mask::{Mode, Search};
-use crate::parser::Symbol;
+use crate::mask::{Mode, Plan, Search};
+use crate::parser::{Item, Parser, Symbol};
 use crate::program::Span;
 use crate::vocabulary::{has_bit, set_bit};
-use crate::{Error, Result, TokenId};
+use crate::{Error, GrammarError, Result, TokenId};
 
 /// The part of a matcher's state that narrows its masks.
 #[derive(Clone, Copy, Debug, Default)]
@@ -91,10 +91,7 @@ impl Matcher {
             .map(|max_tokens| max_tokens.saturating_sub(self.state.past.len()).into())
     }
 
-    fn price<T>(
-        &mut self,
-        work: impl FnOnce(&mut Pricing, &[crate::parser::Item], &mut crate::mask::Plan) -> T,
-    ) -> T {
+    fn price<T>(&mut self, work: impl FnOnce(&mut Pricing, &[Item], &mut Plan) -> T) -> T {
         let compiled = self.grammar.0.clone();
         let costs = compiled.costs.get().expect("a budget is set only once the costs are known");
         self.speculate(|parser, items, plan| work(&mut Pricing::new(parser, costs), items, plan))
@@ -128,7 +125,7 @@ impl Matcher {
         if self.required().count() >= symbols.len() {
             return Ok(true);
         }
-        let read = |parser: &mut crate::parser::Parser, items: &[crate::parser::Item]| {
+        let read = |parser: &mut Parser, items: &[Item]| {
             let mut items = items.to_vec();
             symbols
                 .iter()
@@ -236,7 +233,7 @@ impl Matcher {
                 )
                 .run(items)?;
                 plan.dearest = is_done.then(|| pricing.dearest(plan)).transpose()?;
-                Ok::<_, crate::GrammarError>(is_done)
+                Ok::<_, GrammarError>(is_done)
             })?;
         }
         if self.buffers.plan_is_current

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use maskwright_grammar::ir::{self, Definition, Expr, ExprId, Members};
 use maskwright_grammar::regular::Window;
 use maskwright_grammar::work::deeper;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::reach::{Analysis, Reach, most_members};
 use super::resolve::{self, Names, Piece};
@@ -249,7 +249,7 @@ impl<'a> Lowering<'a> {
     fn choice(&mut self, scope: &Scope<'a>, options: &[ExprId], after: After) -> Result<NodeId> {
         let mut branches = Vec::with_capacity(options.len());
         let mut open = Vec::from_iter(options.iter().rev().map(|&option| (scope.clone(), option)));
-        let mut flattened = rustc_hash::FxHashSet::default();
+        let mut flattened = FxHashSet::default();
         while let Some((scope, option)) = open.pop() {
             match &scope.definition[option] {
                 Expr::Choice(options) => {

@@ -2,7 +2,7 @@
 
 use maskwright_grammar::ir;
 
-use crate::vocabulary::{TokenId, TokenSet, Trie, clear_bit};
+use crate::vocabulary::{TokenId, TokenSet, Trie, clear_bit, set_bit};
 use crate::{GrammarError, Result, Vocabulary};
 
 /// What a token's name stands for.
@@ -64,9 +64,7 @@ pub(super) fn tokens(set: &ir::TokenSet, vocabulary: &Vocabulary) -> Result<Toke
     let (mut tokens, words) = (TokenSet::default(), vocabulary.bitmask_words());
     if set.negated {
         let (trie, mut row) = (vocabulary.trie(), vec![0; words]);
-        trie.through(trie.node(Trie::ROOT))
-            .iter()
-            .for_each(|entry| crate::vocabulary::set_bit(&mut row, entry.token));
+        trie.through(trie.node(Trie::ROOT)).iter().for_each(|entry| set_bit(&mut row, entry.token));
         listed.into_iter().for_each(|id| clear_bit(&mut row, id));
         tokens = TokenSet::Dense(row);
     } else if listed.len() <= 8 {
