@@ -1,6 +1,7 @@
 //! The cheapest way from each node to the end of its part of a frame, in tokens.
 
 use maskwright_grammar::work::deeper;
+use rustc_hash::FxHashMap;
 
 use super::Pricing;
 use super::spelling::tokenize;
@@ -27,6 +28,8 @@ pub(crate) struct Costs {
     /// A short text of each terminal, and its tokens.
     pub(super) texts: Vec<(Vec<u8>, u64)>,
     longest_keys: Vec<u64>,
+    /// For each class of distinct undeclared keys, by its node: enough short keys for its list's minimum.
+    pub(super) spare_keys: FxHashMap<NodeId, Vec<Vec<u8>>>,
     /// Every byte, those that repeat within the longest tokens first.
     pub(super) preferred_bytes: Vec<u8>,
 }
@@ -51,6 +54,7 @@ impl Costs {
             ],
             words: program.words.iter().map(|word| tokens(program.spelling(word))).collect(),
             texts: Vec::new(),
+            spare_keys: FxHashMap::default(),
             longest_keys: program
                 .lists
                 .iter()
@@ -71,6 +75,12 @@ impl Costs {
             }
             let cost = tokens(&bytes);
             costs.texts.push((bytes, cost));
+        }
+        for list in program.lists.iter().filter(|list| list.distinct) {
+            for other in &list.others {
+                let keys = Pricing::new(parser, &costs).spare_keys(list, other)?;
+                costs.spare_keys.insert(other.node, keys);
+            }
         }
         // Depth-first order settles all but cycles in one sweep.
         loop {

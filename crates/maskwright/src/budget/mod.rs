@@ -7,6 +7,7 @@
 
 mod completion;
 mod costs;
+mod lists;
 mod spelling;
 
 use std::sync::Arc;
@@ -17,8 +18,8 @@ use rustc_hash::FxHashMap;
 pub(crate) use costs::Costs;
 
 use crate::mask::{Lead, Plan};
-use crate::parser::{Excluded, Item, Parser, Symbol, WordSet};
-use crate::program::{Node, Span, Text};
+use crate::parser::{Excluded, Item, Parser, Record, Symbol, WordSet};
+use crate::program::{Node, NodeId, Span, Text};
 use crate::tables::{Cache, Groups};
 use crate::vocabulary::{TokenSet, clear_bit, has_bit, set_bit};
 use crate::{Result, TokenId};
@@ -70,11 +71,13 @@ pub(crate) struct Pricing<'p, 'a> {
     pub parser: &'p mut Parser<'a>,
     costs: &'p Costs,
     spelled: FxHashMap<Vec<Symbol>, Witness>,
+    /// By the arguments of [`Pricing::finish_list`].
+    list_costs: FxHashMap<(NodeId, Record, bool, u32), u64>,
 }
 
 impl<'p, 'a> Pricing<'p, 'a> {
     pub fn new(parser: &'p mut Parser<'a>, costs: &'p Costs) -> Self {
-        Self { parser, costs, spelled: FxHashMap::default() }
+        Self { parser, costs, spelled: FxHashMap::default(), list_costs: FxHashMap::default() }
     }
 
     /// The witness for `prefix` and then the completion of `item`.

@@ -168,6 +168,10 @@ impl Arena {
         set != WordSet::EMPTY && self.words[set.0].ends_word
     }
 
+    pub fn holds(&self, set: WordSet, word: &[u8]) -> bool {
+        self.holds_empty_word(word.iter().fold(set, |set, &byte| self.after(set, byte)))
+    }
+
     /// Each first byte of the set's words, with what follows it.
     pub fn branches(&self, set: WordSet) -> impl Iterator<Item = (u8, WordSet)> {
         let present = |index: u32| Some(index).filter(|&index| index != NONE);
