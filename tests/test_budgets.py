@@ -106,6 +106,9 @@ OTHER_KINDS = {
     "left_recursion": lambda: mw.Grammar.lark('start: start "+" start | "(" start ")" | /[0-9]+/'),
     "blocks": lambda: mw.Grammar.text() + mw.Grammar.literal("Answer:") + mw.Grammar.json_object(),
     "unique_strings": lambda: any_order(type="array", items={"type": "string"}, uniqueItems=True, minItems=4),
+    "unique_integers": lambda: any_order(
+        type="array", items={"type": "integer"}, uniqueItems=True, minItems=30
+    ),
     "distinct_keys": lambda: any_order(type="object", minProperties=3, required=["a", "b"]),
     "long_string": lambda: any_order(type="string", minLength=30, maxLength=40),
     **{format: functools.partial(tools, format) for format in ("hermes", "qwen3_xml", "llama3")},

@@ -199,3 +199,16 @@ def test_only_the_chosen_row_of_a_view_is_written(matcher, toy_vocabulary, view,
     assert ids(written) == allowed(matcher, toy_vocabulary)
     written[:] = -1
     assert (whole == -1).all()
+
+
+def test_a_mask_that_depends_on_an_item_s_text_is_not_reused_for_another():
+    closers = [f",{digit}]".encode() for digit in range(1, 10)]
+    tokens = [*closers, *(bytes([byte]) for byte in range(128)), b"<stop>"]
+    masker = mw.Masker(mw.Vocabulary(tokens, stop_token_ids=[len(tokens) - 1]))
+    schema = {"type": "array", "items": {"type": "integer"}, "uniqueItems": True}
+    compiled, bitmask = masker.compile(mw.Grammar.json_schema(schema)), mw.allocate_bitmask(1, len(tokens))
+    for digit in range(1, 10):
+        matcher = compiled.matcher()
+        assert matcher.accept_bytes(f"[{digit}".encode())
+        matcher.fill_bitmask(bitmask)
+        assert bitmask[0, 0] & 0b111111111 == 0b111111111 ^ 1 << (digit - 1)

@@ -121,8 +121,11 @@ impl<'s, 'a> Search<'s, 'a> {
         if !self.try_suspects(items)? {
             return Ok(false);
         }
+        let steps = near_steps + self.parser.meter.spent() - before_suspects;
+        // The text of a key that must not come again is part of the state, but not of a situation.
         if !self.mode.is_priced()
-            && near_steps + self.parser.meter.spent() - before_suspects >= MEMORABLE_STEPS
+            && steps >= MEMORABLE_STEPS
+            && !items.iter().any(|item| self.parser.is_in_distinct_key(item))
         {
             let (plan, mut words) = (&mut *self.plan, Vec::new());
             std::mem::swap(&mut words, &mut plan.situations[0]);

@@ -144,6 +144,10 @@ impl Parser<'_> {
         }
     }
 
+    pub fn is_in_distinct_key(&self, item: &Item) -> bool {
+        matches!(self.program[item.node], Node::Other { list, .. } if self.program[list].distinct)
+    }
+
     /// Whether `item` is in a declared key, and one of `ready` takes all of that but its last byte
     /// as an undeclared one.
     #[inline]
