@@ -38,7 +38,9 @@ def test_whitespace_is_bounded_but_fits_deep_indentation() -> None:
     for _ in range(12):
         value = {"a": [value, {}]}
     assert grammar.accepts(json.dumps(value, indent=4))
-    for text in ("_1", "[_]", "{_}", "[_1]", "[1_]", "[1_,2]", "[1,_2]", '{"a"_:1}', '{"a":_1}'):
+    assert grammar.accepts(" " * 12 + "1")
+    assert not grammar.accepts(" " * 13 + "1")
+    for text in ("[_]", "{_}", "[_1]", "[1_]", "[1_,2]", "[1,_2]", '{"a"_:1}', '{"a":_1}'):
         assert grammar.accepts(text.replace("_", " " * 100))
         assert not grammar.accepts(text.replace("_", " " * 101))
 

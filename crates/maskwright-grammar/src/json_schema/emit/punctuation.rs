@@ -8,6 +8,9 @@ use crate::regular::{Regex, Terminal};
 
 /// The longest run of flexible whitespace: a line break and 24 levels of four spaces fit.
 const LONGEST_GAP: u32 = 100;
+/// Nothing is indented before the value, and a small model that would rather write prose spends
+/// all the whitespace it may there, a token at a time.
+const LONGEST_LEAD: u32 = 12;
 
 /// Each gap belongs to one sign, so no two runs of whitespace ever meet.
 #[derive(Clone, Copy)]
@@ -37,8 +40,9 @@ const SIGNS: [(bool, &str, bool); 9] = [
     (false, "]", false),
 ];
 
-static USUAL: LazyLock<[Terminal; 9]> =
-    LazyLock::new(|| SIGNS.map(|sign| flexible(sign, LONGEST_GAP)));
+static USUAL: LazyLock<[Terminal; 9]> = LazyLock::new(|| {
+    SIGNS.map(|sign| flexible(sign, if sign.1.is_empty() { LONGEST_LEAD } else { LONGEST_GAP }))
+});
 
 fn flexible((before, text, after): (bool, &str, bool), longest: u32) -> Terminal {
     let gap = Regex::ranges([('\t', '\n'), ('\r', '\r'), (' ', ' ')]).repeat(0, Some(longest));
