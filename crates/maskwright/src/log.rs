@@ -4,6 +4,7 @@ use std::ops::{Index, Range};
 use std::sync::Arc;
 
 const CHUNK: usize = 256;
+const FIRST_CAPACITY: usize = 32;
 
 /// A vector that is cheap to clone however long it is: all but its recent end is frozen in shared
 /// chunks. Entries refer to each other by index, so cycles are harmless and freeing never recurses.
@@ -30,7 +31,7 @@ impl<T: Copy> Log<T> {
     #[inline]
     pub fn push(&mut self, entry: T) -> u32 {
         if self.recent.capacity() == 0 {
-            self.recent.reserve(32);
+            self.recent.reserve(FIRST_CAPACITY);
         }
         self.recent.push(entry);
         self.len() - 1
@@ -46,7 +47,9 @@ impl<T: Copy> Log<T> {
 
     #[inline]
     pub fn extend_from_slice(&mut self, entries: &[T]) {
-        self.recent.reserve(entries.len().max(32usize.saturating_sub(self.recent.len())));
+        if self.recent.capacity() == 0 {
+            self.recent.reserve(FIRST_CAPACITY);
+        }
         self.recent.extend_from_slice(entries);
     }
 

@@ -48,6 +48,15 @@ impl ByteSet {
         Some((word as u32 * 64 + self.0[word].trailing_zeros()) as u8)
     }
 
+    /// The smallest byte above `byte`.
+    #[inline]
+    pub fn first_after(mut self, byte: u8) -> Option<u8> {
+        let word = usize::from(byte >> 6);
+        self.0[word] &= !1 << (byte & 63);
+        let word = (word..4).find(|&word| self.0[word] != 0)?;
+        Some((word as u32 * 64 + self.0[word].trailing_zeros()) as u8)
+    }
+
     /// Removes the smallest byte.
     #[inline]
     pub fn pop(&mut self) -> Option<u8> {

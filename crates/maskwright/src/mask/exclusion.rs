@@ -33,13 +33,14 @@ impl Exclusion<'_, '_> {
             usize::from(!excluded.is_nothing()),
         );
         while let Some((node, from)) = open.pop() {
-            let mut bytes = parser.program.next_bytes(from.declared, from.depth);
+            let children = if self.exact { &node.children } else { self.trie.toward_quote(node) };
+            let mut bytes = parser.program.next_bytes(from.declared, from.depth, children);
             if from.earlier != WordSet::EMPTY {
                 parser.arena.branches(from.earlier).for_each(|(byte, _)| bytes.insert(byte));
             }
-            for byte in (bytes & node.children).iter() {
+            for byte in (bytes & *children).iter() {
                 let Some(child) = node.child(byte).map(|id| self.trie.node(id)) else { continue };
-                if !self.exact && byte != b'"' && !child.may_hold(b'"') {
+                if !self.exact && byte != b'"' && !child.has_quote {
                     continue;
                 }
                 let next = parser.excluded_after(from, byte);

@@ -10,8 +10,6 @@ mod plan;
 mod recall;
 mod suspects;
 
-use std::collections::VecDeque;
-
 use exclusion::Exclusion;
 pub(crate) use plan::{Lead, Plan};
 use plan::{Position, Waiting, source_in};
@@ -19,9 +17,9 @@ pub(crate) use recall::{Memory, Remembered};
 
 use crate::Result;
 use crate::parser::{DEPARTED, Excluded, Item, NONE, Parser};
-use crate::program::{Node, NodeId, Span, Text};
-use crate::tables::{Cache, Question, Table};
-use crate::vocabulary::{Trie, TrieNode};
+use crate::program::{Node, NodeId, Text};
+use crate::tables::{Cache, Leftovers, Question, Table};
+use crate::vocabulary::Trie;
 
 /// Tokens that span more terminals than this are left to the parser, which merges their parses.
 const MOST_HOPS: u32 = 24;
@@ -32,8 +30,6 @@ const QUICK_STEPS: usize = 4_000;
 const QUICK_SOURCE: usize = 2_000;
 /// The steps that looking up a table counts as.
 const TABLE_STEPS: usize = 3;
-/// A part of a mask that took this many steps is worth remembering.
-const MEMORABLE_STEPS: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -124,7 +120,7 @@ impl<'s, 'a> Search<'s, 'a> {
         let steps = near_steps + self.parser.meter.spent() - before_suspects;
         // The text of a key that must not come again is part of the state, but not of a situation.
         if !self.mode.is_priced()
-            && steps >= MEMORABLE_STEPS
+            && Memory::is_worth_it(self.parser.program, steps)
             && !items.iter().any(|item| self.parser.is_in_distinct_key(item))
         {
             let (plan, mut words) = (&mut *self.plan, Vec::new());
@@ -180,7 +176,9 @@ impl<'s, 'a> Search<'s, 'a> {
             }
             let plan = &mut *self.plan;
             plan.far_frame = self.parser.oldest_frame;
-            if !self.mode.is_priced() && self.parser.meter.spent() - before >= MEMORABLE_STEPS {
+            if !self.mode.is_priced()
+                && Memory::is_worth_it(self.parser.program, self.parser.meter.spent() - before)
+            {
                 self.memory.remember(
                     cache,
                     self.parser.arena,
@@ -276,48 +274,46 @@ impl<'s, 'a> Search<'s, 'a> {
         let mut tokens = std::mem::take(if hops == 0 { &mut near.tokens } else { &mut far.tokens });
         let trie = source_in(self.cache, near, far, position).trie;
         let (program, is_priced, mut steps) = (self.parser.program, self.mode.is_priced(), 0);
-        let start = trie.node(position.node);
         // Breadth first, so that the nodes of many words are on their way from memory at once.
-        let branch = |walks: &mut VecDeque<_>, node: &TrieNode, mut words: Span, depth: u32| {
+        let mut next = Some((position.node, item.words, item.depth));
+        while let Some((id, mut words, depth)) = next.take().or_else(|| walks.pop_front()) {
+            let node = trie.node(id);
+            if depth > item.depth {
+                steps += 1;
+                for token in trie.tokens_at(node) {
+                    tokens.push(token);
+                    if is_priced {
+                        leads.push(Lead::Token(token, Item { words, depth, ..*item }));
+                    }
+                }
+                if node.height == 0 {
+                    continue;
+                }
+                let ended;
+                (ended, words) = program.split_ended(words, depth);
+                if !ended.is_empty() {
+                    let position = Position {
+                        node: id,
+                        depth: position.depth + depth - item.depth,
+                        ..position
+                    };
+                    let after = Item { words: ended, depth, ..*item };
+                    waiting.push(Waiting { position, hops: hops + 1, item: after });
+                    if words.is_empty() || !self.parser.has_usable_word(&Item { words, ..*item }) {
+                        continue;
+                    }
+                }
+            }
             let all = words;
-            while let Some((byte, words)) = program.pop_branch(&mut words, depth) {
-                if let Some(id) = node.child(byte)
-                    && (words == all || self.parser.has_usable_word(&Item { words, ..*item }))
-                {
+            let bytes = if is_covered { trie.toward_quote(node) } else { &node.children };
+            while let Some((byte, words)) = program.pop_branch(&mut words, depth, bytes) {
+                let Some(id) = node.child(byte) else { continue };
+                if words == all && walks.is_empty() {
+                    next = Some((id, words, depth + 1));
+                } else if words == all || self.parser.has_usable_word(&Item { words, ..*item }) {
                     trie.prefetch(id);
                     walks.push_back((id, words, depth + 1));
                 }
-            }
-        };
-        branch(walks, start, item.words, item.depth);
-        while let Some((id, words, depth)) = walks.pop_front() {
-            steps += 1;
-            let node = trie.node(id);
-            if is_covered && !node.may_hold(b'"') && program.byte_of(words.start, depth - 1) != b'"'
-            {
-                continue;
-            }
-            for entry in trie.at(node) {
-                tokens.push(entry.token);
-                if is_priced {
-                    leads.push(Lead::Token(entry.token, Item { words, depth, ..*item }));
-                }
-            }
-            if node.height == 0 {
-                continue;
-            }
-            let (ended, longer) = program.split_ended(words, depth);
-            if !ended.is_empty() {
-                let position =
-                    Position { node: id, depth: position.depth + depth - item.depth, ..position };
-                waiting.push(Waiting {
-                    position,
-                    hops: hops + 1,
-                    item: Item { words: ended, depth, ..*item },
-                });
-            }
-            if ended.is_empty() || self.parser.has_usable_word(&Item { words: longer, ..*item }) {
-                branch(walks, node, longer, depth);
             }
         }
         *(if hops == 0 { &mut near.tokens } else { &mut far.tokens }) = tokens;
@@ -332,10 +328,12 @@ impl<'s, 'a> Search<'s, 'a> {
         position: Position,
         hops: u32,
     ) -> Result<bool> {
-        let source = self.plan.source(self.cache, position);
-        let node = source.trie.node(source.node);
         let mut window = item.window(text);
-        if (node.children & text.automaton.state(item.state).first).is_empty()
+        let first = match item.state == text.start {
+            true => &text.first,
+            false => &text.automaton.state(item.state).first,
+        };
+        if (*self.plan.bytes_at(self.cache, position) & *first).is_empty()
             || (text.counts_tokens && window.max == 0)
         {
             return Ok(true);
@@ -349,6 +347,7 @@ impl<'s, 'a> Search<'s, 'a> {
             _ => {
                 let exact =
                     !text.is_endless || matches!(self.mode, Mode::Priced { exact: true, .. });
+                let source = self.plan.source(self.cache, position);
                 let mut exclusion = Exclusion {
                     parser: self.parser,
                     trie: source.trie,
@@ -356,24 +355,33 @@ impl<'s, 'a> Search<'s, 'a> {
                     exact,
                     suspects: &mut suspects,
                 };
-                question.without = exclusion.find(node, item.state, Excluded::of(item))?;
+                question.without = exclusion.find(
+                    source.trie.node(source.node),
+                    item.state,
+                    Excluded::of(item),
+                )?;
                 self.parser.meter.spend(item.words.range().len() / 4)?;
                 Item { state: DEPARTED, ..item.to(item.node) }
             }
         };
         self.parser.meter.spend(TABLE_STEPS)?;
-        let table = match self.cache.known_table(source, &text.automaton, question)? {
+        let table = match self.cache.known_table(position.place(), &text.automaton, question)? {
             Some(table) => {
                 self.hits += 1;
                 table
             }
-            None if self.mode.is_quick() && node.size() > QUICK_SOURCE => return Ok(false),
             None => {
+                let source = self.plan.source(self.cache, position);
+                let size = source.trie.node(source.node).size();
+                if self.mode.is_quick() && size > QUICK_SOURCE {
+                    return Ok(false);
+                }
                 self.misses += 1;
-                self.parser.meter.spend(node.size() / 4096)?;
+                self.parser.meter.spend(size / 4096)?;
                 self.cache.build_table(source, &text.automaton, question)?
             }
         };
+        table.accepted.prefetch();
         let Plan { near, far, leads, waiting, .. } = &mut *self.plan;
         let index = (near.tables.len() + if hops == 0 { 0 } else { far.tables.len() }) as u32;
         leads.extend(self.mode.is_priced().then_some(Lead::Table {
@@ -408,9 +416,9 @@ fn wait_at_exits(table: &Table, index: u32, after: Waiting, waiting: &mut Vec<Wa
             ..after
         });
     }
-    if let Some(trie) = &table.exits.leftovers {
+    if let Some(Leftovers { id, .. }) = table.exits.leftovers {
         waiting.push(Waiting {
-            position: Position { trie: trie.id, node: Trie::ROOT, depth: 0, table: Some(index) },
+            position: Position { trie: id, node: Trie::ROOT, depth: 0, table: Some(index) },
             ..after
         });
     }

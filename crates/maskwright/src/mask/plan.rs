@@ -3,11 +3,15 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use maskwright_grammar::regular::ByteSet;
+
 use super::recall::Remembered;
 use crate::parser::Item;
 use crate::program::{Program, Span, TokensId};
-use crate::tables::{Cache, Question, Source, Table};
-use crate::vocabulary::{TokenId, TokenSet, Trie, TrieId, TrieNodeId, clear_bit, set_bit};
+use crate::tables::{Cache, Place, Question, Source, Table};
+use crate::vocabulary::{
+    TokenId, TokenSet, Trie, TrieId, TrieNodeId, clear_bit, reset_row, set_bit,
+};
 
 /// A node of the vocabulary's trie, or of the leftovers of one of a plan's tables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +24,7 @@ pub(crate) struct Position {
 
 impl Position {
     #[inline]
-    pub(super) fn place(&self) -> (TrieId, TrieNodeId) {
+    pub(super) fn place(&self) -> Place {
         (self.trie, self.node)
     }
 }
@@ -116,12 +120,24 @@ impl Plan {
         self.far_origin.clear();
     }
 
+    #[inline]
     pub fn table(&self, index: u32) -> &Table {
         table_in(&self.near, &self.far, index)
     }
 
+    #[inline]
     pub fn source<'s>(&'s self, cache: &'s Cache, position: Position) -> Source<'s> {
         source_in(cache, &self.near, &self.far, position)
+    }
+
+    /// The bytes with which tokens go on at `position`.
+    #[inline]
+    pub(super) fn bytes_at<'s>(&'s self, cache: &'s Cache, position: Position) -> &'s ByteSet {
+        match position.table.and_then(|table| self.table(table).exits.leftovers.as_ref()) {
+            Some(leftovers) if position.node == Trie::ROOT => &leftovers.first,
+            Some(leftovers) => &leftovers.trie.node(position.node).children,
+            None => &cache.vocabulary.trie().node(position.node).children,
+        }
     }
 
     #[inline]
@@ -146,8 +162,8 @@ fn write(parts: &[&Part], program: &Program, row: &mut [u32]) {
         .iter()
         .find_map(|part| part.tables.iter().map(|table| &table.accepted).find(is_dense));
     match first_dense {
-        Some(TokenSet::Dense(bits)) => row.copy_from_slice(bits),
-        _ => row.fill(0),
+        Some(TokenSet::Dense(bits)) => reset_row(row, Some(bits)),
+        _ => reset_row(row, None),
     }
     for part in parts {
         for table in &part.tables {
@@ -175,8 +191,7 @@ pub(super) fn source_in<'t>(
     far: &'t Part,
     position: Position,
 ) -> Source<'t> {
-    let leftovers =
-        position.table.and_then(|table| table_in(near, far, table).exits.leftovers.as_deref());
-    let trie: &Trie = leftovers.unwrap_or(cache.vocabulary.trie());
+    let leftovers = position.table.and_then(|it| table_in(near, far, it).exits.leftovers.as_ref());
+    let trie: &Trie = leftovers.map_or(cache.vocabulary.trie(), |leftovers| &leftovers.trie);
     Source { trie, node: position.node, depth: position.depth }
 }

@@ -12,9 +12,12 @@ use smallvec::SmallVec;
 
 use super::plan::{Part, Position};
 use crate::parser::{Arena, Item, NONE, StackId, WordSet};
+use crate::program::Program;
 use crate::tables::Cache;
 use crate::vocabulary::TokenSet;
 
+/// A part of a mask that took this many steps is worth remembering.
+const MEMORABLE_STEPS: usize = 40;
 /// More frames than one token can usually return from.
 const MOST_FRAMES: usize = 12;
 /// Larger situations, in words, are not worth describing.
@@ -67,12 +70,19 @@ pub(super) trait Subject: Iterator<Item = (Option<Position>, Item)> + Clone {}
 impl<T: Iterator<Item = (Option<Position>, Item)> + Clone> Subject for T {}
 
 impl Memory {
+    /// Debug builds remember every part for half of all grammars, or tests would seldom get here.
+    #[inline]
+    pub(super) fn is_worth_it(program: &Program, steps: usize) -> bool {
+        steps >= MEMORABLE_STEPS || cfg!(debug_assertions) && program.nodes.len().is_multiple_of(2)
+    }
+
     #[inline]
     fn hint(&self, mut subject: impl Subject) -> (&AtomicU64, u64) {
-        let first = subject.next().map(|(position, item)| {
-            (position.map(|at| at.place()), item.node, item.state, item.words.start, item.depth)
+        let hash = subject.next().map_or(0, |(position, item)| {
+            let place = position.map_or(0, |at| (at.trie.0 as u32).rotate_left(16) ^ at.node.0);
+            let progress = item.state.0 ^ item.words.start << 8 ^ item.depth << 24;
+            FxBuildHasher.hash_one((u64::from(place) << 32 | u64::from(item.node.0), progress))
         });
-        let hash = FxBuildHasher.hash_one(first);
         (&self.hints[hash as usize / 64 % 64], 1 << (hash % 64))
     }
 

@@ -48,7 +48,9 @@ impl Continuations {
                     self.tokens.extend(parser.program[tokens].iter())
                 }
                 (_, Some(text)) => candidates = text.automaton.state(item.state).first,
-                (_, None) => candidates = parser.program.next_bytes(item.words, item.depth),
+                (_, None) => {
+                    candidates = parser.program.next_bytes(item.words, item.depth, &ByteSet::ALL)
+                }
             }
             for byte in (candidates & !bytes).iter() {
                 bytes = bytes | parser.read(item, byte)?.map(|_| byte).into_iter().collect();

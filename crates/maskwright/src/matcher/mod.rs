@@ -19,6 +19,9 @@ use crate::parser::{Arena, Extent, Item, NONE, Parser, Scratch, Symbol};
 use crate::vocabulary::set_bit;
 use crate::{CompiledGrammar, Error, Result, TokenId, Vocabulary};
 
+/// A fork copies what this many steps have added, at most, and shares the rest.
+const STEPS_PER_FREEZE: u32 = 32;
+
 /// What a rollback restores, beside the items.
 #[derive(Clone, Copy, Debug, Default)]
 struct Moment {
@@ -219,9 +222,11 @@ impl Matcher {
         let first_item = state.past_items.len();
         state.past_items.extend_from_slice(&state.items);
         state.past.push((state.now, first_item));
-        state.past.freeze();
-        state.past_items.freeze();
-        state.arena.freeze();
+        if state.past.len() % STEPS_PER_FREEZE == 0 {
+            state.past.freeze();
+            state.past_items.freeze();
+            state.arena.freeze();
+        }
         state.now = Moment { extent: state.arena.extent(), is_finished, steering };
         buffers.plan_is_current &= state.items == buffers.next_items;
         buffers.steered = None;

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use maskwright_grammar::regular::{StateId, Window};
 
-use super::{DEPARTED, Item, NONE, Parser, Record, WordSet, read_text};
+use super::{Arrival, DEPARTED, Item, NONE, Parser, Record, WordSet};
 use crate::Result;
 use crate::program::{List, Node, NodeId, Other, Span, Text, Word};
 
@@ -116,18 +116,18 @@ impl Parser<'_> {
         bits >> (place % 64) & 1 == 1
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn allows_declared(&self, list: &List, record: &Record, word: &Word) -> bool {
-        let key = &list.keys[word.place as usize];
+        let key = || &list.keys[word.place as usize];
         let leaves_enough = || {
             !list.ordered
                 || !list.others.is_empty()
-                || record.count + 1 + key.usable_after >= list.size.min
+                || record.count + 1 + key().usable_after >= list.size.min
         };
-        word.next != NodeId::NOWHERE
+        list.candidates(record).contains(&(word.place as usize))
+            && word.next != NodeId::NOWHERE
             && !self.has_seen(record, word.place)
-            && list.candidates(record).contains(&(word.place as usize))
-            && list.has_room(record, key.required)
+            && list.has_room(record, key().required)
             && leaves_enough()
     }
 
@@ -178,7 +178,7 @@ impl Parser<'_> {
         }
         let text = &self.program[other.key];
         let mut key = Item {
-            state: text.automaton.start(),
+            state: text.start,
             words: list.words,
             earlier: record.undeclared,
             ..item.to(other.node)
@@ -190,14 +190,14 @@ impl Parser<'_> {
         Ok(self.can_avoid(text, key.state, text.window, Excluded::of(&key))?.then_some(key))
     }
 
-    pub(super) fn gap(&mut self, item: &Item, list: &List) -> Result<Option<Item>> {
-        let record = self.record(list, item.register);
+    pub(super) fn gap(&mut self, at: Arrival, list: &List) -> Result<Option<Arrival>> {
+        let record = self.record(list, at.register);
         let mut may_go_on = !list.may_end(&record);
         if !may_go_on {
-            self.scratch.open.push(Item { register: 0, ..item.to(NodeId::RETURN) });
+            self.scratch.open.push(Arrival { register: 0, ..at.to(NodeId::RETURN) });
             for other in &list.others {
-                may_go_on =
-                    may_go_on || self.start_undeclared_key(item, list, &record, other)?.is_some();
+                may_go_on = may_go_on
+                    || self.start_undeclared_key(&at.item(), list, &record, other)?.is_some();
             }
             let words = list.keys[list.candidates(&record)]
                 .iter()
@@ -206,18 +206,25 @@ impl Parser<'_> {
             may_go_on = may_go_on
                 || words.into_iter().any(|word| self.allows_declared(list, &record, word));
         }
-        Ok(may_go_on.then(|| item.to(if record.count == 0 { list.key } else { list.separator })))
+        Ok(may_go_on.then(|| at.to(if record.count == 0 { list.key } else { list.separator })))
     }
 
     pub(super) fn start_keys(&mut self, item: &Item, list: &List) -> Result<()> {
         let record = self.record(list, item.register);
         let candidates = &list.keys[list.candidates(&record)];
-        let few = candidates.iter().map(|key| Span { start: key.word, end: key.word + 1 });
         let is_few = candidates.len() <= FEW_KEYS;
-        for words in few.take_while(|_| is_few).chain((!is_few).then_some(list.words)) {
-            let key = Item { state: StateId::DEAD, words, ..item.to(list.declared) };
-            if self.has_usable_word(&key) {
-                self.scratch.ready.push(key);
+        for key in candidates {
+            if self.allows_declared(list, &record, &self.program.words[key.word as usize]) {
+                let words =
+                    if is_few { Span { start: key.word, end: key.word + 1 } } else { list.words };
+                self.scratch.ready.push(Item {
+                    state: StateId::DEAD,
+                    words,
+                    ..item.to(list.declared)
+                });
+                if !is_few {
+                    break;
+                }
             }
         }
         for other in &list.others {
@@ -254,15 +261,15 @@ impl Parser<'_> {
         item: &Item,
         list: &List,
         word: &Word,
-    ) -> Option<Item> {
+    ) -> Option<Arrival> {
         let record = self.record(list, item.register);
         self.allows_declared(list, &record, word).then(|| {
             let record = self.after_declared(list, &record, word.place);
-            Item { register: self.register(record), ..item.to(word.next) }
+            Arrival { register: self.register(record), ..Arrival::of(item, word.next) }
         })
     }
 
-    pub(super) fn end_undeclared_key(&mut self, item: &Item, list: &List, class: usize) -> Item {
+    pub(super) fn end_undeclared_key(&mut self, item: &Item, list: &List, class: usize) -> Arrival {
         let mut record =
             list.after_undeclared(&self.record(list, item.register), &list.others[class]);
         if list.distinct {
@@ -272,7 +279,7 @@ impl Parser<'_> {
                 self.with_last_bytes(record.undeclared, item.depth)
             };
         }
-        Item { register: self.register(record), ..item.to(list.others[class].value) }
+        Arrival { register: self.register(record), ..Arrival::of(item, list.others[class].value) }
     }
 
     fn with_last_bytes(&mut self, set: WordSet, len: u32) -> WordSet {
@@ -285,22 +292,25 @@ impl Parser<'_> {
         })
     }
 
+    /// Brings the excluded keys of `item` up to date with its terminal, which has just read `bytes`.
     #[inline]
-    pub(super) fn read_undeclared_key(
+    pub(super) fn exclude_keys(
         &self,
-        item: &Item,
+        item: Item,
         list: &List,
-        class: usize,
-        byte: u8,
+        text: &Text,
+        bytes: &[u8],
     ) -> Result<Option<Item>> {
-        let text = &self.program[list.others[class].key];
-        let Some(next) = read_text(item, text, byte)? else { return Ok(None) };
-        if !list.distinct && item.words.is_empty() {
-            return Ok(Some(next));
+        let mut excluded = Excluded::of(&item);
+        for &byte in bytes {
+            if excluded.is_nothing() {
+                break;
+            }
+            excluded = self.excluded_after(excluded, byte);
         }
-        let excluded = self.excluded_after(Excluded::of(item), byte);
-        let depth = if list.distinct || !excluded.is_nothing() { excluded.depth } else { 0 };
-        let next = Item { words: excluded.declared, depth, earlier: excluded.earlier, ..next };
+        let needs_depth = list.distinct || !excluded.is_nothing();
+        let depth = if needs_depth { item.depth + bytes.len() as u32 } else { 0 };
+        let next = Item { words: excluded.declared, depth, earlier: excluded.earlier, ..item };
         Ok(self.can_avoid(text, next.state, next.window(text), excluded)?.then_some(next))
     }
 
@@ -322,6 +332,7 @@ impl Parser<'_> {
     }
 
     /// Whether a key that can be finished can also be finished as none of `excluded`.
+    #[inline]
     fn can_avoid(
         &self,
         text: &Text,
@@ -333,7 +344,12 @@ impl Parser<'_> {
         if excluded.is_nothing() || (text.is_endless && !automaton.state(state).first.is_empty()) {
             return Ok(true);
         }
-        let mut open = smallvec::SmallVec::<[_; 16]>::from_elem((state, window, excluded), 1);
+        self.finds_way_around(text, (state, window, excluded))
+    }
+
+    fn finds_way_around(&self, text: &Text, start: (StateId, Window, Excluded)) -> Result<bool> {
+        let automaton = &text.automaton;
+        let mut open = smallvec::SmallVec::<[_; 16]>::from_elem(start, 1);
         while let Some((state, window, excluded)) = open.pop() {
             if automaton.state(state).accepting && window.min == 0 && !self.is_excluded(excluded) {
                 return Ok(true);

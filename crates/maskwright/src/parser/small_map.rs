@@ -1,5 +1,6 @@
 //! A map for the handful of entries that most parser steps have, which also copes with millions.
 
+use std::collections::hash_map::Entry;
 use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
@@ -21,10 +22,15 @@ impl<K, V> Default for SmallMap<K, V> {
 impl<K: Copy + Eq + Hash, V: Copy> SmallMap<K, V> {
     #[inline]
     pub fn clear(&mut self) {
-        self.first.clear();
-        if !self.rest.is_empty() {
-            self.rest.clear();
+        if self.first.len() == LARGEST_SCANNED {
+            self.clear_rest();
         }
+        self.first.clear();
+    }
+
+    #[cold]
+    fn clear_rest(&mut self) {
+        self.rest.clear();
     }
 
     #[inline]
@@ -42,18 +48,27 @@ impl<K: Copy + Eq + Hash, V: Copy> SmallMap<K, V> {
     }
 
     /// Returns false, changing nothing, if the key is present.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, key: K, value: V) -> bool {
-        if self.get(&key).is_some() {
+        if self.first.iter().any(|entry| entry.0 == key) {
             return false;
         }
-        if self.first.len() < LARGEST_SCANNED {
-            if self.first.capacity() == 0 {
-                self.first.reserve(LARGEST_SCANNED);
-            }
+        if self.first.len() < self.first.capacity().min(LARGEST_SCANNED) {
             self.first.push((key, value));
+            return true;
+        }
+        self.grow(key, value)
+    }
+
+    #[inline(never)]
+    fn grow(&mut self, key: K, value: V) -> bool {
+        if self.first.len() < LARGEST_SCANNED {
+            self.first.reserve(LARGEST_SCANNED);
+            self.first.push((key, value));
+        } else if let Entry::Vacant(entry) = self.rest.entry(key) {
+            entry.insert(value);
         } else {
-            self.rest.insert(key, value);
+            return false;
         }
         true
     }

@@ -70,11 +70,7 @@ impl Program {
         }
         lowering.program.texts = lowering.analysis.texts;
         let mut program = lowering.program;
-        if program
-            .texts
-            .iter()
-            .any(|text| text.automaton.state(text.automaton.start()).first.contains(b'e'))
-        {
+        if program.texts.iter().any(|text| text.first.contains(b'e')) {
             program.first_bytes.resize_with(program.nodes.len(), Default::default);
         }
         Ok((program, start))

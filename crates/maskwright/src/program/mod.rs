@@ -4,11 +4,12 @@ mod follow;
 mod lower;
 mod reach;
 mod resolve;
+mod words;
 
 use std::ops::{Index, Range};
 use std::sync::{Arc, OnceLock};
 
-use maskwright_grammar::regular::{ByteSet, Window};
+use maskwright_grammar::regular::{ByteSet, StateId, Window};
 
 pub(crate) use resolve::Names;
 
@@ -128,6 +129,10 @@ pub(crate) struct Word {
 #[derive(Debug)]
 pub(crate) struct Text {
     pub automaton: Arc<SharedAutomaton>,
+    /// The automaton's start, its first bytes, and whether the terminal may end there.
+    pub start: StateId,
+    pub first: ByteSet,
+    pub may_be_empty: bool,
     /// Bounds on what the automaton counts.
     pub window: Window,
     /// Whether `window` counts tokens.
@@ -191,7 +196,7 @@ pub(crate) struct Program {
     /// The union of `token_sets`.
     named: TokenSet,
     /// By node. Empty unless some terminal starts with a letter, as prose and names do: in JSON
-    /// no terminal goes on for long once it could have ended.
+    /// the answer is seldom needed twice, and is found in a few steps.
     first_bytes: Vec<OnceLock<ByteSet>>,
 }
 
@@ -210,66 +215,5 @@ impl Program {
     #[inline]
     pub fn names(&self, token: TokenId) -> bool {
         self.named.contains(token)
-    }
-
-    /// Of sorted `words` that share their first `depth` bytes, those that end there, and the rest.
-    #[inline]
-    pub fn split_ended(&self, words: Span, depth: u32) -> (Span, Span) {
-        let ended = self.words[words.range()]
-            .iter()
-            .take_while(|word| word.text.end - word.text.start == depth)
-            .count();
-        let middle = words.start + ended as u32;
-        (Span { end: middle, ..words }, Span { start: middle, ..words })
-    }
-
-    /// The byte at `depth` of a word that is longer than that.
-    #[inline]
-    pub fn byte_of(&self, word: u32, depth: u32) -> u8 {
-        self.bytes[(self.words[word as usize].text.start + depth) as usize]
-    }
-
-    /// Takes the words that go on with the smallest byte out of `words`, none of which has ended.
-    #[inline]
-    pub fn pop_branch(&self, words: &mut Span, depth: u32) -> Option<(u8, Span)> {
-        if words.is_empty() {
-            return None;
-        }
-        let byte = self.byte_of(words.start, depth);
-        let end = if self.byte_of(words.end - 1, depth) == byte {
-            words.end
-        } else {
-            self.first_past(*words, depth, |b| b <= byte)
-        };
-        Some((byte, Span { start: std::mem::replace(&mut words.start, end), end }))
-    }
-
-    /// The bytes with which `words` go on.
-    pub fn next_bytes(&self, words: Span, depth: u32) -> ByteSet {
-        let mut longer = self.split_ended(words, depth).1;
-        std::iter::from_fn(|| self.pop_branch(&mut longer, depth)).map(|branch| branch.0).collect()
-    }
-
-    /// Those of sorted `words`, which share their first `depth` bytes, that go on with `byte`.
-    #[inline]
-    pub fn narrow(&self, words: Span, depth: u32, byte: u8) -> Span {
-        if words.end - words.start <= 1 {
-            let goes_on = !words.is_empty()
-                && self.spelling(&self.words[words.start as usize]).get(depth as usize)
-                    == Some(&byte);
-            return if goes_on { words } else { Span::default() };
-        }
-        let mut rest = self.split_ended(words, depth).1;
-        if !rest.is_empty() && self.byte_of(rest.start, depth) < byte {
-            rest.start = self.first_past(rest, depth, |b| b < byte);
-        }
-        self.pop_branch(&mut rest, depth)
-            .filter(|branch| branch.0 == byte)
-            .map_or(Span::default(), |branch| branch.1)
-    }
-
-    fn first_past(&self, words: Span, depth: u32, is_before: impl Fn(u8) -> bool) -> u32 {
-        let before = |word: &Word| is_before(self.bytes[(word.text.start + depth) as usize]);
-        words.start + self.words[words.range()].partition_point(before) as u32
     }
 }

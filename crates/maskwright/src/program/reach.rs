@@ -73,6 +73,9 @@ impl<'a> Analysis<'a> {
             is_delimited && has_letters && lifted.language.is_any_text() && window.max == u32::MAX;
         let id = TextId(self.texts.len() as u32);
         self.texts.push(Text {
+            start: automaton.start(),
+            first: start.first,
+            may_be_empty: start.accepting && window.min == 0,
             automaton,
             window,
             counts_tokens: lifted.max_tokens.is_some(),

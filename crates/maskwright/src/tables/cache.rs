@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use maskwright_grammar::regular::{Automaton, Counting, Regex, Spelling, Terminal};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -14,6 +14,9 @@ use crate::vocabulary::{Entry, Trie};
 use crate::{Limits, Result, Vocabulary};
 
 const SHARDS: usize = 32;
+/// The most slots for recent tables, and the bytes of capacity that earn one.
+const MOST_RECENT: usize = 2048;
+const BYTES_PER_RECENT: usize = 16 << 10;
 /// Comparing a larger expression could cost more than its tables.
 const LARGEST_SHARED_REGEX: usize = 1 << 20;
 /// What an entry costs beside its contents: its slot, the map's slack and the allocations' headers.
@@ -50,7 +53,6 @@ impl Deref for SharedAutomaton {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Key {
-    Table(TableKey),
     Groups(TableKey),
     Leftovers(Arc<[Entry]>),
     /// The hash of a situation.
@@ -60,7 +62,6 @@ pub(super) enum Key {
 
 #[derive(Clone, Debug)]
 pub(super) enum Value {
-    Table(Arc<Table>),
     Groups(Arc<Groups>),
     Leftovers(Arc<Trie>),
     Remembered(Arc<Remembered>),
@@ -68,21 +69,71 @@ pub(super) enum Value {
 }
 
 #[derive(Debug)]
-struct Slot {
-    value: Value,
+struct Slot<V> {
+    value: V,
     /// Whether it was asked for since the last sweep.
     used: AtomicBool,
 }
 
+impl<V: Clone> Slot<V> {
+    fn new(value: V) -> Self {
+        Self { value, used: false.into() }
+    }
+
+    #[inline]
+    fn take(&self) -> V {
+        if !self.used.load(Relaxed) {
+            self.used.store(true, Relaxed);
+        }
+        self.value.clone()
+    }
+
+    fn is_stale(&self) -> bool {
+        !self.used.swap(false, Relaxed)
+    }
+}
+
+/// A table that was found lately. Between two masks a model's step empties the processor's caches,
+/// and this takes one load from memory where a map takes three, each waiting for the last.
 #[derive(Debug, Default)]
 #[repr(align(64))]
-struct Shard(RwLock<FxHashMap<Key, Slot>>);
+struct Recent(RwLock<Option<(TableKey, Arc<Table>)>>);
+
+/// Tables have a map of their own, which stays small enough for the processor's caches.
+#[derive(Debug, Default)]
+struct Maps {
+    tables: FxHashMap<TableKey, Slot<Arc<Table>>>,
+    others: FxHashMap<Key, Slot<Value>>,
+}
+
+#[derive(Debug, Default)]
+#[repr(align(64))]
+struct Shard(RwLock<Maps>);
+
+impl Shard {
+    #[inline]
+    fn read(&self) -> RwLockReadGuard<'_, Maps> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, Maps> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn weigh(&self) -> usize {
+        let Maps { tables, others } = &*self.read();
+        let tables = tables.values().map(|slot| ENTRY_BYTES + slot.value.heap_bytes());
+        tables.chain(others.iter().map(|(key, slot)| weigh(key, &slot.value))).sum()
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Cache {
     pub vocabulary: Vocabulary,
     pub limits: Limits,
     shards: [Shard; SHARDS],
+    /// By the hash of their keys. Each is also in a shard, where it is counted and marked as used.
+    recent: Box<[Recent]>,
     capacity: usize,
     /// Held while entries are added or removed.
     account: Mutex<Account>,
@@ -99,7 +150,10 @@ struct Account {
 impl Cache {
     pub fn new(vocabulary: Vocabulary, capacity: usize, limits: Limits) -> Self {
         let (shards, account) = Default::default();
-        Self { vocabulary, limits, shards, capacity, account, hits: 0.into(), misses: 0.into() }
+        let slots = (capacity / BYTES_PER_RECENT).clamp(1, MOST_RECENT).next_power_of_two();
+        let recent = std::iter::repeat_with(Recent::default).take(slots).collect();
+        let (hits, misses) = Default::default();
+        Self { vocabulary, limits, shards, recent, capacity, account, hits, misses }
     }
 
     pub fn capacity(&self) -> usize {
@@ -158,40 +212,73 @@ impl Cache {
         self.insert(Key::Remembered(hash), Value::Remembered(Arc::new(remembered)), None);
     }
 
+    #[inline]
+    fn table_shard(&self, key: &TableKey) -> &Shard {
+        &self.shards[key.spread() % SHARDS]
+    }
+
     #[inline(always)]
-    fn shard(&self, key: &Key) -> &RwLock<FxHashMap<Key, Slot>> {
+    fn shard(&self, key: &Key) -> &Shard {
         let spread = match key {
-            Key::Table(key) | Key::Groups(key) => {
-                key.automaton + key.trie.0 + u64::from(key.question.state.0)
-            }
-            Key::Remembered(hash) => *hash,
-            Key::Leftovers(entries) => entries.len() as u64,
-            Key::Automaton(language, ..) => FxBuildHasher.hash_one(language),
+            Key::Groups(key) => key.spread(),
+            Key::Remembered(hash) => (*hash >> 32) as usize,
+            Key::Leftovers(entries) => entries.len(),
+            Key::Automaton(language, ..) => FxBuildHasher.hash_one(language) as usize,
         };
-        &self.shards[spread as usize % SHARDS].0
+        &self.shards[spread % SHARDS]
+    }
+
+    #[inline(always)]
+    pub(super) fn table(&self, key: &TableKey) -> Option<Arc<Table>> {
+        let recent = &self.recent[FxBuildHasher.hash_one(key) as usize & (self.recent.len() - 1)];
+        if let Ok(slot) = recent.0.try_read()
+            && let Some((known, table)) = &*slot
+            && known == key
+        {
+            return Some(table.clone());
+        }
+        self.table_in_shard(key, recent)
+    }
+
+    #[inline(never)]
+    fn table_in_shard(&self, key: &TableKey, recent: &Recent) -> Option<Arc<Table>> {
+        // The shard stays locked, so that a sweep cannot drop the table before it is in `recent`.
+        let maps = self.table_shard(key).read();
+        let table = maps.tables.get(key)?.take();
+        if let Ok(mut slot) = recent.0.try_write() {
+            *slot = Some((*key, table.clone()));
+        }
+        Some(table)
     }
 
     #[inline(always)]
     pub(super) fn get(&self, key: &Key) -> Option<Value> {
-        let shard = self.shard(key).read().unwrap_or_else(PoisonError::into_inner);
-        let slot = shard.get(key)?;
-        if !slot.used.load(Relaxed) {
-            slot.used.store(true, Relaxed);
-        }
-        Some(slot.value.clone())
+        self.shard(key).read().others.get(key).map(Slot::take)
     }
 
-    /// Also counts what `grown`, the automaton that was run to build the value, has gained.
+    pub(super) fn insert_table(&self, key: TableKey, table: Arc<Table>, grown: &SharedAutomaton) {
+        self.charge(ENTRY_BYTES + table.heap_bytes(), Some(grown), || {
+            self.table_shard(&key).write().tables.insert(key, Slot::new(table));
+        });
+    }
+
     pub(super) fn insert(&self, key: Key, value: Value, grown: Option<&SharedAutomaton>) {
+        self.charge(weigh(&key, &value), grown, || {
+            self.shard(&key).write().others.insert(key, Slot::new(value));
+        });
+    }
+
+    /// Counts the `bytes` that `add` adds, and what `grown`, the automaton that was run to build
+    /// the entry, has gained.
+    fn charge(&self, bytes: usize, grown: Option<&SharedAutomaton>, add: impl FnOnce()) {
         let account = &mut *self.account.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(automaton) = grown {
             account.bytes += automaton
                 .heap_bytes()
                 .saturating_sub(automaton.charged.swap(automaton.heap_bytes(), Relaxed));
         }
-        account.bytes += weigh(&key, &value);
-        let slot = Slot { value, used: false.into() };
-        self.shard(&key).write().unwrap_or_else(PoisonError::into_inner).insert(key, slot);
+        account.bytes += bytes;
+        add();
         if account.bytes > self.capacity {
             self.evict(account);
         }
@@ -200,32 +287,31 @@ impl Cache {
     /// Sweeps the shards like a clock's hand, dropping what was not used since it last came by.
     #[cold]
     fn evict(&self, account: &mut Account) {
-        let weigh_shard = |shard: &Shard| {
-            let shard = shard.0.read().unwrap_or_else(PoisonError::into_inner);
-            shard.iter().map(|(key, slot)| weigh(key, &slot.value)).sum::<usize>()
-        };
-        let mut sizes = self.shards.each_ref().map(weigh_shard);
+        let mut sizes = self.shards.each_ref().map(Shard::weigh);
         while sizes.iter().sum::<usize>() > self.capacity - self.capacity / 8 {
             account.next_shard = (account.next_shard + 1) % SHARDS;
             let shard = &self.shards[account.next_shard];
-            let mut slots = shard.0.write().unwrap_or_else(PoisonError::into_inner);
-            let dropped =
-                Vec::from_iter(slots.extract_if(|_, slot| !slot.used.swap(false, Relaxed)));
-            drop((slots, dropped));
-            sizes[account.next_shard] = weigh_shard(shard);
+            let mut maps = shard.write();
+            let tables = Vec::from_iter(maps.tables.extract_if(|_, slot| slot.is_stale()));
+            let others = Vec::from_iter(maps.others.extract_if(|_, slot| slot.is_stale()));
+            // Freeing takes a while, so the lock goes first.
+            drop((maps, tables, others));
+            sizes[account.next_shard] = shard.weigh();
         }
         account.bytes = sizes.iter().sum();
+        for recent in &self.recent {
+            recent.0.write().unwrap_or_else(PoisonError::into_inner).take();
+        }
     }
 }
 
 fn weigh(key: &Key, value: &Value) -> usize {
     let key_bytes = match key {
-        Key::Table(_) | Key::Groups(_) | Key::Remembered(_) => 0,
+        Key::Groups(_) | Key::Remembered(_) => 0,
         Key::Leftovers(entries) => size_of_val(&entries[..]),
         Key::Automaton(language, ..) => 96 * language.size().min(4096),
     };
     let value_bytes = match value {
-        Value::Table(table) => table.heap_bytes(),
         Value::Remembered(remembered) => remembered.heap_bytes(),
         Value::Groups(groups) => groups.heap_bytes(),
         Value::Leftovers(trie) => share_of(trie),

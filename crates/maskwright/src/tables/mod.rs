@@ -12,7 +12,7 @@ mod walk;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
-use maskwright_grammar::regular::{Automaton, Counting, StateId, Window};
+use maskwright_grammar::regular::{Automaton, ByteSet, Counting, StateId, Window};
 use smallvec::SmallVec;
 
 pub use cache::CacheInfo;
@@ -32,6 +32,15 @@ pub(crate) struct Source<'a> {
     pub depth: u32,
 }
 
+impl Source<'_> {
+    fn place(&self) -> Place {
+        (self.trie.id, self.node)
+    }
+}
+
+/// What tells one source from all others.
+pub(crate) type Place = (TrieId, TrieNodeId);
+
 /// What is asked of a source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Question {
@@ -44,30 +53,51 @@ pub(crate) struct Question {
     pub is_last: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct TableKey {
-    trie: TrieId,
-    node: TrieNodeId,
-    automaton: u64,
-    question: Question,
+/// A source, an automaton and a question, packed to be quick to hash and compare.
+#[derive(Clone, Copy, Debug, Eq)]
+struct TableKey([u64; 4]);
+
+impl TableKey {
+    #[inline]
+    fn new((trie, node): Place, automaton: &SharedAutomaton, question: Question) -> Self {
+        let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+        let Question { state, window, without, is_last } = question;
+        let without = without.map_or(0, |byte| u64::from(byte) + 1);
+        Self([
+            trie.0,
+            automaton.id << 10 | without << 1 | u64::from(is_last),
+            pair(node.0, state.0),
+            pair(window.min, window.max),
+        ])
+    }
+
+    #[inline]
+    fn spread(&self) -> usize {
+        (self.0[0] + (self.0[1] >> 10)).wrapping_add(self.0[2]) as usize
+    }
+}
+
+impl PartialEq for TableKey {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.0.iter().zip(&other.0).fold(0, |differences, (a, b)| differences | (a ^ b)) == 0
+    }
 }
 
 impl Hash for TableKey {
     #[inline]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
-        let Question { state, window, without, .. } = self.question;
-        hasher.write_u64(self.trie.0.rotate_left(32) ^ self.automaton);
-        hasher.write_u64(pair(self.node.0, state.0));
-        hasher.write_u64(pair(window.min ^ u32::from(without.unwrap_or(0)) << 24, window.max));
+        self.0.iter().for_each(|&word| hasher.write_u64(word));
     }
 }
 
+/// The fields that every mask reads come first.
 #[derive(Debug)]
+#[repr(C)]
 pub(crate) struct Table {
+    pub exits: Exits,
     /// The tokens that stay within the terminal.
     pub accepted: TokenSet,
-    pub exits: Exits,
     /// Tokens that a bound rules out of `accepted`, but that may leave the terminal before it binds.
     pub suspects: Vec<TokenId>,
     /// Each state, with the count added, in which an accepted token may end.
@@ -79,7 +109,8 @@ pub(crate) struct Table {
 impl Table {
     pub fn heap_bytes(&self) -> usize {
         let lists = size_of_val(&self.suspects[..]) + size_of_val(&self.ends[..]);
-        self.accepted.heap_bytes() + lists + self.exits.leftovers.as_ref().map_or(0, share_of)
+        let leftovers = self.exits.leftovers.as_ref().map_or(0, |it| share_of(&it.trie));
+        self.accepted.heap_bytes() + lists + leftovers
     }
 }
 
@@ -94,31 +125,40 @@ pub(crate) struct Exits {
     /// Children of the source at which the terminal may end, too large to be worth copying.
     pub children: SmallVec<[TrieNodeId; 2]>,
     /// The bytes that are left of all the others.
-    pub leftovers: Option<Arc<Trie>>,
+    pub leftovers: Option<Leftovers>,
+}
+
+/// A trie, with a copy of all that finding a known table over it needs.
+#[derive(Debug)]
+pub(crate) struct Leftovers {
+    pub trie: Arc<Trie>,
+    pub id: TrieId,
+    pub first: ByteSet,
+}
+
+impl Leftovers {
+    fn of(trie: Arc<Trie>) -> Self {
+        Self { id: trie.id, first: trie.node(Trie::ROOT).children, trie }
+    }
 }
 
 impl Cache {
     #[inline]
     pub fn known_table(
         &self,
-        source: Source,
+        place: Place,
         automaton: &SharedAutomaton,
-        question: Question,
+        mut question: Question,
     ) -> Result<Option<Arc<Table>>> {
-        let mut key = key(source, automaton, question);
         if question.window.min == 0 && !is_walked(automaton, question)? {
+            let key = TableKey::new(place, automaton, Question { window: Window::ANY, ..question });
             let Some(groups) = self.known_groups(key) else { return Ok(None) };
-            key.question.window = groups.simplify(question.window);
+            question.window = groups.simplify(question.window);
         }
-        Ok(if let Some(Value::Table(table)) = self.get(&Key::Table(key)) {
-            Some(table)
-        } else {
-            None
-        })
+        Ok(self.table(&TableKey::new(place, automaton, question)))
     }
 
-    fn known_groups(&self, mut key: TableKey) -> Option<Arc<Groups>> {
-        key.question.window = Window::ANY;
+    fn known_groups(&self, key: TableKey) -> Option<Arc<Groups>> {
         match self.get(&Key::Groups(key))? {
             Value::Groups(groups) => Some(groups),
             _ => None,
@@ -144,10 +184,10 @@ impl Cache {
             groups.table(self, automaton, question.window)?
         };
         let table = Arc::new(table);
-        self.insert(
-            Key::Table(key(source, automaton, question)),
-            Value::Table(table.clone()),
-            Some(automaton),
+        self.insert_table(
+            TableKey::new(source.place(), automaton, question),
+            table.clone(),
+            automaton,
         );
         Ok(table)
     }
@@ -159,11 +199,12 @@ impl Cache {
         automaton: &SharedAutomaton,
         question: Question,
     ) -> Result<Arc<Groups>> {
-        let key = key(source, automaton, Question { window: Window::ANY, ..question });
+        let question = Question { window: Window::ANY, ..question };
+        let key = TableKey::new(source.place(), automaton, question);
         if let Some(groups) = self.known_groups(key) {
             return Ok(groups);
         }
-        let walk = Walk::run(self, source, automaton, key.question, true)?;
+        let walk = Walk::run(self, source, automaton, question, true)?;
         let disjoint = source.trie.id == self.vocabulary.trie().id;
         let groups =
             Arc::new(Groups::new(walk, automaton, self.vocabulary.bitmask_words(), disjoint)?);
@@ -191,20 +232,15 @@ impl Cache {
         }
         let key = Key::Leftovers(entries.clone());
         if let Some(Value::Leftovers(trie)) = self.get(&key) {
-            return Exits { children, leftovers: Some(trie) };
+            return Exits { children, leftovers: Some(Leftovers::of(trie)) };
         }
         let mut entries = entries.to_vec();
         entries.sort_by_cached_key(|&entry| (self.vocabulary.suffix(entry), entry.token));
         entries.dedup();
         let trie = Arc::new(Trie::from_sorted(entries, |entry| self.vocabulary.suffix(entry)));
         self.insert(key, Value::Leftovers(trie.clone()), None);
-        Exits { children, leftovers: Some(trie) }
+        Exits { children, leftovers: Some(Leftovers::of(trie)) }
     }
-}
-
-#[inline]
-fn key(source: Source, automaton: &SharedAutomaton, question: Question) -> TableKey {
-    TableKey { trie: source.trie.id, node: source.node, automaton: automaton.id, question }
 }
 
 /// Whether the table is built by a walk of its own, rather than from groups that serve every

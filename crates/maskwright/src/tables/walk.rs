@@ -140,7 +140,7 @@ impl<'a> Walk<'a> {
                 }));
                 continue;
             }
-            let own = trie.at(node).iter().map(|entry| entry.token);
+            let own = trie.tokens_at(node);
             if own.len() > 0 && self.grouping {
                 self.groups.entry(outcome).or_default().extend(own, self.words);
             } else if own.len() > 0 {

@@ -1,5 +1,7 @@
 //! The bytes of each token, indexed for walking.
 
+mod memory;
+mod row;
 mod slices;
 mod token_set;
 mod trie;
@@ -10,8 +12,9 @@ use std::sync::Arc;
 use maskwright_grammar::regular::Alphabet;
 use rustc_hash::FxHashMap;
 
+pub(crate) use row::{clear_bit, has_bit, reset_row, set_bit};
 pub(crate) use slices::Slice;
-pub(crate) use token_set::{TokenSet, clear_bit, has_bit, set_bit};
+pub(crate) use token_set::TokenSet;
 pub(crate) use trie::{Entry, Trie, TrieId, TrieNode, TrieNodeId};
 
 use crate::Error;
@@ -32,6 +35,8 @@ struct Tokens {
     text: Vec<u8>,
     /// Token `i` is `text[starts[i]..starts[i + 1]]`.
     starts: Vec<u32>,
+    /// The texts again, where they are short: accepting a token then waits for one load, not three.
+    short: Vec<ShortText>,
     special: Vec<u32>,
     special_ids: FxHashMap<Box<[u8]>, TokenId>,
     /// How many characters start in each token.
@@ -42,6 +47,22 @@ struct Tokens {
     slices: Vec<Slice>,
     stop: Vec<TokenId>,
     alphabet: Alphabet,
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(align(16))]
+struct ShortText {
+    bytes: [u8; 15],
+    /// More than `bytes` holds if the text does not fit.
+    len: u8,
+}
+
+impl ShortText {
+    fn of(text: &[u8]) -> Self {
+        let mut short = Self { len: text.len().try_into().unwrap_or(u8::MAX), ..Self::default() };
+        short.bytes.iter_mut().zip(text).for_each(|(slot, &byte)| *slot = byte);
+        short
+    }
 }
 
 impl Vocabulary {
@@ -101,6 +122,12 @@ impl Vocabulary {
             size,
             text: tokens.concat(),
             starts: [0].into_iter().chain(ends).collect(),
+            short: (0..)
+                .zip(&tokens)
+                .map(|(id, text)| {
+                    ShortText::of(if has_bit(&special_bits, TokenId(id)) { &[] } else { text })
+                })
+                .collect(),
             special: special_bits,
             characters: tokens
                 .iter()
@@ -185,7 +212,8 @@ impl Vocabulary {
     /// What the token adds to the output.
     #[inline]
     pub(crate) fn text(&self, id: TokenId) -> &[u8] {
-        if has_bit(&self.0.special, id) { &[] } else { self.bytes(id) }
+        let Some(short) = self.0.short.get(id.0 as usize) else { return &[] };
+        short.bytes.get(..short.len.into()).unwrap_or_else(|| self.bytes(id))
     }
 
     #[inline]

@@ -1,41 +1,11 @@
 //! Sets of tokens, as bitmask rows or as lists.
 
 use super::TokenId;
+use super::memory::prefetch;
+use super::row::{self, clear_bit, has_bit, set_bit};
 
 /// Setting one listed token's bit takes about as long as adding this many words of a row.
 const WORDS_PER_LISTED_TOKEN: usize = 8;
-
-#[inline]
-pub(crate) fn set_bit(row: &mut [u32], token: TokenId) {
-    row[token.0 as usize / 32] |= 1 << (token.0 % 32);
-}
-
-#[inline]
-pub(crate) fn clear_bit(row: &mut [u32], token: TokenId) {
-    row[token.0 as usize / 32] &= !(1 << (token.0 % 32));
-}
-
-#[inline]
-pub(crate) fn has_bit(row: &[u32], token: TokenId) -> bool {
-    row[token.0 as usize / 32] >> (token.0 % 32) & 1 == 1
-}
-
-fn add_row(row: &mut [u32], bits: &[u32]) {
-    #[inline(always)]
-    fn portable(row: &mut [u32], bits: &[u32]) {
-        row.iter_mut().zip(bits).for_each(|(word, bits)| *word |= bits);
-    }
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
-        fn wide(row: &mut [u32], bits: &[u32]) {
-            portable(row, bits);
-        }
-        // SAFETY: the processor was just found to have AVX2, which is all that `wide` needs.
-        return unsafe { wide(row, bits) };
-    }
-    portable(row, bits);
-}
 
 #[derive(Clone, Debug)]
 pub(crate) enum TokenSet {
@@ -51,7 +21,7 @@ impl Default for TokenSet {
 
 impl TokenSet {
     /// Adds `tokens`, and becomes a row of `words` words when that is the quicker form.
-    #[inline]
+    #[inline(always)]
     pub fn extend(&mut self, tokens: impl ExactSizeIterator<Item = TokenId>, words: usize) {
         match self {
             Self::Listed(list) if (list.len() + tokens.len()) * WORDS_PER_LISTED_TOKEN <= words => {
@@ -84,11 +54,20 @@ impl TokenSet {
         }
     }
 
+    /// Starts loading what [`TokenSet::add_to`] will read first.
+    #[inline]
+    pub fn prefetch(&self) {
+        match self {
+            Self::Listed(list) => list.iter().step_by(16).take(4).for_each(prefetch),
+            Self::Dense(bits) => bits.iter().step_by(16).take(4).for_each(prefetch),
+        }
+    }
+
     #[inline]
     pub fn add_to(&self, row: &mut [u32]) {
         match self {
-            Self::Listed(list) => list.iter().for_each(|&token| set_bit(row, token)),
-            Self::Dense(bits) => add_row(row, bits),
+            Self::Listed(list) => row::add_tokens(row, list),
+            Self::Dense(bits) => row::add_row(row, bits),
         }
     }
 

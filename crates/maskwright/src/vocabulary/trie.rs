@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use maskwright_grammar::regular::ByteSet;
 
 use super::TokenId;
+use super::memory::{prefetch, with_huge_pages};
 
 /// The last `len` bytes of a token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,8 +26,10 @@ pub(crate) struct TrieId(pub u64);
 #[repr(align(64))]
 pub(crate) struct TrieNode {
     pub children: ByteSet,
-    /// See [`TrieNode::may_hold`].
-    below: u64,
+    /// Whether a quote occurs below, so that a token could end a JSON string there.
+    pub has_quote: bool,
+    /// The token of the first entry that ends here, if any does. Most nodes have no other.
+    token: u32,
     first_child: u32,
     /// The number of children before each word of `children`.
     ranks: [u8; 4],
@@ -54,45 +57,15 @@ impl TrieNode {
     pub fn size(&self) -> usize {
         (self.end - self.start) as usize
     }
-
-    /// False only if `byte` occurs nowhere below. Exact for digits, quotes and other low bytes.
-    #[inline]
-    pub fn may_hold(&self, byte: u8) -> bool {
-        self.below & summary_bit(byte) != 0
-    }
 }
-
-fn summary_bit(byte: u8) -> u64 {
-    if byte < 64 { 1 << byte } else { 1 }
-}
-
-/// A walk jumps all over a large trie, and with small pages most jumps also miss the TLB.
-#[cfg(target_os = "linux")]
-fn prefer_huge_pages(nodes: &mut Vec<TrieNode>) {
-    const HUGE_PAGE: usize = 2 << 20;
-    let memory = nodes.spare_capacity_mut();
-    let (bytes, start) = (size_of_val(memory), memory.as_mut_ptr().cast::<u8>());
-    let skipped = start.align_offset(HUGE_PAGE);
-    if let Some(length) = bytes.checked_sub(skipped).filter(|&length| length >= HUGE_PAGE) {
-        // SAFETY: the range lies within the vector's allocation, and this advice leaves its contents alone.
-        unsafe {
-            libc::madvise(
-                start.add(skipped).cast(),
-                length - length % HUGE_PAGE,
-                libc::MADV_HUGEPAGE,
-            )
-        };
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn prefer_huge_pages(_: &mut Vec<TrieNode>) {}
 
 #[derive(Debug)]
 pub(crate) struct Trie {
     pub id: TrieId,
     nodes: Vec<TrieNode>,
     entries: Vec<Entry>,
+    /// The first bytes of the entries that hold a quote.
+    quoted: ByteSet,
 }
 
 impl Trie {
@@ -106,8 +79,7 @@ impl Trie {
             |pair: &[&[u8]]| pair[0].iter().zip(pair[1]).take_while(|(a, b)| a == b).count();
         let count = 1 + texts.iter().map(|text| text.len()).sum::<usize>()
             - texts.windows(2).map(shared).sum::<usize>();
-        let mut nodes = Vec::with_capacity(count);
-        prefer_huge_pages(&mut nodes);
+        let mut nodes = with_huge_pages(count);
         nodes.push(TrieNode { end: entries.len() as u32, ..TrieNode::default() });
         let mut open = vec![(0, 0)];
         while let Some((index, depth)) = open.pop() {
@@ -115,6 +87,7 @@ impl Trie {
             let texts = &texts[node.start as usize..node.end as usize];
             let own = texts.iter().take_while(|text| text.len() == depth).count();
             (node.own_end, node.first_child) = (node.start + own as u32, nodes.len() as u32);
+            node.token = entries.get(node.start as usize).map_or(0, |entry| entry.token.0);
             let mut start = node.own_end;
             for group in texts[own..].chunk_by(|a, b| a[depth] == b[depth]) {
                 node.children.insert(group[0][depth]);
@@ -131,15 +104,20 @@ impl Trie {
             );
             nodes[index] = node;
         }
+        let mut quoted = ByteSet::NONE;
         for index in (0..nodes.len()).rev() {
             for (child, byte) in
                 (nodes[index].first_child as usize..).zip(nodes[index].children.iter())
             {
-                nodes[index].below |= nodes[child].below | summary_bit(byte);
+                let has_quote = nodes[child].has_quote || byte == b'"';
+                if has_quote && index == 0 {
+                    quoted.insert(byte);
+                }
+                nodes[index].has_quote |= has_quote;
                 nodes[index].height = nodes[index].height.max(nodes[child].height + 1);
             }
         }
-        Self { id: TrieId(NEXT_ID.fetch_add(1, Ordering::Relaxed)), nodes, entries }
+        Self { id: TrieId(NEXT_ID.fetch_add(1, Ordering::Relaxed)), nodes, entries, quoted }
     }
 
     #[inline]
@@ -150,14 +128,7 @@ impl Trie {
     /// Starts loading a node that will be needed soon.
     #[inline]
     pub fn prefetch(&self, id: TrieNodeId) {
-        let node = std::ptr::from_ref(self.node(id));
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: every x86-64 processor has this instruction, and it changes no memory.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch(node.cast(), std::arch::x86_64::_MM_HINT_T0);
-        }
-        #[cfg(not(target_arch = "x86_64"))]
-        let _ = node;
+        prefetch(self.node(id));
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = (TrieNodeId, &TrieNode)> {
@@ -182,6 +153,25 @@ impl Trie {
     #[inline]
     pub fn at(&self, node: &TrieNode) -> &[Entry] {
         &self.entries[node.start as usize..node.own_end as usize]
+    }
+
+    /// The tokens of the entries that end at `node`.
+    #[inline]
+    pub fn tokens_at(&self, node: &TrieNode) -> impl ExactSizeIterator<Item = TokenId> {
+        (node.start..node.own_end).map(|index| match index == node.start {
+            true => TokenId(node.token),
+            false => self.entries[index as usize].token,
+        })
+    }
+
+    /// Holds each child of `node` through which some entry reaches a quote.
+    #[inline]
+    pub fn toward_quote<'t>(&'t self, node: &'t TrieNode) -> &'t ByteSet {
+        match node.has_quote {
+            true if std::ptr::eq(node, self.node(Self::ROOT)) => &self.quoted,
+            true => &node.children,
+            false => &ByteSet::NONE,
+        }
     }
 
     /// The entries that go on past `node`.

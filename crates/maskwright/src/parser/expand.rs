@@ -1,0 +1,194 @@
+//! Follows items through forks, calls and returns to those that can read a symbol.
+
+use maskwright_grammar::regular::StateId;
+
+use super::arena::Trail;
+use super::{DEPARTED, Edge, Excluded, Item, NONE, Parser, StackId, TrailId};
+use crate::Result;
+use crate::program::{Node, NodeId, Text};
+
+/// More marks than any grammar has reason to pass at one position.
+const MOST_NEW_MARKS: usize = 4096;
+
+/// An item that has read nothing of its node, and so has only these fields.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Arrival {
+    pub node: NodeId,
+    pub register: u32,
+    pub stack: StackId,
+    pub trail: TrailId,
+}
+
+impl Arrival {
+    #[inline]
+    pub fn of(item: &Item, node: NodeId) -> Self {
+        Self { node, register: item.register, stack: item.stack, trail: item.trail }
+    }
+
+    #[inline]
+    pub fn to(self, node: NodeId) -> Self {
+        Self { node, ..self }
+    }
+
+    #[inline]
+    pub fn item(self) -> Item {
+        let Self { node, register, stack, trail } = self;
+        Item { register, stack, trail, ..Item::start(node) }
+    }
+}
+
+impl Parser<'_> {
+    /// Fills `scratch.ready` with the items that `items` lead to without reading anything.
+    pub fn expand(&mut self, items: &[Item]) -> Result<()> {
+        self.scratch.clear();
+        for item in items {
+            let mut next = match item.has_just_arrived() {
+                true => Some(Arrival::of(item, item.node)),
+                false => self.resume(item),
+            };
+            self.meter.spend(1)?;
+            while let Some(arrival) = next.or_else(|| self.scratch.open.pop()) {
+                self.meter.spend(1)?;
+                next = self.arrive(arrival)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the first arrival that follows, and leaves any others in `scratch.open`.
+    #[inline(always)]
+    fn arrive(&mut self, at: Arrival) -> Result<Option<Arrival>> {
+        let program = self.program;
+        if !self.scratch.arrivals.add((at.node, at.register, at.stack), ()) {
+            return Ok(None);
+        }
+        match program[at.node] {
+            Node::End | Node::Token { .. } => self.scratch.ready.push(at.item()),
+            Node::Words(words) => {
+                self.scratch.ready.push(Item { state: StateId::DEAD, words, ..at.item() })
+            }
+            Node::Text { text, next } => {
+                let text = &program[text];
+                if !text.first.is_empty() {
+                    self.scratch.ready.push(Item { state: text.start, ..at.item() });
+                }
+                return Ok(text.may_be_empty.then_some(at.to(next)));
+            }
+            Node::Fork(branches) => self
+                .scratch
+                .open
+                .extend(program.branches(branches).iter().rev().map(|&node| at.to(node))),
+            Node::Call { entry, next: NodeId::RETURN } => {
+                return Ok(Some(Arrival { register: 0, ..at.to(entry) }));
+            }
+            Node::Call { entry, next } => return Ok(self.call(at, entry, next)),
+            Node::Return => {
+                self.scratch.returned.add(at.stack, at.trail);
+                self.oldest_frame = self.oldest_frame.min(at.stack.0);
+                for edge in self.arena.edges_of(at.stack) {
+                    let Edge { node, register, stack, .. } = self.arena.edges[edge];
+                    self.scratch.open.push(Arrival { node, register, stack, ..at });
+                }
+            }
+            Node::Mark { label, next } => {
+                return Ok(Some(Arrival { trail: self.mark(at.trail, label), ..at.to(next) }));
+            }
+            Node::Count { body, times } => {
+                if at.register >= times.min {
+                    self.scratch.open.push(Arrival { register: 0, ..at.to(NodeId::RETURN) });
+                }
+                return Ok((at.register < times.max).then_some(at.to(body)));
+            }
+            Node::Tally(head) => return Ok(self.tally(at, head)),
+            Node::Gap(list) => return self.gap(at, &program[list]),
+            Node::Key(list) => self.start_keys(&at.item(), &program[list])?,
+            Node::Declared(_) | Node::Other { .. } => {
+                unreachable!("keys are entered through their list")
+            }
+        }
+        Ok(None)
+    }
+
+    fn tally(&self, at: Arrival, head: NodeId) -> Option<Arrival> {
+        let Node::Count { times, .. } = self.program[head] else {
+            unreachable!("a tally belongs to a count")
+        };
+        // A lower count at this position can do all that a higher one can. This is also what
+        // stops a body that matches the empty text from going round.
+        let is_dominated = at.register >= times.min
+            && self.scratch.arrivals.get(&(head, at.register, at.stack)).is_some();
+        let most = if times.max == u32::MAX { times.min } else { times.max };
+        (!is_dominated).then(|| Arrival { register: (at.register + 1).min(most), ..at.to(head) })
+    }
+
+    /// As [`Parser::arrive`], for an item that is within its node.
+    #[inline(always)]
+    fn resume(&mut self, item: &Item) -> Option<Arrival> {
+        let program = self.program;
+        match program[item.node] {
+            Node::Words(_) | Node::Declared(_) => {
+                let (ended, words) = program.split_ended(item.words, item.depth);
+                let longer = Item { words, ..*item };
+                if !words.is_empty() && (ended.is_empty() || self.has_usable_word(&longer)) {
+                    self.scratch.ready.push(longer);
+                }
+                for word in program.words[ended.range()].iter().rev() {
+                    let next = match program[item.node] {
+                        Node::Declared(list) => self.end_declared_key(item, &program[list], word),
+                        _ => Some(Arrival::of(item, word.next)),
+                    };
+                    if let Some(next) = next {
+                        self.scratch.open.push(next);
+                    }
+                }
+                None
+            }
+            Node::Text { text, next } => {
+                self.continue_text(item, &program[text]).then(|| Arrival::of(item, next))
+            }
+            Node::Other { list, class } => {
+                let (list, class) = (&program[list], class as usize);
+                let ends = item.state == DEPARTED
+                    || (self.continue_text(item, &program[list.others[class].key])
+                        && !self.is_excluded(Excluded::of(item)));
+                ends.then(|| self.end_undeclared_key(item, list, class))
+            }
+            _ => unreachable!("only words and terminals take several steps"),
+        }
+    }
+
+    /// Keeps the item if its terminal may go on, and returns whether it may end.
+    #[inline]
+    fn continue_text(&mut self, item: &Item, text: &Text) -> bool {
+        let state = text.automaton.state(item.state);
+        if !state.first.is_empty() {
+            self.scratch.ready.push(*item);
+        }
+        state.accepting && item.count >= text.window.min
+    }
+
+    fn call(&mut self, at: Arrival, entry: NodeId, next: NodeId) -> Option<Arrival> {
+        let edges = &mut self.arena.edges;
+        let edge = Edge { node: next, register: at.register, stack: at.stack, next: NONE };
+        // Callers share a frame only if they have passed the same marks, unless marks keep coming:
+        // within a left recursion they would never stop.
+        let trail =
+            if self.scratch.trails.len() < MOST_NEW_MARKS { at.trail } else { TrailId(NONE) };
+        let Some(frame) = self.scratch.frames.get(&(entry, trail)) else {
+            let stack = StackId(edges.push(edge));
+            self.scratch.frames.add((entry, trail), stack);
+            return Some(Arrival { register: 0, stack, ..at.to(entry) });
+        };
+        edges.recent_mut(frame.0).next = edges.push(Edge { next: edges[frame.0].next, ..edge });
+        self.scratch.returned.get(&frame).map(|trail| Arrival { trail, ..at.to(next) })
+    }
+
+    fn mark(&mut self, previous: TrailId, label: u32) -> TrailId {
+        self.scratch.trails.get(&(previous, label)).unwrap_or_else(|| {
+            let (offset, len) = (self.arena.output.len(), self.arena.trail_len(previous) + 1);
+            let trail = TrailId(self.arena.trails.push(Trail { previous, label, offset, len }));
+            self.scratch.trails.add((previous, label), trail);
+            trail
+        })
+    }
+}
