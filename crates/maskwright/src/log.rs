@@ -22,6 +22,10 @@ impl<T> Default for Log<T> {
 }
 
 impl<T: Copy> Log<T> {
+    pub fn with_capacity(capacity: usize) -> Self {
+        Self { recent: Vec::with_capacity(capacity), ..Self::default() }
+    }
+
     #[inline]
     pub fn len(&self) -> u32 {
         (self.frozen_len + self.recent.len()) as u32

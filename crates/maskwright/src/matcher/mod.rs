@@ -21,6 +21,9 @@ use crate::{CompiledGrammar, Error, Result, TokenId, Vocabulary};
 
 /// A fork copies what this many steps have added, at most, and shares the rest.
 const STEPS_PER_FREEZE: u32 = 32;
+/// A new matcher has room for this much, so that a typical output's steps never wait for the allocator.
+const USUAL_STEPS: usize = 128;
+const USUAL_ITEMS: usize = 8;
 
 /// What a rollback restores, beside the items.
 #[derive(Clone, Copy, Debug, Default)]
@@ -81,20 +84,22 @@ impl Compiled {
 
 impl Matcher {
     pub(crate) fn new(grammar: CompiledGrammar) -> Self {
-        let (now, arena, past, past_items, symbols) = Default::default();
+        let mut items = Vec::with_capacity(USUAL_ITEMS);
+        items.push(Item::start(grammar.0.start));
         let state = State {
-            items: vec![Item::start(grammar.0.start)],
-            now,
-            arena,
-            past,
-            past_items,
+            items,
+            now: Moment::default(),
+            arena: Arena::with_room(USUAL_STEPS),
+            past: Log::with_capacity(USUAL_STEPS),
+            past_items: Log::with_capacity(USUAL_STEPS),
             max_tokens: None,
-            symbols,
+            symbols: Log::default(),
         };
+        let (next_items, plan) = (Vec::with_capacity(USUAL_ITEMS), Plan::with_room());
         Self {
             grammar,
             state,
-            buffers: Box::new(Buffers { plan: Plan::with_room(), ..Buffers::default() }),
+            buffers: Box::new(Buffers { next_items, plan, ..Buffers::default() }),
         }
     }
 

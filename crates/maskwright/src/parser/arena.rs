@@ -96,6 +96,16 @@ pub(crate) struct Extent {
 }
 
 impl Arena {
+    /// With room for about `steps` tokens of JSON.
+    pub fn with_room(steps: usize) -> Self {
+        Self {
+            edges: Log::with_capacity(steps / 4),
+            records: Log::with_capacity(steps / 4),
+            output: Log::with_capacity(4 * steps),
+            ..Self::default()
+        }
+    }
+
     #[inline]
     pub fn extent(&self) -> Extent {
         Extent {

@@ -11,7 +11,7 @@ use super::reach::{Analysis, Reach, most_members};
 use super::resolve::{self, Names, Piece};
 use super::{Key, List, ListId, Node, NodeId, Other, Program, Span, TokensId, Word};
 use crate::tables::Cache;
-use crate::vocabulary::TokenSet;
+use crate::vocabulary::{TokenId, TokenSet};
 use crate::{Grammar, GrammarError, Result};
 
 /// An embedded grammar that took no more expressions than this is copied rather than called.
@@ -74,6 +74,15 @@ impl Program {
             program.first_bytes.resize_with(program.nodes.len(), Default::default);
         }
         Ok((program, start))
+    }
+
+    /// The one token that `node` reads, if it is such a node, with its fields.
+    fn single_token(&self, node: NodeId) -> Option<(TokenId, TokensId, NodeId)> {
+        let Node::Token { tokens, next } = self[node] else { return None };
+        match &self[tokens] {
+            TokenSet::Listed(list) if list.len() == 1 => Some((list[0], tokens, next)),
+            _ => None,
+        }
     }
 }
 
@@ -278,6 +287,7 @@ impl<'a> Lowering<'a> {
     /// Branches that start with words become one sorted list, which is walked like a trie.
     fn fork(&mut self, mut branches: Vec<NodeId>) -> NodeId {
         branches.retain(|&branch| branch != NodeId::NOWHERE);
+        self.join_equal_tokens(&mut branches);
         let words_of = |branch: &NodeId| {
             if let Node::Words(words) = self.program[*branch] { Some(words) } else { None }
         };
@@ -296,6 +306,26 @@ impl<'a> Lowering<'a> {
         }
         let fork = self.plain_fork(&branches);
         self.push(fork)
+    }
+
+    /// Makes one branch of those that start with the same token, such as the tags of many tools.
+    fn join_equal_tokens(&mut self, branches: &mut Vec<NodeId>) {
+        let mut groups = FxHashMap::<TokenId, (TokensId, Vec<NodeId>)>::default();
+        branches.retain(|&branch| {
+            let Some((token, tokens, next)) = self.program.single_token(branch) else {
+                return true;
+            };
+            let nexts = &mut groups.entry(token).or_insert((tokens, Vec::new())).1;
+            nexts.push(next);
+            nexts.len() == 1
+        });
+        for branch in branches {
+            let group = self.program.single_token(*branch).and_then(|it| groups.remove(&it.0));
+            if let Some((tokens, nexts)) = group.filter(|group| group.1.len() > 1) {
+                let next = deeper(|| self.fork(nexts));
+                *branch = self.push(Node::Token { tokens, next });
+            }
+        }
     }
 
     fn plain_fork(&mut self, branches: &[NodeId]) -> Node {

@@ -5,6 +5,7 @@
 //! chain (string, comma, next string) is shared by every grammar that has those terminals.
 
 mod cache;
+mod derive;
 mod groups;
 mod proofs;
 mod walk;
@@ -19,7 +20,7 @@ pub use cache::CacheInfo;
 pub(crate) use cache::{Cache, SharedAutomaton};
 use cache::{Key, Value};
 pub(crate) use groups::Groups;
-use walk::{Departures, Walk};
+use walk::{Departures, Task, Walk};
 
 use crate::Result;
 use crate::vocabulary::{TokenId, TokenSet, Trie, TrieId, TrieNodeId};
@@ -107,6 +108,10 @@ pub(crate) struct Table {
 }
 
 impl Table {
+    fn new(accepted: TokenSet, exits: Exits, ends: Vec<(StateId, u32)>) -> Self {
+        Self { accepted, exits, suspects: Vec::new(), ends, longest_finish: OnceLock::new() }
+    }
+
     pub fn heap_bytes(&self) -> usize {
         let lists = size_of_val(&self.suspects[..]) + size_of_val(&self.ends[..]);
         let leftovers = self.exits.leftovers.as_ref().map_or(0, |it| share_of(&it.trie));
@@ -172,12 +177,12 @@ impl Cache {
         automaton: &SharedAutomaton,
         mut question: Question,
     ) -> Result<Arc<Table>> {
-        let table = if is_walked(automaton, question)? {
+        let table = if let Some(table) = self.derived_table(source, automaton, question)? {
+            table
+        } else if is_walked(automaton, question)? {
             let Walk { accepted, departures, ends, .. } =
-                Walk::run(self, source, automaton, question, false)?;
-            let exits = self.exits(&departures, Window::ANY);
-            let ends = ends.into_iter().collect();
-            Table { accepted, exits, suspects: Vec::new(), ends, longest_finish: OnceLock::new() }
+                Walk::run(self, source, automaton, question, Task::Accept(ByteSet::ALL))?;
+            Table::new(accepted, self.exits(&departures, Window::ANY), ends.into_iter().collect())
         } else {
             let groups = self.groups(source, automaton, question)?;
             question.window = groups.simplify(question.window);
@@ -204,7 +209,7 @@ impl Cache {
         if let Some(groups) = self.known_groups(key) {
             return Ok(groups);
         }
-        let walk = Walk::run(self, source, automaton, question, true)?;
+        let walk = Walk::run(self, source, automaton, question, Task::Group)?;
         let disjoint = source.trie.id == self.vocabulary.trie().id;
         let groups =
             Arc::new(Groups::new(walk, automaton, self.vocabulary.bitmask_words(), disjoint)?);

@@ -14,6 +14,14 @@ const LARGE_DEPARTURE: usize = 1024;
 /// A subtree with fewer entries is quicker to walk than to prove safe.
 const SMALLEST_TAKEN: usize = 4;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Task {
+    /// To find the accepted tokens among those that go on with one of these bytes.
+    Accept(ByteSet),
+    /// To sort all tokens by their outcome.
+    Group,
+}
+
 /// Where tokens leave the terminal, each with the count added up to there.
 #[derive(Debug, Default)]
 pub(super) struct Departures {
@@ -46,6 +54,7 @@ pub(super) struct Walk<'a> {
     vocabulary: &'a Vocabulary,
     question: Question,
     grouping: bool,
+    first: ByteSet,
     words: usize,
     runs: Vec<Run<'a>>,
 }
@@ -56,8 +65,10 @@ impl<'a> Walk<'a> {
         source: Source<'a>,
         automaton: &'a Automaton,
         question: Question,
-        grouping: bool,
+        task: Task,
     ) -> Result<Self> {
+        let mut first = if let Task::Accept(first) = task { first } else { ByteSet::ALL };
+        question.without.into_iter().for_each(|byte| first.remove(byte));
         let vocabulary = &cache.vocabulary;
         let mut walk = Self {
             accepted: TokenSet::default(),
@@ -67,7 +78,8 @@ impl<'a> Walk<'a> {
             automaton,
             vocabulary,
             question,
-            grouping,
+            grouping: task == Task::Group,
+            first,
             words: vocabulary.bitmask_words(),
             runs: Vec::new(),
         };
@@ -100,8 +112,7 @@ impl<'a> Walk<'a> {
     ) -> Result<()> {
         let (automaton, window) = (self.automaton, self.question.window);
         let (root, state) = (trie.node(id), automaton.state(self.question.state));
-        let mut unvisited = root.children & state.first;
-        self.question.without.into_iter().for_each(|byte| unvisited.remove(byte));
+        let mut unvisited = root.children & state.first & self.first;
         if let Some(proofs) = proofs.as_deref_mut().filter(|_| !self.grouping) {
             unvisited = self.take_most(proofs, id, root_depth, unvisited)?;
         }
