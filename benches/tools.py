@@ -68,8 +68,8 @@ def engines(format: str, encoding: Any, stops: list[int]) -> dict[str, Callable[
         fill(bitmask)
         return lambda token: accept(token) and (token in stops or fill(bitmask) or True)
 
-    def ours(masker: mw.Masker, grammar: mw.Grammar) -> Step:
-        matcher = masker.compile(grammar).matcher()
+    def ours(compiled: mw.CompiledGrammar) -> Step:
+        matcher = compiled.matcher()
         return begin(matcher.fill_bitmask, matcher.accept_token, mw.allocate_bitmask(1, vocabulary.size))
 
     def theirs(tag: str) -> Step:
@@ -78,8 +78,10 @@ def engines(format: str, encoding: Any, stops: list[int]) -> dict[str, Callable[
         return begin(matcher.fill_next_token_bitmask, matcher.accept_token, bitmask)
 
     return {
-        "maskwright, Grammar.tools": lambda tools, _: ours(for_tools, mw.Grammar.tools(tools, format=format)),
-        "maskwright, structural tag": lambda _, tag: ours(for_tags, mw.Grammar.structural_tag(tag)),
+        "maskwright, Grammar.tools": lambda tools, _: ours(
+            for_tools.compile(mw.Grammar.tools(tools, format=format))
+        ),
+        "maskwright, structural tag": lambda _, tag: ours(for_tags.compile(mw.Grammar.structural_tag(tag))),
         "xgrammar, structural tag": lambda _, tag: theirs(tag),
     }
 

@@ -109,7 +109,7 @@ impl Plan {
             waiting: Vec::with_capacity(12),
             seeds: Vec::with_capacity(8),
             ready: Vec::with_capacity(16),
-            walks: VecDeque::with_capacity(16),
+            walks: VecDeque::with_capacity(64),
             situations: [(); 2].map(|()| Vec::with_capacity(192)),
             ..Self::default()
         }
