@@ -120,6 +120,11 @@ fn terminal(dice: &mut Dice) -> Terminal {
     let spelling =
         if dice.one_in(3) { Spelling::Json(dice.pick(&escapes)) } else { Spelling::Utf8 };
     let language = match dice.below(10) {
+        7 => {
+            let needle = Regex::literal(&text(dice, 1, 3));
+            let holding = Regex::sequence([Regex::any_text(), needle, Regex::any_text()]);
+            if dice.one_in(2) { holding } else { holding.complement() }
+        }
         8 => Regex::any_text(),
         9 if spelling == Spelling::Utf8 => {
             let digits = Regex::sequence([Regex::ranges([('0', '9')]).plus(), regex(dice, 1)]);
@@ -212,6 +217,15 @@ impl<'a> Writer<'a> {
             (8 | 9, _) => {
                 let parts = dice.several(2, 4, |dice| self.expr(dice, depth - 1));
                 self.builder.sequence(parts)
+            }
+            (10, Some(_)) if dice.one_in(3) => {
+                let options = dice.several(2, 4, |dice| {
+                    let tag = dice.pick(&["<s>", "<s>a", "<s><t>", "<t>"]);
+                    let parts =
+                        [self.builder.add(Expr::Markup(tag.into())), self.expr(dice, depth - 1)];
+                    self.builder.sequence(parts)
+                });
+                self.builder.choice(options)
             }
             (10 | 11, _) => {
                 let options = dice.several(2, 4, |dice| self.expr(dice, depth - 1));

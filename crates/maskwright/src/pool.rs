@@ -101,9 +101,7 @@ impl Pool {
         items: &mut [T],
         work: impl Fn(&mut T) + Send + Sync,
     ) -> Job {
-        // Claims are small enough that a costly item leaves no thread with a long queue.
-        let grain = (items.len() / (32 * (helpers + 1))).clamp(1, STRETCH);
-        let claims = Claims::new(items, grain);
+        let claims = Claims::new(items, helpers + 1);
         let drain: Box<dyn Fn() + Send + Sync + '_> = Box::new(move || claims.drain(&work));
         // SAFETY: only the lifetime changes. Dropping the job destroys the closure, after waiting
         // for every call of it, and the caller vouches for the time until then.
@@ -181,31 +179,46 @@ impl Pace {
 }
 
 /// Hands out each item of a slice once.
+///
+/// Each thread starts on a share of its own, and only then helps with the others. So from step to
+/// step a matcher and its row mostly stay in one core's caches.
 struct Claims<'a, T> {
     first: AtomicPtr<T>,
-    length: usize,
     grain: usize,
-    next: AtomicUsize,
+    shares: Vec<Share>,
     /// Like a mutex, this may be shared if the items may be sent.
     items: PhantomData<Mutex<&'a mut [T]>>,
 }
 
+#[repr(align(128))]
+struct Share {
+    next: AtomicUsize,
+    end: usize,
+}
+
 impl<'a, T> Claims<'a, T> {
-    fn new(items: &'a mut [T], grain: usize) -> Self {
-        let (length, first) = (items.len(), AtomicPtr::new(items.as_mut_ptr()));
-        Self { first, length, grain, next: AtomicUsize::new(0), items: PhantomData }
+    fn new(items: &'a mut [T], threads: usize) -> Self {
+        // Claims are small enough that a costly item leaves no thread with a long queue.
+        let grain = (items.len() / (32 * threads)).clamp(1, STRETCH);
+        let start = |share: usize| items.len() * share / threads;
+        let share = |share| Share { next: start(share).into(), end: start(share + 1) };
+        let shares = (0..threads).map(share).collect();
+        Self { first: AtomicPtr::new(items.as_mut_ptr()), grain, shares, items: PhantomData }
     }
 
     fn drain(&self, work: impl Fn(&mut T)) {
         let first = self.first.load(Ordering::Relaxed);
-        loop {
-            let start = self.next.fetch_add(self.grain, Ordering::Relaxed);
-            if start >= self.length {
-                return;
-            }
-            for index in start..self.length.min(start + self.grain) {
-                // SAFETY: the index is within the slice, and the counter gave it to no other thread.
-                work(unsafe { &mut *first.add(index) });
+        let own = rayon::current_thread_index().map_or(0, |helper| helper + 1);
+        let (before, after) = self.shares.split_at(own % self.shares.len());
+        for share in after.iter().chain(before) {
+            while let start = share.next.fetch_add(self.grain, Ordering::Relaxed)
+                && start < share.end
+            {
+                for index in start..share.end.min(start + self.grain) {
+                    // SAFETY: the index is within one share of the slice, and that share's counter
+                    // gave it to no other thread.
+                    work(unsafe { &mut *first.add(index) });
+                }
             }
         }
     }

@@ -147,14 +147,18 @@ impl<'p, 'a> Pricing<'p, 'a> {
     }
 
     /// No token of the plan leaves a higher cost.
-    pub fn dearest(&mut self, plan: &Plan) -> Result<u64> {
-        plan.leads.iter().try_fold(0, |dearest, lead| Ok(dearest.max(self.bound(plan, lead)?)))
+    pub fn dearest(&mut self, cache: &Cache, plan: &Plan) -> Result<u64> {
+        plan.leads
+            .iter()
+            .try_fold(0, |dearest, lead| Ok(dearest.max(self.bound(cache, plan, lead)?)))
     }
 
-    fn bound(&mut self, plan: &Plan, lead: &Lead) -> Result<u64> {
+    fn bound(&mut self, cache: &Cache, plan: &Plan, lead: &Lead) -> Result<u64> {
         let (table, item, question) = match lead {
             Lead::Token(_, item) | Lead::Named(_, item) => return self.finish(item, &mut None),
-            Lead::Table { table, item, question, .. } => (plan.table(*table), item, question),
+            Lead::Table { table, item, question, .. } => {
+                (plan.table(cache, *table), item, question)
+            }
         };
         let text = self.text(item);
         let mut longest = table.longest_finish.get().copied();
@@ -208,7 +212,7 @@ impl<'p, 'a> Pricing<'p, 'a> {
     ) -> Result<Verdicts> {
         let (vocabulary, program) = (self.parser.vocabulary, self.parser.program);
         let mut allowed = vec![0; vocabulary.bitmask_words()];
-        plan.write(program, &mut allowed);
+        plan.write(cache, program, &mut allowed);
         let mut verdicts = Verdicts {
             row: vec![0; allowed.len()],
             is_binding: false,

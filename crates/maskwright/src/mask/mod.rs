@@ -365,7 +365,7 @@ impl<'s, 'a> Search<'s, 'a> {
             }
         };
         self.parser.meter.spend(TABLE_STEPS)?;
-        let table = match self.cache.known_table(position.place(), &text.automaton, question)? {
+        let found = match self.cache.known_table(position.place(), &text.automaton, question)? {
             Some(table) => {
                 self.hits += 1;
                 table
@@ -381,6 +381,7 @@ impl<'s, 'a> Search<'s, 'a> {
                 self.cache.build_table(source, &text.automaton, question)?
             }
         };
+        let table = self.cache.table(&found);
         table.accepted.prefetch();
         let Plan { near, far, leads, waiting, .. } = &mut *self.plan;
         let index = (near.tables.len() + if hops == 0 { 0 } else { far.tables.len() }) as u32;
@@ -395,14 +396,9 @@ impl<'s, 'a> Search<'s, 'a> {
             part.suspects.extend(suspects.iter().chain(&table.suspects));
         }
         if after.node != NodeId::END {
-            wait_at_exits(
-                &table,
-                index,
-                Waiting { position, hops: hops + 1, item: after },
-                waiting,
-            );
+            wait_at_exits(table, index, Waiting { position, hops: hops + 1, item: after }, waiting);
         }
-        part.tables.push(table);
+        part.tables.push(found);
         Ok(true)
     }
 }

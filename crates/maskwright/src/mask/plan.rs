@@ -8,7 +8,7 @@ use maskwright_grammar::regular::ByteSet;
 use super::recall::Remembered;
 use crate::parser::Item;
 use crate::program::{Program, Span, TokensId};
-use crate::tables::{Cache, Place, Question, Source, Table};
+use crate::tables::{Cache, Place, Question, Source, Table, TableRef};
 use crate::vocabulary::{
     TokenId, TokenSet, Trie, TrieId, TrieNodeId, clear_bit, reset_row, set_bit,
 };
@@ -51,7 +51,7 @@ pub(crate) enum Lead {
 /// Some of a mask's tokens.
 #[derive(Debug, Default)]
 pub(crate) struct Part {
-    pub tables: Vec<Arc<Table>>,
+    pub tables: Vec<TableRef>,
     pub tokens: Vec<TokenId>,
     pub named: Vec<TokensId>,
     /// Tokens that only the parser can decide. Its verdict overrules every part.
@@ -121,8 +121,8 @@ impl Plan {
     }
 
     #[inline]
-    pub fn table(&self, index: u32) -> &Table {
-        table_in(&self.near, &self.far, index)
+    pub fn table<'s>(&'s self, cache: &'s Cache, index: u32) -> &'s Table {
+        table_in(cache, &self.near, &self.far, index)
     }
 
     #[inline]
@@ -133,7 +133,7 @@ impl Plan {
     /// The bytes with which tokens go on at `position`.
     #[inline]
     pub(super) fn bytes_at<'s>(&'s self, cache: &'s Cache, position: Position) -> &'s ByteSet {
-        match position.table.and_then(|table| self.table(table).exits.leftovers.as_ref()) {
+        match position.table.and_then(|table| self.table(cache, table).exits.leftovers.as_ref()) {
             Some(leftovers) if position.node == Trie::ROOT => &leftovers.first,
             Some(leftovers) => &leftovers.trie.node(position.node).children,
             None => &cache.vocabulary.trie().node(position.node).children,
@@ -147,26 +147,26 @@ impl Plan {
 
     /// `row` is as wide as the vocabulary's bitmask.
     #[inline]
-    pub fn write(&self, program: &Program, row: &mut [u32]) {
+    pub fn write(&self, cache: &Cache, program: &Program, row: &mut [u32]) {
         match &self.recalled_whole {
-            Some(whole) => write(&[&whole.part], program, row),
-            None => write(&[&self.near, self.far_part()], program, row),
+            Some(whole) => write(&[&whole.part], cache, program, row),
+            None => write(&[&self.near, self.far_part()], cache, program, row),
         }
     }
 }
 
 #[inline]
-fn write(parts: &[&Part], program: &Program, row: &mut [u32]) {
+fn write(parts: &[&Part], cache: &Cache, program: &Program, row: &mut [u32]) {
     let is_dense = |set: &&TokenSet| matches!(set, TokenSet::Dense(_));
-    let first_dense = parts
-        .iter()
-        .find_map(|part| part.tables.iter().map(|table| &table.accepted).find(is_dense));
+    let first_dense = parts.iter().find_map(|part| {
+        part.tables.iter().map(|table| &cache.table(table).accepted).find(is_dense)
+    });
     match first_dense {
         Some(TokenSet::Dense(bits)) => reset_row(row, Some(bits)),
         _ => reset_row(row, None),
     }
     for part in parts {
-        for table in &part.tables {
+        for table in part.tables.iter().map(|table| cache.table(table)) {
             if first_dense.is_none_or(|copied| !std::ptr::eq(copied, &table.accepted)) {
                 table.accepted.add_to(row);
             }
@@ -178,10 +178,9 @@ fn write(parts: &[&Part], program: &Program, row: &mut [u32]) {
 }
 
 #[inline]
-fn table_in<'t>(near: &'t Part, far: &'t Part, index: u32) -> &'t Table {
-    near.tables
-        .get(index as usize)
-        .unwrap_or_else(|| &far.tables[index as usize - near.tables.len()])
+fn table_in<'t>(cache: &'t Cache, near: &'t Part, far: &'t Part, index: u32) -> &'t Table {
+    let in_far = || &far.tables[index as usize - near.tables.len()];
+    cache.table(near.tables.get(index as usize).unwrap_or_else(in_far))
 }
 
 #[inline]
@@ -191,7 +190,8 @@ pub(super) fn source_in<'t>(
     far: &'t Part,
     position: Position,
 ) -> Source<'t> {
-    let leftovers = position.table.and_then(|it| table_in(near, far, it).exits.leftovers.as_ref());
+    let leftovers =
+        position.table.and_then(|it| table_in(cache, near, far, it).exits.leftovers.as_ref());
     let trie: &Trie = leftovers.map_or(cache.vocabulary.trie(), |leftovers| &leftovers.trie);
     Source { trie, node: position.node, depth: position.depth }
 }

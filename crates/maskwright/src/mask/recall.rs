@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use super::plan::{Part, Position};
 use crate::parser::{Arena, Item, NONE, StackId, WordSet};
 use crate::program::Program;
-use crate::tables::Cache;
+use crate::tables::{Cache, TableRef};
 use crate::vocabulary::TokenSet;
 
 /// A part of a mask that took this many steps is worth remembering.
@@ -34,11 +34,11 @@ pub(crate) struct Remembered {
 impl Remembered {
     pub fn heap_bytes(&self) -> usize {
         let part = &self.part;
-        let tables = part
-            .tables
-            .iter()
-            .map(|table| table.heap_bytes() / Arc::strong_count(table))
-            .sum::<usize>();
+        let share = |table: &TableRef| match table {
+            TableRef::Counted(table) => table.heap_bytes() / Arc::strong_count(table),
+            TableRef::Pinned(_) => 0,
+        };
+        let tables = part.tables.iter().map(share).sum::<usize>();
         tables
             + 4 * (self.situation.len()
                 + part.tokens.capacity()
@@ -127,7 +127,7 @@ impl Memory {
         union.tokens.reserve(parts.iter().map(listed).sum());
         for part in parts {
             for table in &part.tables {
-                match &table.accepted {
+                match &cache.table(table).accepted {
                     TokenSet::Listed(tokens) if tokens.len() <= LARGEST_COPIED => {
                         union.tokens.extend(tokens)
                     }

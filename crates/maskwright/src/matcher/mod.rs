@@ -149,7 +149,7 @@ impl Matcher {
                 return Ok(false);
             }
         } else if self.update_plan(mode)? {
-            self.buffers.plan.write(&self.grammar.0.program, row);
+            self.buffers.plan.write(&self.grammar.0.cache, &self.grammar.0.program, row);
         } else {
             return Ok(false);
         }

@@ -190,7 +190,7 @@ impl Matcher {
             (None, _) if !self.apply_budget(mode)? => return Ok(false),
             (None, _) => match &self.buffers.steered {
                 Some(Steered::Narrowed(verdicts)) => row.copy_from_slice(&verdicts.row),
-                _ => self.buffers.plan.write(&self.grammar.0.program, row),
+                _ => self.buffers.plan.write(&self.grammar.0.cache, &self.grammar.0.program, row),
             },
             (Some(_), Some(_)) => {
                 row.fill(0);
@@ -198,7 +198,7 @@ impl Matcher {
             }
             (Some(_), None) if !self.update_plan(mode)? => return Ok(false),
             (Some(first), None) => {
-                self.buffers.plan.write(&self.grammar.0.program, row);
+                self.buffers.plan.write(&self.grammar.0.cache, &self.grammar.0.program, row);
                 let mut allowed = match first {
                     Symbol::Byte(byte) => Vec::from_iter(self.vocabulary().extensions(&[byte])),
                     Symbol::Token(token) => vec![token],
@@ -232,7 +232,7 @@ impl Matcher {
                     Mode::Priced { quick, exact: false },
                 )
                 .run(items)?;
-                plan.dearest = is_done.then(|| pricing.dearest(plan)).transpose()?;
+                plan.dearest = is_done.then(|| pricing.dearest(cache, plan)).transpose()?;
                 Ok::<_, GrammarError>(is_done)
             })?;
         }

@@ -2,21 +2,21 @@
 
 use std::hash::BuildHasher;
 use std::ops::Deref;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use maskwright_grammar::regular::{Automaton, Counting, Regex, Spelling, Terminal};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Groups, Table, TableKey, share_of};
+use super::pinned::Pinned;
+use super::{Groups, Table, TableKey, TableRef, share_of};
 use crate::mask::Remembered;
 use crate::vocabulary::{Entry, Trie};
 use crate::{Limits, Result, Vocabulary};
 
 const SHARDS: usize = 32;
-/// The most slots for recent tables, and the bytes of capacity that earn one.
-const MOST_RECENT: usize = 2048;
-const BYTES_PER_RECENT: usize = 16 << 10;
+/// A table is pinned on being found this often. Debug builds soon do so, so that tests get there.
+const USES_TO_PIN: u32 = if cfg!(debug_assertions) { 3 } else { 48 };
 /// Comparing a larger expression could cost more than its tables.
 const LARGEST_SHARED_REGEX: usize = 1 << 20;
 /// What an entry costs beside its contents: its slot, the map's slack and the allocations' headers.
@@ -71,33 +71,29 @@ pub(super) enum Value {
 #[derive(Debug)]
 struct Slot<V> {
     value: V,
-    /// Whether it was asked for since the last sweep.
-    used: AtomicBool,
+    /// How often it was asked for since the last sweep, roughly and up to [`USES_TO_PIN`].
+    uses: AtomicU32,
 }
 
 impl<V: Clone> Slot<V> {
     fn new(value: V) -> Self {
-        Self { value, used: false.into() }
+        Self { value, uses: 0.into() }
     }
 
+    /// The value, and its uses before this one.
     #[inline]
-    fn take(&self) -> V {
-        if !self.used.load(Relaxed) {
-            self.used.store(true, Relaxed);
+    fn take(&self) -> (V, u32) {
+        let uses = self.uses.load(Relaxed);
+        if uses < USES_TO_PIN {
+            self.uses.store(uses + 1, Relaxed);
         }
-        self.value.clone()
+        (self.value.clone(), uses)
     }
 
     fn is_stale(&self) -> bool {
-        !self.used.swap(false, Relaxed)
+        self.uses.swap(0, Relaxed) == 0
     }
 }
-
-/// A table that was found lately. Between two masks a model's step empties the processor's caches,
-/// and this takes one load from memory where a map takes three, each waiting for the last.
-#[derive(Debug, Default)]
-#[repr(align(64))]
-struct Recent(RwLock<Option<(TableKey, Arc<Table>)>>);
 
 /// Tables have a map of their own, which stays small enough for the processor's caches.
 #[derive(Debug, Default)]
@@ -132,28 +128,27 @@ pub(crate) struct Cache {
     pub vocabulary: Vocabulary,
     pub limits: Limits,
     shards: [Shard; SHARDS],
-    /// By the hash of their keys. Each is also in a shard, where it is counted and marked as used.
-    recent: Box<[Recent]>,
+    pinned: Pinned,
     capacity: usize,
-    /// Held while entries are added or removed.
-    account: Mutex<Account>,
+    bytes: AtomicUsize,
+    /// The shard that the last sweep ended at. It is held during a sweep.
+    hand: Mutex<usize>,
+    /// Each thread counts in one of these, so that threads seldom write to the same cache line.
+    counts: [Counts; 16],
+}
+
+#[derive(Debug, Default)]
+#[repr(align(128))]
+struct Counts {
     hits: AtomicU64,
     misses: AtomicU64,
 }
 
-#[derive(Debug, Default)]
-struct Account {
-    bytes: usize,
-    next_shard: usize,
-}
-
 impl Cache {
     pub fn new(vocabulary: Vocabulary, capacity: usize, limits: Limits) -> Self {
-        let (shards, account) = Default::default();
-        let slots = (capacity / BYTES_PER_RECENT).clamp(1, MOST_RECENT).next_power_of_two();
-        let recent = std::iter::repeat_with(Recent::default).take(slots).collect();
-        let (hits, misses) = Default::default();
-        Self { vocabulary, limits, shards, recent, capacity, account, hits, misses }
+        let (shards, bytes, hand) = Default::default();
+        let (pinned, counts) = (Pinned::new(capacity), Default::default());
+        Self { vocabulary, limits, shards, pinned, capacity, bytes, hand, counts }
     }
 
     pub fn capacity(&self) -> usize {
@@ -161,22 +156,30 @@ impl Cache {
     }
 
     pub fn info(&self) -> CacheInfo {
-        let bytes = self.account.lock().unwrap_or_else(PoisonError::into_inner).bytes;
-        CacheInfo { bytes, hits: self.hits.load(Relaxed), misses: self.misses.load(Relaxed) }
+        let bytes = self.bytes.load(Relaxed);
+        let hits = self.counts.iter().map(|counts| counts.hits.load(Relaxed)).sum();
+        let misses = self.counts.iter().map(|counts| counts.misses.load(Relaxed)).sum();
+        CacheInfo { bytes, hits, misses }
     }
 
     #[inline]
     pub fn count(&self, hits: u64, misses: u64) {
-        for (total, more) in [(&self.hits, hits), (&self.misses, misses)] {
-            if more > 0 {
-                total.fetch_add(more, Relaxed);
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static THREAD: usize = THREADS.fetch_add(1, Relaxed));
+        if hits + misses > 0 {
+            let counts = &self.counts[THREAD.with(|thread| *thread) % self.counts.len()];
+            counts.hits.fetch_add(hits, Relaxed);
+            if misses > 0 {
+                counts.misses.fetch_add(misses, Relaxed);
             }
         }
     }
 
     pub fn reset_counts(&self) {
-        self.hits.store(0, Relaxed);
-        self.misses.store(0, Relaxed);
+        for counts in &self.counts {
+            counts.hits.store(0, Relaxed);
+            counts.misses.store(0, Relaxed);
+        }
     }
 
     /// The automaton for `terminal`, whatever its bounds.
@@ -229,79 +232,74 @@ impl Cache {
     }
 
     #[inline(always)]
-    pub(super) fn table(&self, key: &TableKey) -> Option<Arc<Table>> {
-        let recent = &self.recent[FxBuildHasher.hash_one(key) as usize & (self.recent.len() - 1)];
-        if let Ok(slot) = recent.0.try_read()
-            && let Some((known, table)) = &*slot
-            && known == key
-        {
-            return Some(table.clone());
-        }
-        self.table_in_shard(key, recent)
+    pub(super) fn find_table(&self, key: &TableKey) -> Option<TableRef> {
+        self.pinned.find(key).or_else(|| self.find_unpinned(key).map(TableRef::Counted))
     }
 
     #[inline(never)]
-    fn table_in_shard(&self, key: &TableKey, recent: &Recent) -> Option<Arc<Table>> {
-        // The shard stays locked, so that a sweep cannot drop the table before it is in `recent`.
-        let maps = self.table_shard(key).read();
-        let table = maps.tables.get(key)?.take();
-        if let Ok(mut slot) = recent.0.try_write() {
-            *slot = Some((*key, table.clone()));
+    fn find_unpinned(&self, key: &TableKey) -> Option<Arc<Table>> {
+        let (table, uses) = self.table_shard(key).read().tables.get(key)?.take();
+        if uses + 1 == USES_TO_PIN {
+            self.charge(self.pinned.add(key, &table), None);
         }
         Some(table)
     }
 
+    #[inline]
+    pub fn table<'t>(&'t self, table: &'t TableRef) -> &'t Table {
+        self.pinned.get(table)
+    }
+
     #[inline(always)]
     pub(super) fn get(&self, key: &Key) -> Option<Value> {
-        self.shard(key).read().others.get(key).map(Slot::take)
+        self.shard(key).read().others.get(key).map(|slot| slot.take().0)
     }
 
     pub(super) fn insert_table(&self, key: TableKey, table: Arc<Table>, grown: &SharedAutomaton) {
-        self.charge(ENTRY_BYTES + table.heap_bytes(), Some(grown), || {
-            self.table_shard(&key).write().tables.insert(key, Slot::new(table));
-        });
+        let bytes = ENTRY_BYTES + table.heap_bytes();
+        self.table_shard(&key).write().tables.insert(key, Slot::new(table));
+        self.charge(bytes, Some(grown));
     }
 
     pub(super) fn insert(&self, key: Key, value: Value, grown: Option<&SharedAutomaton>) {
-        self.charge(weigh(&key, &value), grown, || {
-            self.shard(&key).write().others.insert(key, Slot::new(value));
-        });
+        let bytes = weigh(&key, &value);
+        self.shard(&key).write().others.insert(key, Slot::new(value));
+        self.charge(bytes, grown);
     }
 
-    /// Counts the `bytes` that `add` adds, and what `grown`, the automaton that was run to build
-    /// the entry, has gained.
-    fn charge(&self, bytes: usize, grown: Option<&SharedAutomaton>, add: impl FnOnce()) {
-        let account = &mut *self.account.lock().unwrap_or_else(PoisonError::into_inner);
+    /// Counts a new entry's `bytes`, and what `grown`, the automaton that was run to build it, has
+    /// gained.
+    fn charge(&self, mut bytes: usize, grown: Option<&SharedAutomaton>) {
         if let Some(automaton) = grown {
-            account.bytes += automaton
-                .heap_bytes()
-                .saturating_sub(automaton.charged.swap(automaton.heap_bytes(), Relaxed));
+            let now = automaton.heap_bytes();
+            bytes += now.saturating_sub(automaton.charged.fetch_max(now, Relaxed));
         }
-        account.bytes += bytes;
-        add();
-        if account.bytes > self.capacity {
-            self.evict(account);
+        if self.bytes.fetch_add(bytes, Relaxed) + bytes > self.capacity {
+            self.evict();
         }
     }
 
     /// Sweeps the shards like a clock's hand, dropping what was not used since it last came by.
     #[cold]
-    fn evict(&self, account: &mut Account) {
-        let mut sizes = self.shards.each_ref().map(Shard::weigh);
-        while sizes.iter().sum::<usize>() > self.capacity - self.capacity / 8 {
-            account.next_shard = (account.next_shard + 1) % SHARDS;
-            let shard = &self.shards[account.next_shard];
+    fn evict(&self) {
+        let hand = &mut *self.hand.lock().unwrap_or_else(PoisonError::into_inner);
+        let counted = self.bytes.load(Relaxed);
+        if counted <= self.capacity {
+            return;
+        }
+        let (mut sizes, pinned) = (self.shards.each_ref().map(Shard::weigh), self.pinned.bytes());
+        while sizes.iter().sum::<usize>() + pinned > self.capacity - self.capacity / 8 {
+            *hand = (*hand + 1) % SHARDS;
+            let shard = &self.shards[*hand];
             let mut maps = shard.write();
             let tables = Vec::from_iter(maps.tables.extract_if(|_, slot| slot.is_stale()));
             let others = Vec::from_iter(maps.others.extract_if(|_, slot| slot.is_stale()));
             // Freeing takes a while, so the lock goes first.
             drop((maps, tables, others));
-            sizes[account.next_shard] = shard.weigh();
+            sizes[*hand] = shard.weigh();
         }
-        account.bytes = sizes.iter().sum();
-        for recent in &self.recent {
-            recent.0.write().unwrap_or_else(PoisonError::into_inner).take();
-        }
+        // What other threads have added meanwhile may be counted twice, until the next sweep.
+        self.bytes.fetch_add((sizes.iter().sum::<usize>() + pinned).wrapping_sub(counted), Relaxed);
     }
 }
 

@@ -33,6 +33,7 @@ impl Cache {
             Some(model) => model,
             None => self.build_table(source, automaton, like)?,
         };
+        let model = self.table(&model);
         let Walk { accepted, mut departures, mut ends, .. } =
             Walk::run(self, source, automaton, question, Task::Accept(differing))?;
         let words = self.vocabulary.bitmask_words();

@@ -7,6 +7,7 @@
 mod cache;
 mod derive;
 mod groups;
+mod pinned;
 mod proofs;
 mod walk;
 
@@ -20,6 +21,7 @@ pub use cache::CacheInfo;
 pub(crate) use cache::{Cache, SharedAutomaton};
 use cache::{Key, Value};
 pub(crate) use groups::Groups;
+pub(crate) use pinned::TableRef;
 use walk::{Departures, Task, Walk};
 
 use crate::Result;
@@ -154,13 +156,13 @@ impl Cache {
         place: Place,
         automaton: &SharedAutomaton,
         mut question: Question,
-    ) -> Result<Option<Arc<Table>>> {
+    ) -> Result<Option<TableRef>> {
         if question.window.min == 0 && !is_walked(automaton, question)? {
             let key = TableKey::new(place, automaton, Question { window: Window::ANY, ..question });
             let Some(groups) = self.known_groups(key) else { return Ok(None) };
             question.window = groups.simplify(question.window);
         }
-        Ok(self.table(&TableKey::new(place, automaton, question)))
+        Ok(self.find_table(&TableKey::new(place, automaton, question)))
     }
 
     fn known_groups(&self, key: TableKey) -> Option<Arc<Groups>> {
@@ -176,7 +178,7 @@ impl Cache {
         source: Source,
         automaton: &SharedAutomaton,
         mut question: Question,
-    ) -> Result<Arc<Table>> {
+    ) -> Result<TableRef> {
         let table = if let Some(table) = self.derived_table(source, automaton, question)? {
             table
         } else if is_walked(automaton, question)? {
@@ -194,7 +196,7 @@ impl Cache {
             table.clone(),
             automaton,
         );
-        Ok(table)
+        Ok(TableRef::Counted(table))
     }
 
     /// The source's tokens by where they end, under any window.
