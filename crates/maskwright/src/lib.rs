@@ -35,8 +35,10 @@ mod tables;
 mod vocabulary;
 mod warm_up;
 
-pub use apply::*;
-pub use batch::*;
+#[doc(hidden)]
+pub use apply::apply_bitmask_strided;
+pub use apply::{BFloat16, Float16, Logit, apply_bitmask};
+pub use batch::PendingBitmasks;
 pub use check::accepts;
 #[doc(hidden)]
 pub use check::{Mismatch, find_mismatch};

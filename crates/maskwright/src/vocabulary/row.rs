@@ -91,3 +91,21 @@ pub(crate) fn reset_row(row: &mut [u32], bits: Option<&[u32]>) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_is_reset_at_any_alignment_and_length() {
+        let bits = Vec::from_iter(1..200);
+        for (start, len) in (0..17).flat_map(|start| (0..100).map(move |len| (start, len))) {
+            for source in [None, Some(&bits[..len])] {
+                let (mut found, mut expected) = ([7; 128], [7; 128]);
+                reset_row(&mut found[start..start + len], source);
+                expected[start..start + len].copy_from_slice(source.unwrap_or(&[0; 100][..len]));
+                assert_eq!(found, expected);
+            }
+        }
+    }
+}

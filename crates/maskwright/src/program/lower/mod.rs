@@ -1,17 +1,20 @@
 //! Lowers a grammar to a [`Program`], from the end backwards, leaving out all that matches nothing.
 
+mod choices;
+mod lists;
+
 use std::rc::Rc;
 
-use maskwright_grammar::ir::{self, Definition, Expr, ExprId, Members};
+use maskwright_grammar::ir::{self, Definition, Expr, ExprId};
 use maskwright_grammar::regular::Window;
 use maskwright_grammar::work::deeper;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::reach::{Analysis, Reach, most_members};
+use super::reach::{Analysis, Reach};
 use super::resolve::{self, Names, Piece};
-use super::{Key, List, ListId, Node, NodeId, Other, Program, Span, TokensId, Word};
+use super::{Node, NodeId, Program, Span, TokensId, Word};
 use crate::tables::Cache;
-use crate::vocabulary::{TokenId, TokenSet};
+use crate::vocabulary::TokenSet;
 use crate::{Grammar, GrammarError, Result};
 
 /// An embedded grammar that took no more expressions than this is copied rather than called.
@@ -74,15 +77,6 @@ impl Program {
             program.first_bytes.resize_with(program.nodes.len(), Default::default);
         }
         Ok((program, start))
-    }
-
-    /// The one token that `node` reads, if it is such a node, with its fields.
-    fn single_token(&self, node: NodeId) -> Option<(TokenId, TokensId, NodeId)> {
-        let Node::Token { tokens, next } = self[node] else { return None };
-        match &self[tokens] {
-            TokenSet::Listed(list) if list.len() == 1 => Some((list[0], tokens, next)),
-            _ => None,
-        }
     }
 }
 
@@ -250,90 +244,6 @@ impl<'a> Lowering<'a> {
         Ok(first)
     }
 
-    /// Lowers choices within choices as one, so that a long chain of `a | b` is merged once.
-    fn choice(&mut self, scope: &Scope<'a>, options: &[ExprId], after: After) -> Result<NodeId> {
-        let mut branches = Vec::with_capacity(options.len());
-        let mut open = Vec::from_iter(options.iter().rev().map(|&option| (scope.clone(), option)));
-        let mut flattened = FxHashSet::default();
-        while let Some((scope, option)) = open.pop() {
-            match &scope.definition[option] {
-                Expr::Choice(options) => {
-                    open.extend(options.iter().rev().map(|&option| (scope.clone(), option)))
-                }
-                Expr::Embed(grammar)
-                    if matches!(
-                        grammar.definition()[grammar.definition().root],
-                        Expr::Choice(_)
-                    ) && !self
-                        .embedded
-                        .contains_key(&std::ptr::from_ref(grammar.definition())) =>
-                {
-                    let definition = grammar.definition();
-                    if flattened.insert(std::ptr::from_ref(definition)) {
-                        open.push((
-                            Scope { definition, reaches: self.analysis.grammar(grammar)? },
-                            definition.root,
-                        ));
-                    }
-                }
-                _ => branches.push(self.expr(&scope, option, after)?),
-            }
-            self.analysis.meter.spend(1)?;
-        }
-        self.embedded.extend(flattened.into_iter().map(|definition| (definition, branches.len())));
-        Ok(self.fork(branches))
-    }
-
-    /// Branches that start with words become one sorted list, which is walked like a trie.
-    fn fork(&mut self, mut branches: Vec<NodeId>) -> NodeId {
-        branches.retain(|&branch| branch != NodeId::NOWHERE);
-        self.join_equal_tokens(&mut branches);
-        let words_of = |branch: &NodeId| {
-            if let Node::Words(words) = self.program[*branch] { Some(words) } else { None }
-        };
-        let merged = Vec::from_iter(branches.iter().filter_map(words_of));
-        if let (Some(first), 2..) =
-            (branches.iter().position(|branch| words_of(branch).is_some()), merged.len())
-        {
-            branches.retain(|branch| words_of(branch).is_none());
-            let words =
-                merged.iter().flat_map(|span| &self.program.words[span.range()]).copied().collect();
-            let words = self.sorted_words(words);
-            branches.insert(first, self.push(Node::Words(words)));
-        }
-        if let [only] = branches[..] {
-            return only;
-        }
-        let fork = self.plain_fork(&branches);
-        self.push(fork)
-    }
-
-    /// Makes one branch of those that start with the same token, such as the tags of many tools.
-    fn join_equal_tokens(&mut self, branches: &mut Vec<NodeId>) {
-        let mut groups = FxHashMap::<TokenId, (TokensId, Vec<NodeId>)>::default();
-        branches.retain(|&branch| {
-            let Some((token, tokens, next)) = self.program.single_token(branch) else {
-                return true;
-            };
-            let nexts = &mut groups.entry(token).or_insert((tokens, Vec::new())).1;
-            nexts.push(next);
-            nexts.len() == 1
-        });
-        for branch in branches {
-            let group = self.program.single_token(*branch).and_then(|it| groups.remove(&it.0));
-            if let Some((tokens, nexts)) = group.filter(|group| group.1.len() > 1) {
-                let next = deeper(|| self.fork(nexts));
-                *branch = self.push(Node::Token { tokens, next });
-            }
-        }
-    }
-
-    fn plain_fork(&mut self, branches: &[NodeId]) -> Node {
-        let start = self.program.branches.len();
-        self.program.branches.extend(branches);
-        Node::Fork(Span::of(start..self.program.branches.len()))
-    }
-
     fn repeat(
         &mut self,
         scope: &Scope<'a>,
@@ -364,85 +274,4 @@ impl<'a> Lowering<'a> {
         self.program.nodes[head.0 as usize] = Node::Count { body, times };
         Ok(self.push(Node::Call { entry: head, next: after.node }))
     }
-
-    fn members(&mut self, scope: &Scope<'a>, members: &'a Members, next: NodeId) -> Result<NodeId> {
-        let (gap, key, declared) = (self.reserve(), self.reserve(), self.reserve());
-        let after = After { node: gap, may_end: false };
-        let separator = self.expr(scope, members.separator, After { node: key, may_end: false })?;
-        let mut words = Vec::with_capacity(members.declared.len());
-        for (place, member) in members.declared.iter().enumerate() {
-            let is_usable = self.analysis.literal(member.key.as_bytes()) != Reach::Nothing;
-            let value =
-                if is_usable { self.expr(scope, member.value, after)? } else { NodeId::NOWHERE };
-            words.push(self.word(member.key.as_bytes(), value, place));
-        }
-        let mut keys = vec![
-            Key { word: 0, required: false, skippable_until: 0, usable_after: 0 };
-            words.len()
-        ];
-        let (mut skippable_until, mut usable_after) = ((keys.len() as u32).saturating_sub(1), 0);
-        for (word, member) in words.iter().zip(&members.declared).rev() {
-            if member.required {
-                skippable_until = word.place;
-            }
-            keys[word.place as usize] =
-                Key { word: 0, required: member.required, skippable_until, usable_after };
-            usable_after += u32::from(word.next != NodeId::NOWHERE);
-        }
-        let words = self.sorted_words(words);
-        for index in words.range() {
-            keys[self.program.words[index].place as usize].word = index as u32;
-        }
-        let (mut others, mut required_classes) = (Vec::new(), 0u64);
-        for other in &members.others {
-            if self
-                .analysis
-                .undeclared_keys(members, other, &scope.reaches, 0)?
-                .is_none_or(|keys| !keys.is_empty())
-            {
-                let bit = u64::from(other.required).checked_shl(required_classes.count_ones());
-                let bit = bit.ok_or_else(|| {
-                    GrammarError::invalid(
-                        "an object can require at most 63 kinds of undeclared keys",
-                    )
-                })?;
-                required_classes |= bit;
-                let (key, value) = (
-                    self.analysis.text(&other.key, false)?.0,
-                    self.expr(scope, other.value, after)?,
-                );
-                others.push(Other { node: self.reserve(), key, value, bit });
-            }
-        }
-        let list = ListId(self.program.lists.len() as u32);
-        let classes =
-            (0..).zip(&others).map(|(class, other)| (other.node, Node::Other { list, class }));
-        for (id, node) in
-            [(gap, Node::Gap(list)), (key, Node::Key(list)), (declared, Node::Declared(list))]
-                .into_iter()
-                .chain(classes)
-        {
-            self.program.nodes[id.0 as usize] = node;
-        }
-        self.program.lists.push(List {
-            words,
-            required_keys: keys.iter().filter(|key| key.required).count() as u32,
-            keys,
-            others,
-            key,
-            separator,
-            declared,
-            ordered: members.ordered,
-            distinct: members.distinct,
-            has_plain_keys: !members.others.is_empty()
-                && members.declared.iter().all(|member| is_plain_string(member.key.as_bytes())),
-            size: Window { min: members.min, max: most_members(members, &scope.reaches) },
-            required_classes,
-        });
-        Ok(self.push(Node::Call { entry: gap, next }))
-    }
-}
-
-fn is_plain_string(text: &[u8]) -> bool {
-    matches!(text, [b'"', inside @ .., b'"'] if inside.iter().all(|&byte| byte >= b' ' && byte != b'"' && byte != b'\\'))
 }

@@ -1,0 +1,97 @@
+//! Lowers a list of members with unrepeated keys.
+
+use maskwright_grammar::ir::Members;
+use maskwright_grammar::regular::Window;
+
+use super::{After, Lowering, Scope};
+use crate::program::reach::{Reach, most_members};
+use crate::program::{Key, List, ListId, Node, NodeId, Other};
+use crate::{GrammarError, Result};
+
+impl<'a> Lowering<'a> {
+    pub(super) fn members(
+        &mut self,
+        scope: &Scope<'a>,
+        members: &'a Members,
+        next: NodeId,
+    ) -> Result<NodeId> {
+        let (gap, key, declared) = (self.reserve(), self.reserve(), self.reserve());
+        let after = After { node: gap, may_end: false };
+        let separator = self.expr(scope, members.separator, After { node: key, may_end: false })?;
+        let mut words = Vec::with_capacity(members.declared.len());
+        for (place, member) in members.declared.iter().enumerate() {
+            let is_usable = self.analysis.literal(member.key.as_bytes()) != Reach::Nothing;
+            let value =
+                if is_usable { self.expr(scope, member.value, after)? } else { NodeId::NOWHERE };
+            words.push(self.word(member.key.as_bytes(), value, place));
+        }
+        let mut keys = vec![
+            Key { word: 0, required: false, skippable_until: 0, usable_after: 0 };
+            words.len()
+        ];
+        let (mut skippable_until, mut usable_after) = ((keys.len() as u32).saturating_sub(1), 0);
+        for (word, member) in words.iter().zip(&members.declared).rev() {
+            if member.required {
+                skippable_until = word.place;
+            }
+            keys[word.place as usize] =
+                Key { word: 0, required: member.required, skippable_until, usable_after };
+            usable_after += u32::from(word.next != NodeId::NOWHERE);
+        }
+        let words = self.sorted_words(words);
+        for index in words.range() {
+            keys[self.program.words[index].place as usize].word = index as u32;
+        }
+        let (mut others, mut required_classes) = (Vec::new(), 0u64);
+        for other in &members.others {
+            if self
+                .analysis
+                .undeclared_keys(members, other, &scope.reaches, 0)?
+                .is_none_or(|keys| !keys.is_empty())
+            {
+                let bit = u64::from(other.required).checked_shl(required_classes.count_ones());
+                let bit = bit.ok_or_else(|| {
+                    GrammarError::invalid(
+                        "an object can require at most 63 kinds of undeclared keys",
+                    )
+                })?;
+                required_classes |= bit;
+                let (key, value) = (
+                    self.analysis.text(&other.key, false)?.0,
+                    self.expr(scope, other.value, after)?,
+                );
+                others.push(Other { node: self.reserve(), key, value, bit });
+            }
+        }
+        let list = ListId(self.program.lists.len() as u32);
+        let classes =
+            (0..).zip(&others).map(|(class, other)| (other.node, Node::Other { list, class }));
+        for (id, node) in
+            [(gap, Node::Gap(list)), (key, Node::Key(list)), (declared, Node::Declared(list))]
+                .into_iter()
+                .chain(classes)
+        {
+            self.program.nodes[id.0 as usize] = node;
+        }
+        self.program.lists.push(List {
+            words,
+            required_keys: keys.iter().filter(|key| key.required).count() as u32,
+            keys,
+            others,
+            key,
+            separator,
+            declared,
+            ordered: members.ordered,
+            distinct: members.distinct,
+            has_plain_keys: !members.others.is_empty()
+                && members.declared.iter().all(|member| is_plain_string(member.key.as_bytes())),
+            size: Window { min: members.min, max: most_members(members, &scope.reaches) },
+            required_classes,
+        });
+        Ok(self.push(Node::Call { entry: gap, next }))
+    }
+}
+
+fn is_plain_string(text: &[u8]) -> bool {
+    matches!(text, [b'"', inside @ .., b'"'] if inside.iter().all(|&byte| byte >= b' ' && byte != b'"' && byte != b'\\'))
+}

@@ -1,0 +1,51 @@
+//! Marks where the oracle's random grammars do not put them.
+
+use maskwright::{Grammar, Masker, Matcher, TokenId, Vocabulary};
+use maskwright_grammar::ir::{Builder, Expr, Mark};
+
+const TAG: TokenId = TokenId(2);
+
+fn matcher(grammar: &Grammar) -> Matcher {
+    let tokens = ["a", "b", "<tag>", "<stop>"].map(Vec::from).to_vec();
+    let vocabulary = Vocabulary::new(tokens, &[TokenId(3)], &[TAG], None).unwrap();
+    Masker::new(vocabulary).compile(grammar).unwrap().matcher()
+}
+
+fn mask(matcher: &mut Matcher) -> u32 {
+    let mut row = [0];
+    matcher.fill_bitmask(&mut row).unwrap();
+    row[0]
+}
+
+#[test]
+fn a_mark_before_a_left_recursion_ends() {
+    let mut builder = Builder::default();
+    let rule = builder.rule("r");
+    let longer = [builder.add(Expr::Mark(Mark(0))), builder.call(rule), builder.literal("b")];
+    let options = [builder.sequence(longer), builder.literal("a")];
+    let (body, root) = (builder.choice(options), builder.call(rule));
+    builder.define(rule, body);
+
+    let matcher = &mut matcher(&builder.finish(root));
+    assert_eq!(mask(matcher), 0b0001);
+    for byte in [b"a", b"b", b"b"] {
+        assert!(matcher.accept_bytes(byte).unwrap());
+        assert_eq!(mask(matcher), 0b1010);
+    }
+}
+
+#[test]
+fn branches_that_start_with_one_token_keep_their_marks() {
+    let branch = |label, text| {
+        let tag = Grammar::token("<tag>").unwrap();
+        Grammar::sequence(&[tag.clone(), tag, Grammar::mark(label), Grammar::literal(text)])
+    };
+    let grammar = Grammar::any_of(&[branch(1, "a"), branch(2, "ba"), branch(3, "bb")]).unwrap();
+    for (text, label) in [("a", 1), ("ba", 2), ("bb", 3)] {
+        let matcher = &mut matcher(&grammar);
+        assert!(matcher.accept_token(TAG).unwrap() && matcher.accept_token(TAG).unwrap());
+        assert_eq!(mask(matcher), 0b0011);
+        assert!(matcher.accept_bytes(text.as_bytes()).unwrap());
+        assert_eq!(matcher.settled(0).unwrap().marks, [(label, 0)]);
+    }
+}
