@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
 import maskwright as mw
 
@@ -33,11 +33,11 @@ masker = mw.Masker(mw.Vocabulary.from_pretrained(MODEL))
 def deltas(stream: mw.ChatStream, messages: list[dict[str, str]]) -> Iterator[dict[str, Any]]:
     """Decodes one turn. A server would put each delta in a chat.completion.chunk."""
     prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=True)
-    tokens, cache = prompt["input_ids"], None
+    tokens, cache = prompt["input_ids"], DynamicCache()
     bitmask = mw.allocate_bitmask(1, masker.vocabulary.size)
     while stream.mode is not mw.Mode.DONE:
-        output = model(torch.tensor([tokens]), past_key_values=cache)
-        logits, cache = output.logits[0, -1], output.past_key_values
+        # The cache goes by position, because versions of transformers differ on its name.
+        logits = model(torch.tensor([tokens]), None, None, cache).logits[0, -1]
         stream.matcher.fill_bitmask(bitmask)
         mw.apply_bitmask(logits, bitmask)
         tokens = [int(logits.argmax())]

@@ -3,7 +3,7 @@
 import re
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
 import maskwright as mw
 
@@ -40,13 +40,14 @@ for request in ["Wake me in 20 minutes.", "Play something by Nina Simone."]:
         stream.force_tool(tool)
     chat = [{"role": "user", "content": request}]
     tokens = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=True)["input_ids"]
-    past = None
+    cache = DynamicCache()
     while not stream.finish_reason:
         with torch.no_grad():
-            step = model(torch.tensor([tokens]), past_key_values=past)
+            # The cache goes by position, because versions of transformers differ on its name.
+            logits = model(torch.tensor([tokens]), None, None, cache).logits[0, -1]
         stream.matcher.fill_bitmask(bitmask)
-        mw.apply_bitmask(step.logits[0, -1], bitmask)
-        tokens, past = [int(step.logits[0, -1].argmax())], step.past_key_values
+        mw.apply_bitmask(logits, bitmask)
+        tokens = [int(logits.argmax())]
         stream.push(tokens[0])
     (call,) = stream.message()["tool_calls"]
     assert call["function"]["name"] == tool

@@ -53,3 +53,16 @@ def test_overlapped_masks(run: Any) -> None:
     assert answer in ("Yes", "No")
     assert re.fullmatch(r"\d{4}-\d\d-\d\d", date)
     jsonschema.validate(json.loads(fruits), {"type": "array", "items": {"type": "string"}})
+
+
+def test_agent_loop(run: Any) -> None:
+    names, (call, result, *answer) = run("agent_loop.py")
+    assert (call, result) == ('get_weather{"city": "Paris"}  [tool_calls]', "  -> sun, 21 C")
+    assert names["stream"].message()["content"] in "\n".join(answer)
+
+
+def test_force_tool(run: Any) -> None:
+    _, lines = run("force_tool.py")
+    timer, music = "\n".join(lines).split("Play something by Nina Simone. -> play_music ")
+    assert json.loads(timer.partition("-> set_timer ")[2]) == {"minutes": 20}
+    assert "Simone" in json.loads(music)["artist"]
