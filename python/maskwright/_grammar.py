@@ -1,14 +1,15 @@
-"""`Grammar`: the constructors, and the recipes by which grammars are pickled."""
+"""`Grammar` and its constructors."""
 
 from __future__ import annotations
 
 import contextlib
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, SupportsIndex, final
 
 from maskwright import _native as native
 from maskwright._native import Limits
+from maskwright._recipe import Recipe
 from maskwright._schema import describe_type, is_type, json_text, read_documents
 
 if TYPE_CHECKING:
@@ -16,8 +17,6 @@ if TYPE_CHECKING:
 
 Whitespace = Literal["flexible", "standard", "compact"]
 KeyOrder = Literal["schema", "any"]
-# A recipe in a pickle, where operands are the places of earlier steps.
-_Step = tuple[str, tuple[Any, ...], list[int] | None]
 
 
 @final
@@ -27,13 +26,9 @@ class Grammar:
     Make one with a static method, and combine them with `a + b` (one after the other) and `a | b`.
     """
 
-    __slots__ = ("__weakref__", "_arguments", "_built", "_constructor", "_operands", "_schema", "_tools")
+    __slots__ = ("__weakref__", "_recipe", "_schema", "_tools")
 
-    # The recipe: a native constructor's name, its arguments, and the grammars that it takes last.
-    _constructor: str
-    _arguments: tuple[Any, ...]
-    _operands: Sequence[Grammar] | None
-    _built: native.Grammar | None
+    _recipe: Recipe
     # The Python type or JSON text that a JSON grammar stands for, and what `ChatStream` needs to know.
     _schema: Any
     _tools: Any
@@ -61,9 +56,16 @@ class Grammar:
         """
         typed = is_type(schema)
         text = describe_type(schema, limits) if typed else json_text(schema, "schema", limits)
-        closed = typed if closed_objects is None else closed_objects
-        options = _options(whitespace, key_order, closed, assert_formats, documents, lenient, limits)
-        grammar = _make("json_schema", text, options)
+        options = schema_options(
+            whitespace=whitespace,
+            key_order=key_order,
+            closed_objects=typed if closed_objects is None else closed_objects,
+            assert_formats=assert_formats,
+            documents=documents,
+            lenient=lenient,
+            limits=limits,
+        )
+        grammar = make("json_schema", text, options)
         grammar._schema = schema if typed else text
         return grammar
 
@@ -75,51 +77,52 @@ class Grammar:
     @staticmethod
     def regex(pattern: str, *, limits: Limits | None = None) -> Grammar:
         r"""The texts that match `pattern` as a whole. Python's syntax; `\d` is ASCII and `\w` Unicode."""
-        return _make("regex", _string(pattern, "pattern"), limits)
+        return make("regex", _string(pattern, "pattern"), limits)
 
     @staticmethod
     def choice(strings: Iterable[str]) -> Grammar:
         """Any one of `strings`."""
-        return _make("choice", _strings(strings, "strings"))
+        return make("choice", _strings(strings, "strings"))
 
     @staticmethod
     def gbnf(text: str, *, limits: Limits | None = None) -> Grammar:
         """A grammar in GBNF, starting at its rule `root`."""
-        return _make("gbnf", _string(text, "text"), limits)
+        return make("gbnf", _string(text, "text"), limits)
 
     @staticmethod
     def lark(text: str, *, limits: Limits | None = None) -> Grammar:
         """A grammar in Lark's notation, starting at its rule `start`."""
-        return _make("lark", _string(text, "text"), limits)
+        return make("lark", _string(text, "text"), limits)
 
     @staticmethod
     def literal(text: str) -> Grammar:
         """Exactly `text`, in ordinary tokens."""
-        return _make("literal", _string(text, "text"))
+        return make("literal", _string(text, "text"))
 
     @staticmethod
     def token(name_or_id: str | int) -> Grammar:
         """One whole token, usually a special one such as `"</think>"`."""
         if isinstance(name_or_id, str):
-            return _make("token", name_or_id)
+            return make("token", name_or_id)
         if not isinstance(name_or_id, SupportsIndex):
             raise TypeError(f"a token is named by a str or an int, not {type(name_or_id).__name__}")
-        return _make("token_id", name_or_id.__index__())
+        return make("token_id", name_or_id.__index__())
 
     @staticmethod
     def text(*, excluding: Iterable[str] = (), max_tokens: int | None = None) -> Grammar:
         """Free text that contains none of `excluding`, in at most `max_tokens` tokens."""
-        return _make("text", _strings(excluding, "excluding"), max_tokens)
+        return make("text", _strings(excluding, "excluding"), max_tokens)
 
     @staticmethod
     def structural_tag(tag: Any, **options: Any) -> Grammar:
         """A structural tag as vLLM and SGLang send it: a dict, JSON text or a Pydantic object.
 
-        `options` are `json_schema`'s keywords, for the schemas in the tag.
+        `options` are `json_schema`'s keywords, for the schemas in the tag. Their objects are closed
+        whatever `closed_objects` says.
         """
         if hasattr(tag, "model_dump"):
             tag = tag.model_dump(by_alias=True)
-        return _make("structural_tag", json_text(tag, "tag", options.get("limits")), _options(**options))
+        return make("structural_tag", json_text(tag, "tag", options.get("limits")), schema_options(**options))
 
     @staticmethod
     def tools(
@@ -153,18 +156,17 @@ class Grammar:
 
     def repeat(self, min: int = 0, max: int | None = None) -> Grammar:
         """This grammar, `min` to `max` times."""
-        return _make("repeat", min, max, operands=[self])
+        return make("repeat", min, max, operands=[self])
 
     def optional(self) -> Grammar:
         """This grammar, or nothing."""
         return self.repeat(0, 1)
 
-    # The operators build nothing yet, so that a chain of any length becomes one flat list.
     def __add__(self, other: Grammar) -> Grammar:
-        return _recipe("sequence", (), (self, other)) if isinstance(other, Grammar) else NotImplemented
+        return _join("sequence", self, other) if isinstance(other, Grammar) else NotImplemented
 
     def __or__(self, other: Grammar) -> Grammar:
-        return _recipe("any_of", (), (self, other)) if isinstance(other, Grammar) else NotImplemented
+        return _join("any_of", self, other) if isinstance(other, Grammar) else NotImplemented
 
     def accepts(self, text: str | bytes) -> bool:
         """Whether `text` is a whole output. A token that the grammar names matches its spelling."""
@@ -180,7 +182,7 @@ class Grammar:
         return str(self._native)
 
     def __repr__(self) -> str:
-        return f"<Grammar {'tools' if self._tools else self._constructor}>"
+        return f"<Grammar {'tools' if self._tools else self._recipe.constructor}>"
 
     def __copy__(self) -> Grammar:
         return self
@@ -189,71 +191,69 @@ class Grammar:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A flat list, because pickle would recurse once for each level of a nested one.
-        places: dict[int, int] = {}
-        steps: list[_Step] = []
-        for part, operands in _bottom_up(self, lambda part: part._operands):
-            places[id(part)] = len(steps)
-            indices = None if operands is None else [places[id(operand)] for operand in operands]
-            steps.append((part._constructor, part._arguments, indices))
         schema = None
         with contextlib.suppress(Exception):
             schema = pickle.dumps(self._schema)
-        return _restore, (steps, schema, self._tools)
+        return _restore, (self._recipe, schema, self._tools)
 
     @property
     def _native(self) -> native.Grammar:
-        if self._built is None:
-            for part, operands in _bottom_up(self, _operands_to_build):
-                if part._built is None:
-                    part._built = _construct(part._constructor, part._arguments, operands)
-        assert self._built is not None
-        return self._built
+        """What `Masker.compile` reads."""
+        return self._recipe.build()
 
     @property
     def _is_json(self) -> bool:
-        return self._constructor == "json_schema"
-
-    def _with_tools(self, description: object) -> Grammar:
-        grammar = _recipe(self._constructor, self._arguments, self._operands)
-        grammar._built, grammar._tools = self._native, description
-        return grammar
+        return self._recipe.constructor == "json_schema"
 
     def _mismatch(self, text: str | bytes) -> tuple[int, bytes, bool] | None:
         """The first bad byte's offset, the bytes that could be there, and whether the text could end."""
         return self._native.mismatch(text)
 
-    def _json_escaped(self) -> Grammar:
-        return _make("json_escaped", operands=[self])
 
-    @staticmethod
-    def _mark(label: int) -> Grammar:
-        return _make("mark", int(label))
+def make(constructor: str, *arguments: Any, operands: Sequence[Grammar] | None = None) -> Grammar:
+    """Calls the native constructor of that name, at once, so that a bad argument raises here."""
+    recipe = Recipe(constructor, arguments, None if operands is None else [part._recipe for part in operands])
+    recipe.construct(recipe.operands)
+    return from_recipe(recipe)
 
-    @staticmethod
-    def _if_token(name: str, present: Grammar, absent: Grammar) -> Grammar:
-        return _make("if_token", name, operands=[present, absent])
 
-    @staticmethod
-    def _sequence(parts: Iterable[Grammar]) -> Grammar:
-        return _make("sequence", operands=list(parts))
+def from_recipe(recipe: Recipe, schema: Any = None, tools: Any = None) -> Grammar:
+    grammar = object.__new__(Grammar)
+    grammar._recipe, grammar._schema, grammar._tools = recipe, schema, tools
+    return grammar
 
-    @staticmethod
-    def _any_of(options: Iterable[Grammar]) -> Grammar:
-        return _make("any_of", operands=list(options))
 
-    @staticmethod
-    def _text_unless(opening: str, excluding: Iterable[str]) -> Grammar:
-        return _make("text_unless", opening, list(excluding))
+def _join(constructor: str, first: Grammar, second: Grammar) -> Grammar:
+    """Builds nothing yet, so that a chain of any length becomes one flat list."""
+    return from_recipe(Recipe(constructor, (), (first._recipe, second._recipe)))
 
-    @staticmethod
-    def _parameters(
-        schema: Any, frames: Iterable[Grammar], excluding: Iterable[str], python_scalars: bool, **options: Any
-    ) -> Grammar:
-        limits = options.get("limits")
-        text = describe_type(schema, limits) if is_type(schema) else json_text(schema, "schema", limits)
-        arguments = (text, _options(**options), list(excluding), python_scalars)
-        return _make("parameters", *arguments, operands=list(frames))
+
+def _restore(recipe: Recipe, schema: bytes | None, tools: object) -> Grammar:
+    grammar = from_recipe(recipe, tools=tools)
+    if grammar._is_json:
+        # A Python type may be local, or unknown in this process. Then its schema stands in for it.
+        grammar._schema = recipe.arguments[0]
+        with contextlib.suppress(Exception):
+            grammar._schema = pickle.loads(schema or b"")
+    return grammar
+
+
+def schema_options(**given: Any) -> native._SchemaOptions:
+    """`Grammar.json_schema`'s keywords as the extension takes them. Its signature has the defaults."""
+    defaults = Grammar.json_schema.__kwdefaults__ or {}
+    chosen = defaults | given
+    if len(chosen) > len(defaults):
+        unknown = next(name for name in given if name not in defaults)
+        raise TypeError(f"there is no option {unknown!r:.60}; the options are {', '.join(defaults)}")
+    return (
+        chosen["whitespace"],
+        chosen["key_order"],
+        False if chosen["closed_objects"] is None else chosen["closed_objects"],
+        chosen["assert_formats"],
+        read_documents(chosen["documents"], chosen["limits"]),
+        chosen["lenient"],
+        chosen["limits"],
+    )
 
 
 def _string(value: object, name: str) -> str:
@@ -268,87 +268,3 @@ def _strings(values: Iterable[str], name: str) -> list[str]:
         raise TypeError(f"{name} must be a list of strings, not {type(values).__name__}")
     each = f"each of {name}"
     return [value if type(value) is str else _string(value, each) for value in values]
-
-
-def _options(
-    whitespace: Whitespace = "flexible",
-    key_order: KeyOrder = "schema",
-    closed_objects: bool | None = None,
-    assert_formats: bool = True,
-    documents: Mapping[str, Any] | None = None,
-    lenient: bool = False,
-    limits: Limits | None = None,
-) -> native._SchemaOptions:
-    closed = False if closed_objects is None else closed_objects
-    return whitespace, key_order, closed, assert_formats, read_documents(documents, limits), lenient, limits
-
-
-def _recipe(constructor: str, arguments: tuple[Any, ...], operands: Sequence[Grammar] | None) -> Grammar:
-    grammar = object.__new__(Grammar)
-    grammar._constructor, grammar._arguments, grammar._operands = constructor, arguments, operands
-    grammar._built = grammar._schema = grammar._tools = None
-    return grammar
-
-
-def _construct(name: str, arguments: tuple[Any, ...], operands: Sequence[Grammar] | None) -> native.Grammar:
-    constructor: Callable[..., native.Grammar] = getattr(native.Grammar, name)
-    if operands is None:
-        return constructor(*arguments)
-    return constructor(*arguments, [operand._native for operand in operands])
-
-
-def _make(constructor: str, *arguments: Any, operands: Sequence[Grammar] | None = None) -> Grammar:
-    grammar = _recipe(constructor, arguments, operands)
-    grammar._built = _construct(constructor, arguments, operands)
-    return grammar
-
-
-def _operands_to_build(grammar: Grammar) -> Sequence[Grammar] | None:
-    """The operands of a grammar that is not built yet, with a chain of one operator made flat."""
-    if grammar._built is not None or grammar._operands is None:
-        return None
-    if grammar._constructor not in ("sequence", "any_of"):
-        return grammar._operands
-    flat, opened, waiting = [], set(), [grammar]
-    while waiting:
-        part = waiting.pop()
-        # A part is opened once, or `g = g + g` in a loop would make an exponential list.
-        is_link = part._constructor == grammar._constructor and part._built is None
-        if part is grammar or (is_link and id(part) not in opened):
-            opened.add(id(part))
-            waiting.extend(reversed(part._operands or ()))
-        else:
-            flat.append(part)
-    return flat
-
-
-def _bottom_up(
-    root: Grammar, operands_of: Callable[[Grammar], Sequence[Grammar] | None]
-) -> Iterator[tuple[Grammar, Sequence[Grammar] | None]]:
-    """Each part of `root` once, after its operands and together with them."""
-    found: dict[int, Sequence[Grammar] | None] = {}
-    waiting = [(root, False)]
-    while waiting:
-        part, is_ready = waiting.pop()
-        if is_ready:
-            yield part, found[id(part)]
-        elif id(part) not in found:
-            operands = found[id(part)] = operands_of(part)
-            waiting.append((part, True))
-            waiting.extend((operand, False) for operand in reversed(operands or ()))
-
-
-def _restore(steps: list[_Step], schema: bytes | None, tools: object) -> Grammar:
-    parts: list[Grammar] = []
-    for constructor, arguments, indices in steps:
-        parts.append(
-            _recipe(constructor, arguments, None if indices is None else [parts[i] for i in indices])
-        )
-    grammar = parts[-1]
-    grammar._tools = tools
-    if grammar._is_json:
-        # A Python type may be local, or unknown in this process. Then its schema stands in for it.
-        grammar._schema = grammar._arguments[0]
-        with contextlib.suppress(Exception):
-            grammar._schema = pickle.loads(schema or b"")
-    return grammar

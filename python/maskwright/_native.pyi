@@ -63,7 +63,7 @@ class Vocabulary:
 
 @final
 class Grammar:
-    # The constructors are static methods, which `maskwright.Grammar` calls by name.
+    # The constructors are static methods, which a `Recipe` calls by name.
     @property
     def warnings(self) -> list[str]: ...
     def accepts(self, text: str | _Bytes) -> bool: ...

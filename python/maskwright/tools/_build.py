@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from maskwright._grammar import Grammar
+from maskwright._grammar import Grammar, from_recipe
 from maskwright.tools._declarations import Tool, blame, quote, read_tools
 from maskwright.tools._families import FAMILIES, FORMAT_NAMES
 from maskwright.tools._format import CUSTOM_KEY, Format
@@ -18,11 +18,11 @@ def tools_grammar(
     tools: Iterable[Any] | None,
     *,
     format: str | Format,
-    tool_choice: Any = "auto",
-    parallel_tool_calls: bool | None = True,
-    response_format: Any = None,
-    reasoning: str = "optional",
-    max_reasoning_tokens: int | None = None,
+    tool_choice: Any,
+    parallel_tool_calls: bool | None,
+    response_format: Any,
+    reasoning: str,
+    max_reasoning_tokens: int | None,
     **options: Any,
 ) -> Grammar:
     if not isinstance(format, (str, Format)):
@@ -59,7 +59,9 @@ def tools_grammar(
         call_ids=family.call_ids if family else "random",
         delimits_names=not family or bool(family.after_name or family.before_arguments),
     )
-    return (family._turn(request) if family else harmony_turn(request))._with_tools(description)
+    turn = family._turn(request) if family else harmony_turn(request)
+    turn._recipe.build()
+    return from_recipe(turn._recipe, tools=description)
 
 
 def _chat_tool(tool: Tool, takes_raw_input: bool) -> dict[str, Any]:

@@ -11,8 +11,18 @@ from typing import get_args
 
 from maskwright._grammar import Grammar
 from maskwright._native import UnsupportedError
+from maskwright.tools._blocks import (
+    any_of,
+    if_token,
+    json_escaped,
+    mark,
+    marker,
+    sequence,
+    text_unless,
+    xml_parameters,
+)
 from maskwright.tools._declarations import Tool, blame, quote
-from maskwright.tools._marks import CallIds, Label, any_of, mark, marker, sequence
+from maskwright.tools._marks import CallIds, Label
 from maskwright.tools._request import Request
 
 CUSTOM_KEY = "input"
@@ -100,7 +110,7 @@ class Format:
         reasoned = sequence(Label.REASONING, text, Label.FRAME, marker(end), reply)
         if request.reasoning == "open":
             return reasoned
-        return Grammar._if_token(begin, any_of(sequence(Grammar.token(begin), reasoned), direct), direct)
+        return if_token(begin, any_of(sequence(Grammar.token(begin), reasoned), direct), direct)
 
     def _reply(self, request: Request, calls: list[Grammar], after_reasoning: bool) -> Grammar:
         """The answer or the calls. Padding has one way to be read, so that no parse is doubled."""
@@ -129,12 +139,12 @@ class Format:
         def text(excluding: list[str]) -> Grammar:
             if self.unmarked is None:
                 return Grammar.text(excluding=excluding)
-            return Grammar._text_unless(self.unmarked, excluding)
+            return text_unless(self.unmarked, excluding)
 
         guarded = text([*self.markers, *(self.think or ())])
         if self.think is None or reasoning == "open":
             return guarded
-        return Grammar._if_token(self.think[0], guarded, text([*self.markers]))
+        return if_token(self.think[0], guarded, text([*self.markers]))
 
     def _calls(self, request: Request) -> list[Grammar]:
         """The calls and the stop: with `section_begin`, and if the format allows it, without."""
@@ -148,7 +158,7 @@ class Format:
             Label.CALL_ID if self.call_ids == "written" else "",
             self._piece(self.before_name),
             Label.NAME,
-            Grammar._any_of(options),
+            any_of(*options),
             Label.ARGUMENTS_END,
             self._piece(self.call_end),
             Label.CALL_END,
@@ -190,13 +200,13 @@ class Format:
         if xml is None:
             arguments = blame(subject, Grammar.json_schema, tool.parameters, **request.schema_options)
             return sequence(tool.name, self._header_end, named, Label.ARGUMENTS, arguments)
-        layout = (self._frames, [xml.closing_tag], xml.python_scalars)
-        arguments = blame(subject, Grammar._parameters, tool.parameters, *layout, **request.schema_options)
+        layout = (self._frames, xml.closing_tag, xml.python_scalars)
+        arguments = blame(subject, xml_parameters, tool.parameters, *layout, **request.schema_options)
         return sequence(tool.name, self._header_end, named, Label.PARAMETERS, arguments)
 
     def _input(self, grammar: Grammar | None, named: Grammar) -> Grammar:
         if (xml := self.parameters) is None:
-            text = (grammar or Grammar.text())._json_escaped()
+            text = json_escaped(grammar or Grammar.text())
             return sequence(f'{{"{CUSTOM_KEY}": "', named, Label.ESCAPED_ARGUMENTS, text, Label.FRAME, '"}')
         before = sequence(self._piece(xml.before_key), CUSTOM_KEY, self._piece(xml.before_value))
         text = grammar or Grammar.text(excluding=[xml.closing_tag])
@@ -207,5 +217,5 @@ def _stop(names: Sequence[str]) -> Grammar:
     if not names:
         return Grammar.literal("")
     first = Grammar.token(names[0])
-    others = (Grammar._if_token(name, Grammar.token(name), first) for name in names[1:])
-    return Grammar._if_token(names[0], any_of(first, *others), Grammar.literal(""))
+    others = (if_token(name, Grammar.token(name), first) for name in names[1:])
+    return if_token(names[0], any_of(first, *others), Grammar.literal(""))

@@ -6,8 +6,9 @@ The prompt ends with `<|start|>assistant`, so a turn begins inside a header.
 from __future__ import annotations
 
 from maskwright._grammar import Grammar
+from maskwright.tools._blocks import any_of, mark, marker, sequence
 from maskwright.tools._declarations import Tool, blame, quote
-from maskwright.tools._marks import Label, any_of, mark, marker, sequence
+from maskwright.tools._marks import Label
 from maskwright.tools._request import Request
 
 _NAMES = [f"<|{name}|>" for name in ("start", "end", "channel", "constrain", "message", "call", "return")]
@@ -75,7 +76,7 @@ def _calls(request: Request) -> list[Grammar]:
             (sequence(header, " to="), channel_first, ()),
             (Grammar.literal(" to="), recipient_first, (header,)),
         ]:
-            named = Grammar._any_of([Grammar._sequence([name, *after_name, body]) for name, body in calls])
+            named = any_of(*(sequence(name, *after_name, body) for name, body in calls))
             messages.append(
                 sequence(opening, usage, Label.CALL, Label.NAME, named, Label.ARGUMENTS_END, _CALL)
             )

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, Literal
-
-from maskwright._grammar import Grammar
 
 CallIds = Literal["random", "short", "written"]
 
@@ -47,29 +44,3 @@ class Description:
     padding: str
     call_ids: CallIds
     delimits_names: bool
-
-
-@lru_cache(maxsize=1024)
-def mark(label: int) -> Grammar:
-    return Grammar._mark(int(label))
-
-
-@lru_cache(maxsize=256)
-def marker(name: str) -> Grammar:
-    """The token `name` if the vocabulary has it, and otherwise its spelling."""
-    return Grammar._if_token(name, Grammar.token(name), Grammar.literal(name))
-
-
-def sequence(*parts: Grammar | Label | str) -> Grammar:
-    """The parts in turn. A string is a literal."""
-    return Grammar._sequence([_grammar(part) for part in parts])
-
-
-def any_of(*options: Grammar | Label | str) -> Grammar:
-    return Grammar._any_of([_grammar(option) for option in options])
-
-
-def _grammar(part: Grammar | Label | str) -> Grammar:
-    if isinstance(part, Grammar):
-        return part
-    return Grammar.literal(part) if isinstance(part, str) else mark(part)
