@@ -9,7 +9,7 @@ from tool_support import KINDS, TOOLS, function, small_model
 
 import maskwright as mw
 from maskwright import Mode
-from maskwright.tools import FORMAT_NAMES
+from maskwright.tools._families import FORMAT_NAMES
 
 CALL = '⟦<tool_call>⟧\n{"name": "find", "arguments": {"query": "é🦀"}}\n⟦</tool_call>⟧'
 STOP = "⟦<|im_end|>⟧"

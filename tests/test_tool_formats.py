@@ -10,7 +10,8 @@ import pytest
 from tool_support import KINDS, SCHEMAS, TOKENS, TOOLS, Model, function, real_model, small_model
 
 import maskwright as mw
-from maskwright.tools import FORMAT_NAMES, Format
+from maskwright.tools import Format
+from maskwright.tools._families import FORMAT_NAMES
 
 # Both files are model-labelled.
 DATA = Path(__file__).parent / "data"

@@ -1,8 +1,7 @@
 """Tool calling: one automaton masks a model's turn and says what each part of it means."""
 
-from maskwright.tools._families import FORMAT_NAMES
 from maskwright.tools._format import Format, Parameters
 from maskwright.tools._reader import Mode
 from maskwright.tools._stream import ChatStream
 
-__all__ = ["FORMAT_NAMES", "ChatStream", "Format", "Mode", "Parameters"]
+__all__ = ["ChatStream", "Format", "Mode", "Parameters"]

@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from maskwright._grammar import Grammar, from_recipe
-from maskwright.tools._declarations import Tool, blame, quote, read_tools
+from maskwright.tools._declarations import CUSTOM_KEY, Tool, read_tools
 from maskwright.tools._families import FAMILIES, FORMAT_NAMES
-from maskwright.tools._format import CUSTOM_KEY, Format
+from maskwright.tools._fields import blame, quote
+from maskwright.tools._format import Format
 from maskwright.tools._harmony import harmony_turn, recipient
 from maskwright.tools._marks import Description
 from maskwright.tools._request import Request, read_answer, read_choice
+from maskwright.tools._turn import Turn
 
 
 def tools_grammar(
@@ -59,7 +61,7 @@ def tools_grammar(
         call_ids=family.call_ids if family else "random",
         delimits_names=not family or bool(family.after_name or family.before_arguments),
     )
-    turn = family._turn(request) if family else harmony_turn(request)
+    turn = Turn(family, request).grammar() if family else harmony_turn(request)
     turn._recipe.build()
     return from_recipe(turn._recipe, tools=description)
 

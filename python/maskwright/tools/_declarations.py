@@ -5,13 +5,17 @@ from __future__ import annotations
 import inspect
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from maskwright._grammar import Grammar
 from maskwright._native import GrammarError, UnsupportedError
 from maskwright._schema import describe_type
+from maskwright.tools._fields import blame, plain, quote, unwrap
+
+#: Outside Harmony, a custom tool is written as a function with this one string parameter.
+CUSTOM_KEY = "input"
 
 _NAME = re.compile(r"[\w./-]{1,128}")
 _NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
@@ -78,36 +82,6 @@ def read_tools(declarations: Iterable[Any] | None) -> list[Tool]:
                 raise GrammarError(f"tool {quote(tool.name)} is declared twice; rename or remove one")
             tools[tool.name] = tool
     return list(tools.values())
-
-
-def plain(value: Any) -> Any:
-    """An SDK's request object as a dict, and anything else as it is."""
-    if not isinstance(value, (dict, type)) and hasattr(value, "model_dump"):
-        return value.model_dump(by_alias=True, exclude_none=True)
-    return value
-
-
-def unwrap(fields: Mapping[str, Any], kind: str) -> Mapping[str, Any]:
-    """Chat Completions nests fields under the name of their type; the other APIs do not."""
-    inner = fields.get(kind)
-    return inner if isinstance(inner, Mapping) else fields
-
-
-def quote(value: object) -> str:
-    text = repr(value)
-    return text if len(text) <= 72 else text[:69] + "..."
-
-
-def blame(subject: str, build: Callable[..., Grammar], *arguments: Any, **options: Any) -> Grammar:
-    """Calls `build`, and names `subject` in its error."""
-    try:
-        return build(*arguments, **options)
-    except GrammarError as error:
-        named = type(error)(f"{subject}: {error}")
-        named.location = error.location
-        raise named from None
-    except (TypeError, ValueError) as error:
-        raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{subject}: {error}") from error
 
 
 def _read(declaration: Any, index: int) -> list[Tool]:

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from maskwright._grammar import Grammar
 from maskwright.tools._blocks import any_of, mark, marker, sequence
-from maskwright.tools._declarations import Tool, blame, quote
+from maskwright.tools._declarations import Tool
+from maskwright.tools._fields import blame, quote
 from maskwright.tools._marks import Label
 from maskwright.tools._request import Request
 

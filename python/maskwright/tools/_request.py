@@ -8,7 +8,8 @@ from typing import Any
 
 from maskwright._grammar import Grammar
 from maskwright._native import GrammarError
-from maskwright.tools._declarations import BUILT_IN, Tool, blame, plain, quote, unwrap
+from maskwright.tools._declarations import BUILT_IN, Tool
+from maskwright.tools._fields import blame, plain, quote, unwrap
 
 
 @dataclass(frozen=True)

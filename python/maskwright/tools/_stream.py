@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Any
 
 from maskwright._native import CompiledGrammar, Matcher
-from maskwright.tools._declarations import quote
+from maskwright.tools._fields import quote
 from maskwright.tools._marks import Description, Label
 from maskwright.tools._reader import Mode, Reader
 

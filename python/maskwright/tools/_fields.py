@@ -1,0 +1,39 @@
+"""Reading the fields of a request, and naming them in errors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from maskwright._grammar import Grammar
+from maskwright._native import GrammarError
+
+
+def plain(value: Any) -> Any:
+    """An SDK's request object as a dict, and anything else as it is."""
+    if not isinstance(value, (dict, type)) and hasattr(value, "model_dump"):
+        return value.model_dump(by_alias=True, exclude_none=True)
+    return value
+
+
+def unwrap(fields: Mapping[str, Any], kind: str) -> Mapping[str, Any]:
+    """Chat Completions nests fields under the name of their type; the other APIs do not."""
+    inner = fields.get(kind)
+    return inner if isinstance(inner, Mapping) else fields
+
+
+def quote(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 72 else text[:69] + "..."
+
+
+def blame(subject: str, build: Callable[..., Grammar], *arguments: Any, **options: Any) -> Grammar:
+    """Calls `build`, and names `subject` in its error."""
+    try:
+        return build(*arguments, **options)
+    except GrammarError as error:
+        named = type(error)(f"{subject}: {error}")
+        named.location = error.location
+        raise named from None
+    except (TypeError, ValueError) as error:
+        raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{subject}: {error}") from error
