@@ -298,6 +298,6 @@ def test_the_cache_keeps_the_most_recent(toy_vocabulary, monkeypatch):
     compiler = Compiler(toy_vocabulary, Settings(cached_grammars=2))
     a, b, a_again, _ = (compiler.compile("REGEX", pattern) for pattern in "abac")
     assert a is a_again is compiler.compile("REGEX", "a") and b is not compiler.compile("REGEX", "b")
-    monkeypatch.setattr("maskwright.integrations._serving._CACHED_CHARACTERS", 10)
+    monkeypatch.setattr("maskwright.integrations._serving.compiler._CACHED_CHARACTERS", 10)
     compiler.compile("REGEX", "x" * 10)
     assert a is not compiler.compile("REGEX", "a")

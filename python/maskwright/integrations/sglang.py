@@ -6,9 +6,9 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
-from maskwright import Vocabulary, allocate_bitmask, apply_bitmask
+from maskwright import allocate_bitmask, apply_bitmask
 
-from ._serving import Compiler, RequestMatcher, Settings
+from ._serving import Compiler, RequestMatcher, Settings, served_vocabulary
 
 __all__ = ["register"]
 
@@ -30,8 +30,7 @@ def _create_backend(_: Any, tokenizer: Any, vocab_size: int, eos_token_ids: Iter
 
     serving = get_serving()
     settings = Settings.from_environment(compact=serving.constrained_json_disable_any_whitespace)
-    stops = sorted({tokenizer.eos_token_id, *(eos_token_ids or ())} - {None})
-    vocabulary = Vocabulary.from_tokenizer(tokenizer, stop_token_ids=stops or None, size=vocab_size)
+    vocabulary = served_vocabulary(tokenizer, eos_token_ids, vocab_size)
     backend = _backend_class()(Compiler(vocabulary, settings))
     if serving.enable_strict_thinking:
         raise ValueError("maskwright does not support --enable-strict-thinking")

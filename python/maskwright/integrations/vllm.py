@@ -15,9 +15,9 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from maskwright import Vocabulary, __version__, allocate_bitmask
+from maskwright import __version__, allocate_bitmask
 
-from ._serving import KINDS, Compiler, RequestMatcher, Settings, read_constraint
+from ._serving import KINDS, Compiler, RequestMatcher, Settings, read_constraint, served_vocabulary
 
 __all__ = ["register"]
 
@@ -56,10 +56,7 @@ class _Backend:
     def __init__(self, vllm_config: Any, tokenizer: Any, vocab_size: int) -> None:
         self.vllm_config, self.tokenizer, self.vocab_size = vllm_config, tokenizer, vocab_size
         configured = vllm_config.model_config.try_get_generation_config().get("eos_token_id")
-        stops = {tokenizer.eos_token_id, *(configured if isinstance(configured, list) else [configured])}
-        vocabulary = Vocabulary.from_tokenizer(
-            tokenizer, stop_token_ids=sorted(stops - {None}) or None, size=vocab_size
-        )
+        vocabulary = served_vocabulary(tokenizer, configured, vocab_size)
         compact = vllm_config.structured_outputs_config.disable_any_whitespace
         self.compiler = Compiler(vocabulary, Settings.from_environment(compact=compact))
 

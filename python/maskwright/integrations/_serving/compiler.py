@@ -1,0 +1,95 @@
+"""From a request's constraint to its matcher, with a cache of compiled grammars."""
+
+from __future__ import annotations
+
+import functools
+import json
+import logging
+import re
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable
+from typing import Any
+
+from maskwright import CompiledGrammar, Grammar, Masker, Vocabulary
+from maskwright._vocabulary.table import as_token_ids
+
+from .matcher import RequestMatcher
+from .settings import Settings
+
+logger = logging.getLogger("maskwright")
+
+KINDS = frozenset({"JSON", "JSON_OBJECT", "REGEX", "CHOICE", "GRAMMAR", "STRUCTURAL_TAG"})
+_GBNF_RULE = re.compile(r"^[ \t]*[\w.-]+\s*::=", re.MULTILINE)
+_CACHED_CHARACTERS = 16 << 20
+
+
+def served_vocabulary(tokenizer: Any, model_stop_ids: int | Iterable[int] | None, size: int) -> Vocabulary:
+    """Its stop tokens are the tokenizer's and the model's."""
+    stops = sorted({*as_token_ids(tokenizer.eos_token_id), *as_token_ids(model_stop_ids)})
+    return Vocabulary.from_tokenizer(tokenizer, stop_token_ids=stops or None, size=size)
+
+
+# Remembers a few, because vLLM asks about one request several times in a row.
+@functools.lru_cache(maxsize=4)
+def read_constraint(kind: str, text: str, settings: Settings) -> Grammar:
+    """The grammar for a constraint of one of the `KINDS`, as servers pass it around."""
+    options: dict[str, Any] = dict(settings.json_options, limits=settings.limits)
+    match kind:
+        case "JSON":
+            return Grammar.json_schema(text, **options)
+        case "JSON_OBJECT":
+            return Grammar.json_schema({"type": "object"}, **options)
+        case "REGEX":
+            return Grammar.regex(text, limits=settings.limits)
+        case "CHOICE":
+            return Grammar.choice(json.loads(text))
+        case "GRAMMAR":
+            read = Grammar.gbnf if _GBNF_RULE.search(text) else Grammar.lark
+            return read(text, limits=settings.limits)
+        case "STRUCTURAL_TAG":
+            return Grammar.structural_tag(text, **options)
+    raise ValueError(f"constraints of kind {kind} are not supported")
+
+
+class Compiler:
+    """Compiles requests' constraints for one model, and keeps the most recent. Thread-safe."""
+
+    def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
+        # The engines fill one row at a time, on threads of their own.
+        self.masker = Masker(vocabulary, threads=1, cache_bytes=settings.cache_bytes, limits=settings.limits)
+        self._settings = settings
+        self._recent: OrderedDict[tuple[str, str], CompiledGrammar] = OrderedDict()
+        self._characters = 0
+        self._lock = threading.RLock()
+
+    def compile(self, kind: str, text: str) -> CompiledGrammar:
+        key = kind, text
+        with self._lock:
+            if key in self._recent:
+                self._recent.move_to_end(key)
+                return self._recent[key]
+        compiled = self.masker.compile(read_constraint(kind, text, self._settings))
+        for warning in compiled.grammar.warnings:
+            logger.warning("maskwright does not enforce %s", warning)
+        with self._lock:
+            self._forget(key)
+            self._recent[key] = compiled
+            self._characters += len(text)
+            while len(self._recent) > self._settings.cached_grammars or self._characters > _CACHED_CHARACTERS:
+                self._forget(next(iter(self._recent)))
+        return compiled
+
+    def start(self, kind: str, text: str, stop_token_ids: Iterable[int] = ()) -> RequestMatcher:
+        # A compiled grammar grows as it is used, so one that passed a limit is not given out again.
+        return RequestMatcher(self.compile(kind, text), stop_token_ids, lambda: self._forget((kind, text)))
+
+    def clear(self) -> None:
+        with self._lock:
+            self._recent.clear()
+            self._characters = 0
+
+    def _forget(self, key: tuple[str, str]) -> None:
+        with self._lock:
+            if self._recent.pop(key, None) is not None:
+                self._characters -= len(key[1])
