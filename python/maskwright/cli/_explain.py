@@ -14,9 +14,9 @@ import numpy as np
 
 from maskwright import ChatStream, CompiledGrammar, Masker, Mode, Vocabulary, allocate_bitmask
 
-from ._check import display_width, rejection
 from ._inputs import build_grammar, read_text
 from ._model import Session
+from ._rejection import display_width, rejection
 
 _BOLD, _RED, _GREEN, _YELLOW, _CYAN = "1", "31", "32", "33", "36"
 _TOKEN_COLUMN = 24

@@ -1,0 +1,101 @@
+"""The report on a rejected text: where it goes wrong, and what could stand there."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import itertools
+import unicodedata
+from argparse import Namespace
+from pathlib import Path
+
+from maskwright import Grammar
+
+from ._inputs import build_grammar
+
+_CONTEXT_CHARACTERS = 40
+_LONGEST_SUGGESTION = 32
+# Each suggestion re-reads the text once for each of its bytes.
+_MOST_SUGGESTIONS = 12
+_LONGEST_TEXT_WITH_SUGGESTIONS = 20_000
+# No text contains this byte, so appending it asks what could come next.
+_NOT_UTF_8 = b"\xff"
+
+
+def rejection(grammar: Grammar, text: str, arguments: Namespace) -> str | None:
+    """Points at the first character that `grammar` does not allow, or `None` if it accepts `text`."""
+    try:
+        data = text.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(f"--text: character {error.start + 1} is not valid UTF-8") from None
+    mismatch = grammar._mismatch(data)
+    if mismatch is None:
+        return None
+    good = data[: mismatch[0]].decode(errors="ignore")
+    rest = text[len(good) :]
+    before = good.rpartition("\n")[2]
+    found = repr(rest[0]) if rest else "the end of the text"
+    place = f"line {good.count(chr(10)) + 1}, column {len(before) + 1}"
+
+    left = _visible(("..." if len(before) > _CONTEXT_CHARACTERS else "") + before[-_CONTEXT_CHARACTERS:])
+    right = _visible(rest[:1] + rest[1:_CONTEXT_CHARACTERS].partition("\n")[0] * (rest[:1] != "\n"))
+    lines = [
+        f"rejected at {place}: found {found}, expected {_expected(grammar, good.encode())}",
+        f"  {left}{right}",
+        f"  {' ' * display_width(left)}^",
+    ]
+    if _only_key_order_is_wrong(text, arguments):
+        lines.append("The keys are not in the schema's order; --key-order any accepts this text.")
+    return "\n".join(lines)
+
+
+def _only_key_order_is_wrong(text: str, arguments: Namespace) -> bool:
+    file = arguments.schema or arguments.tools
+    # A pipe cannot be read a second time.
+    if file is None or arguments.key_order == "any" or not Path(file).is_file():
+        return False
+    with contextlib.suppress(ValueError), contextlib.redirect_stderr(io.StringIO()):
+        return build_grammar(Namespace(**vars(arguments) | {"key_order": "any"})).accepts(text)
+    return False
+
+
+def _visible(text: str) -> str:
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def display_width(text: str) -> int:
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def _next_bytes(grammar: Grammar, prefix: bytes) -> tuple[bytes, bool]:
+    _, expected, may_stop = grammar._mismatch(prefix + _NOT_UTF_8) or (0, b"", False)
+    return bytes(expected), may_stop
+
+
+def _expected(grammar: Grammar, prefix: bytes) -> str:
+    allowed, may_stop = _next_bytes(grammar, prefix)
+    spaces = set(b" \t\n") <= set(allowed)
+    items: list[str] = []
+    singles: list[int] = []
+    rest = [byte for byte in allowed if not (spaces and byte in b" \t\n\r")]
+    for _, group in itertools.groupby(enumerate(rest), lambda pair: (pair[1] - pair[0], pair[1] < 0x80)):
+        run = [byte for _, byte in group]
+        if len(run) > 3 and run[0] < 0x80:
+            items.append(f"{chr(run[0])!r} to {chr(run[-1])!r}")
+        else:
+            singles += run
+
+    may_extend = len(singles) <= _MOST_SUGGESTIONS and len(prefix) <= _LONGEST_TEXT_WITH_SUGGESTIONS
+    for byte in singles:
+        suggestion = bytes([byte])
+        while may_extend and len(suggestion) < _LONGEST_SUGGESTION:
+            following, may_end = _next_bytes(grammar, prefix + suggestion)
+            if len(following) != 1 or may_end:
+                break
+            suggestion += following
+        characters = suggestion.decode(errors="ignore")
+        items.append(repr(characters) if characters else "certain non-ASCII characters")
+    items = [*dict.fromkeys(items), *["whitespace"] * spaces, *["the end of the text"] * may_stop]
+    if len(items) < 2:
+        return items[0] if items else "a special token"
+    return f"{', '.join(items[:-1])} or {items[-1]}"
