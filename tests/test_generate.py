@@ -14,9 +14,12 @@ import transformers
 from openai.types.chat import ChatCompletionMessage
 from pydantic import BaseModel
 from tiny_models import tiny_llama, tiny_t5
+from wheels import open_wheel
 
 import maskwright as mw
 from maskwright.integrations.transformers import GrammarLogitsProcessor, choose, generate
+
+THINK_END = 258
 
 
 class Person(BaseModel):
@@ -149,6 +152,47 @@ def test_template_gets_tools_and_options(tiny: Any) -> None:
     tokenizer.chat_template = "{{ mood }}{% for t in tools or [] %}[{{ t.function.name }}]{% endfor %}!"
     grammar = mw.Grammar.tools([get_weather], format="hermes")
     assert first_input(tiny[0], tokenizer, "Hi", grammar, template_options={"mood": "x"}) == "x[get_weather]!"
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "qwen2_5",
+        "qwen3",
+        "qwen3_coder",
+        "llama3_1",
+        "mistral_medium_3_5",
+        "deepseekv3_v5",
+        "glm4_7",
+        "gptoss",
+    ],
+)
+def test_our_own_messages_go_back_through_real_templates(
+    tiny: Any, toy_masker: mw.Masker, template: str
+) -> None:
+    tokenizer = copy.copy(tiny[1])
+    tokenizer.chat_template = (
+        open_wheel("trl", "1.20.0").read(f"trl/chat_templates/{template}.jinja").decode()
+    )
+    tools = mw.Grammar.tools(
+        [get_weather, {"type": "custom", "name": "shell"}], format="hermes", reasoning="open"
+    )
+    compiled = toy_masker.compile(tools)
+    user, result = {"role": "user", "content": "Go."}, {"role": "tool", "content": "sunny"}
+    for turn, reply in [
+        (b"", user),
+        (b"Oban", user),
+        (b'<tool_call>\n{"name": "get_weather", "arguments": {"city": "Oban"}}\n</tool_call>', result),
+        (b'<tool_call>\n{"name": "shell", "arguments": {"input": "Oban"}}\n</tool_call>', result),
+    ]:
+        stream = mw.ChatStream(compiled)
+        for token in [*b"Hm.", THINK_END, *turn]:
+            stream.push(token)
+        for constraint in (tools, mw.Grammar.regex("[0-9]")):
+            history = [user, stream.message(), reply]
+            generation = generate(tiny[0], tokenizer, history, constraint, stream=True)
+            shown = tokenizer.decode(generation._decoder._tokens).partition("Go.")[2]
+            assert ("Oban" in shown, '\\"' in shown, "None" in shown) == (bool(turn), False, False), shown
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from maskwright.tools._declarations import CUSTOM_KEY
+
 Message = Mapping[str, Any]
 Prompt = str | Sequence[Message] | Sequence[int]
 
@@ -47,11 +49,17 @@ def prompt_ids(
         options = {"add_generation_prompt": True, **options, **(template_options or {})}
         return list(tokenizer.apply_chat_template(messages, return_dict=True, **options)["input_ids"])
 
+    def render_history(**options: Any) -> list[int]:
+        try:
+            return render([_for_template(message) for message in items], **options)
+        except TypeError:  # Most templates take arguments as a dict, but DeepSeek's joins them as text.
+            return render([_for_template(message, as_text=True) for message in items], **options)
+
     if not tools:
-        return render(items)
+        return render_history()
     probe = [{"role": "user", "content": "Hello"}]
     if render(probe, tools=list(tools)) != render(probe):
-        return render([_for_template(message) for message in items], tools=list(tools))
+        return render_history(tools=list(tools))
     messages = [_as_plain_text(message) for message in items]
     system = messages.pop(0)["content"] + "\n\n" if messages[0]["role"] == "system" else ""
     return render([{"role": "system", "content": system + _describe(tools)}, *messages])
@@ -62,16 +70,31 @@ def _describe(tools: Sequence[Mapping[str, Any]]) -> str:
     return _TOOL_INSTRUCTIONS.format(tools="\n".join(lines))
 
 
-def _for_template(message: Message) -> Message:
-    """OpenAI's messages hold arguments as JSON text and may have no content; templates expect neither."""
-    if not message.get("tool_calls"):
+def _for_template(message: Message, *, as_text: bool = False) -> Message:
+    """An assistant's message in OpenAI's shape, as templates expect it.
+
+    They need content, know only functions, and take even an empty `tool_calls` for a call.
+    """
+    if message["role"] != "assistant":
         return message
-    calls = []
-    for call in message["tool_calls"]:
-        if isinstance(arguments := call.get("function", {}).get("arguments"), str):
-            call = {**call, "function": {**call["function"], "arguments": json.loads(arguments or "{}")}}
-        calls.append(call)
-    return {**message, "content": message.get("content") or "", "tool_calls": calls}
+    adapted = {**message, "content": message.get("content") or ""}
+    if calls := adapted.pop("tool_calls", None):
+        adapted["tool_calls"] = [_call_for_template(call, as_text) for call in calls]
+    return adapted
+
+
+def _call_for_template(call: Mapping[str, Any], as_text: bool) -> Mapping[str, Any]:
+    if custom := call.get("custom"):
+        function = {"name": custom["name"], "arguments": {CUSTOM_KEY: custom["input"]}}
+    elif not (function := call.get("function", {})):
+        return call
+    arguments = function.get("arguments") or {}
+    if isinstance(arguments, str):
+        arguments = json.loads(arguments)
+    if as_text:
+        arguments = json.dumps(arguments, ensure_ascii=False)
+    others = {key: value for key, value in call.items() if key != "custom"}
+    return {**others, "type": "function", "function": {**function, "arguments": arguments}}
 
 
 def _as_plain_text(message: Message) -> Message:
