@@ -121,6 +121,15 @@ def test_a_bad_request_is_refused(arguments, error, message):
         mw.Grammar.tools(**{"tools": TOOLS, "format": "hermes", **arguments})
 
 
+@pytest.mark.parametrize(("syntax", "start"), [("regex", ""), ("lark", "start: ")])
+def test_limits_reach_a_custom_tools_grammar(syntax, start):
+    format = {"type": "grammar", "syntax": syntax, "definition": start + '(((((("a"))))))'}
+    tools = [{"type": "custom", "name": "f", "format": format}]
+    mw.Grammar.tools(tools, format="hermes")
+    with pytest.raises(mw.LimitError, match="tool 'f'.*nesting"):
+        mw.Grammar.tools(tools, format="hermes", limits=mw.Limits(nesting=3))
+
+
 def test_changing_one_tool_reuses_the_tables_of_the_others():
     def tool(name: str) -> dict:
         return function(name, code={"type": "string", "pattern": f"^[a-z]+{name}$"})

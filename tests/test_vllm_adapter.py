@@ -294,6 +294,23 @@ def test_a_limit_fails_only_its_request(vllm, monkeypatch, caplog):
     assert admits(backend, "REGEX", "ok", "ok")
 
 
+@pytest.mark.parametrize("kind", sorted(KINDS - {"JSON_OBJECT"}))
+def test_source_bytes_bounds_every_kind_of_constraint(toy_vocabulary, kind):
+    word = "a" * 200
+    text = {
+        "JSON": json.dumps({"const": word}),
+        "REGEX": word,
+        "CHOICE": json.dumps([word]),
+        "GRAMMAR": f'root ::= "{word}"',
+        "STRUCTURAL_TAG": json.dumps(
+            {"type": "structural_tag", "format": {"type": "const_string", "value": word}}
+        ),
+    }[kind]
+    Compiler(toy_vocabulary, Settings()).compile(kind, text)
+    with pytest.raises(mw.LimitError, match="source_bytes"):
+        Compiler(toy_vocabulary, Settings(limits=mw.Limits(source_bytes=100))).compile(kind, text)
+
+
 def test_the_cache_keeps_the_most_recent(toy_vocabulary, monkeypatch):
     compiler = Compiler(toy_vocabulary, Settings(cached_grammars=2))
     a, b, a_again, _ = (compiler.compile("REGEX", pattern) for pattern in "abac")

@@ -40,7 +40,7 @@ def tools_grammar(
     if options:
         Grammar.json_schema({"type": "null"}, **options)
 
-    declared = read_tools(tools)
+    declared = read_tools(tools, options.get("limits"))
     choice = read_choice(tool_choice, declared)
     request = Request(
         tools=declared,

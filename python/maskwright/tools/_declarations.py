@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from maskwright._grammar import Grammar
-from maskwright._native import GrammarError, UnsupportedError
+from maskwright._native import GrammarError, Limits, UnsupportedError
 from maskwright._schema import describe_type
 from maskwright.tools._fields import blame, plain, quote, unwrap
 
@@ -67,12 +67,12 @@ BUILT_IN = {
 }
 
 
-def read_tools(declarations: Iterable[Any] | None) -> list[Tool]:
+def read_tools(declarations: Iterable[Any] | None, limits: Limits | None) -> list[Tool]:
     if isinstance(declarations, (str, bytes, Mapping)) or not isinstance(declarations or (), Iterable):
         raise TypeError("tools must be a list; put a single tool in one")
     tools: dict[str, Tool] = {}
     for index, declaration in enumerate(declarations or ()):
-        for tool in _read(declaration, index):
+        for tool in _read(declaration, index, limits):
             if not isinstance(tool.name, str) or not _NAME.fullmatch(tool.name):
                 raise GrammarError(
                     f"tools[{index}]: {quote(tool.name)} is not a tool name; "
@@ -84,7 +84,7 @@ def read_tools(declarations: Iterable[Any] | None) -> list[Tool]:
     return list(tools.values())
 
 
-def _read(declaration: Any, index: int) -> list[Tool]:
+def _read(declaration: Any, index: int, limits: Limits | None) -> list[Tool]:
     declaration = plain(declaration)
     if not isinstance(declaration, Mapping):
         if not callable(declaration):
@@ -92,11 +92,11 @@ def _read(declaration: Any, index: int) -> list[Tool]:
                 f"tools[{index}] must be a dict, a function or a class, not {type(declaration).__name__}"
             )
         name = getattr(declaration, "__name__", "")
-        schema = _python_schema(name, declaration)
+        schema = _python_schema(name, declaration, limits)
         about = (
             schema.pop("description", None) if isinstance(declaration, type) else inspect.getdoc(declaration)
         )
-        return [Tool(name, about, _object_schema(name, schema))]
+        return [Tool(name, about, _object_schema(name, schema, limits))]
 
     kind = declaration.get("type") or "function"
     if isinstance(kind, str) and kind in BUILT_IN:
@@ -110,23 +110,23 @@ def _read(declaration: Any, index: int) -> list[Tool]:
     name, about = fields.get("name", ""), fields.get("description")
     for key in ("parameters", "input_schema", "inputSchema"):
         if fields.get(key) is not None:
-            return [Tool(name, about, _object_schema(name, fields[key]))]
+            return [Tool(name, about, _object_schema(name, fields[key], limits))]
     if kind == "custom":
-        return [Tool(name, about, grammar=_input_grammar(name, fields.get("format")))]
+        return [Tool(name, about, grammar=_input_grammar(name, fields.get("format"), limits))]
     return [Tool(name, about, dict(_NO_ARGUMENTS))]
 
 
-def _python_schema(name: str, source: Any) -> dict[str, Any]:
+def _python_schema(name: str, source: Any, limits: Limits | None) -> dict[str, Any]:
     try:
-        schema: dict[str, Any] = json.loads(describe_type(source, None))
+        schema: dict[str, Any] = json.loads(describe_type(source, limits))
     except (TypeError, NameError) as error:
         raise GrammarError(f"tool {quote(name)}: {error}") from error
     return schema
 
 
-def _object_schema(name: str, schema: Any) -> dict[str, Any]:
+def _object_schema(name: str, schema: Any, limits: Limits | None) -> dict[str, Any]:
     if isinstance(schema, type):
-        schema = _python_schema(name, schema)
+        schema = _python_schema(name, schema, limits)
     elif schema is True:
         schema = {}
     if isinstance(schema, Mapping):
@@ -138,7 +138,7 @@ def _object_schema(name: str, schema: Any) -> dict[str, Any]:
     )
 
 
-def _input_grammar(name: str, format: Any) -> Grammar | None:
+def _input_grammar(name: str, format: Any, limits: Limits | None) -> Grammar | None:
     if format is None or isinstance(format, Grammar):
         return format
     if isinstance(format, Mapping):
@@ -148,5 +148,5 @@ def _input_grammar(name: str, format: Any) -> Grammar | None:
             return None
         if format.get("type") == "grammar" and syntax in ("lark", "regex"):
             read = Grammar.lark if syntax == "lark" else Grammar.regex
-            return blame(f"tool {quote(name)}", read, fields.get("definition"))
+            return blame(f"tool {quote(name)}", read, fields.get("definition"), limits=limits)
     raise GrammarError(f"tool {quote(name)}: its format must be text, or a grammar in lark or regex syntax")

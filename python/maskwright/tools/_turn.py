@@ -134,11 +134,8 @@ class Turn:
 
     def _named_call(self, index: int, tool: Tool) -> Grammar:
         """A call from its name to the end of its arguments. Names come first, to share one trie."""
-        subject, named, xml = (
-            f"tool {quote(tool.name)}",
-            mark(Label.FIRST_TOOL + index),
-            self._format.parameters,
-        )
+        subject, named = f"tool {quote(tool.name)}", mark(Label.FIRST_TOOL + index)
+        xml = self._format.parameters
         if tool.built_in:
             raise UnsupportedError(f"{subject} is built into the harmony format only; declare a function")
         if tool.parameters is None:

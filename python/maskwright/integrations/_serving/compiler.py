@@ -11,7 +11,7 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from typing import Any
 
-from maskwright import CompiledGrammar, Grammar, Masker, Vocabulary
+from maskwright import CompiledGrammar, Grammar, LimitError, Limits, Masker, Vocabulary
 from maskwright._vocabulary.table import as_token_ids
 
 from .matcher import RequestMatcher
@@ -43,6 +43,10 @@ def read_constraint(kind: str, text: str, settings: Settings) -> Grammar:
         case "REGEX":
             return Grammar.regex(text, limits=settings.limits)
         case "CHOICE":
+            # `Grammar.choice` takes no limits, and its work grows only with this size.
+            most = (settings.limits or Limits()).source_bytes
+            if len(text.encode(errors="replace")) > most:
+                raise LimitError(f"the choices exceed the limit source_bytes ({most}); shorten them")
             return Grammar.choice(json.loads(text))
         case "GRAMMAR":
             read = Grammar.gbnf if _GBNF_RULE.search(text) else Grammar.lark
