@@ -10,7 +10,7 @@ from huggingface_hub import hf_hub_download
 import maskwright as mw
 from maskwright.integrations.llama_cpp import GrammarLogitsProcessor, load_vocabulary
 
-MISSING = "install llama-cpp-python and gguf; docs/llama-cpp.md has the commands"
+MISSING = "install llama-cpp-python and gguf; CONTRIBUTING.md has the commands"
 llama_cpp = pytest.importorskip("llama_cpp", reason=MISSING)
 gguf = pytest.importorskip("gguf", reason=MISSING)
 

@@ -10,7 +10,7 @@ from masks import ids
 
 from maskwright.integrations.sglang import register
 
-MISSING = "install SGLang; docs/sglang.md has the commands for a machine without a GPU"
+MISSING = "install SGLang; CONTRIBUTING.md has the commands for a machine without a GPU"
 base = pytest.importorskip("sglang.srt.constrained.base_grammar_backend", reason=MISSING)
 sampling = pytest.importorskip("sglang.srt.sampling.grammar_mask", reason=MISSING)
 

@@ -85,7 +85,7 @@ class Compiler:
         return compiled
 
     def start(self, kind: str, text: str, stop_token_ids: Iterable[int] = ()) -> RequestMatcher:
-        # A compiled grammar grows as it is used, so one that passed a limit is not given out again.
+        # A compiled grammar grows as it is used, so one that exceeded a limit is not given out again.
         return RequestMatcher(self.compile(kind, text), stop_token_ids, lambda: self._forget((kind, text)))
 
     def clear(self) -> None:
