@@ -56,15 +56,8 @@ class Grammar:
         """
         typed = is_type(schema)
         text = describe_type(schema, limits) if typed else json_text(schema, "schema", limits)
-        options = schema_options(
-            whitespace=whitespace,
-            key_order=key_order,
-            closed_objects=typed if closed_objects is None else closed_objects,
-            assert_formats=assert_formats,
-            documents=documents,
-            lenient=lenient,
-            limits=limits,
-        )
+        closed = typed if closed_objects is None else closed_objects
+        options = _pack(whitespace, key_order, closed, assert_formats, documents, lenient, limits)
         grammar = make("json_schema", text, options)
         grammar._schema = schema if typed else text
         return grammar
@@ -241,19 +234,23 @@ def _restore(recipe: Recipe, schema: bytes | None, tools: object) -> Grammar:
 def schema_options(**given: Any) -> native._SchemaOptions:
     """`Grammar.json_schema`'s keywords as the extension takes them. Its signature has the defaults."""
     defaults = Grammar.json_schema.__kwdefaults__ or {}
-    chosen = defaults | given
-    if len(chosen) > len(defaults):
-        unknown = next(name for name in given if name not in defaults)
-        raise TypeError(f"there is no option {unknown!r:.60}; the options are {', '.join(defaults)}")
-    return (
-        chosen["whitespace"],
-        chosen["key_order"],
-        False if chosen["closed_objects"] is None else chosen["closed_objects"],
-        chosen["assert_formats"],
-        read_documents(chosen["documents"], chosen["limits"]),
-        chosen["lenient"],
-        chosen["limits"],
-    )
+    for name in given:
+        if name not in defaults:
+            raise TypeError(f"there is no option {name!r:.60}; the options are {', '.join(defaults)}")
+    return _pack(**(defaults | given))
+
+
+def _pack(
+    whitespace: Whitespace,
+    key_order: KeyOrder,
+    closed_objects: bool | None,
+    assert_formats: bool,
+    documents: Mapping[str, Any] | None,
+    lenient: bool,
+    limits: Limits | None,
+) -> native._SchemaOptions:
+    closed = False if closed_objects is None else closed_objects
+    return whitespace, key_order, closed, assert_formats, read_documents(documents, limits), lenient, limits
 
 
 def _string(value: object, name: str) -> str:

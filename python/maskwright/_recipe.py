@@ -35,8 +35,11 @@ class Recipe:
 
     def construct(self, operands: Sequence[Recipe] | None) -> None:
         """Calls the constructor on `operands`: this recipe's own, or a flatter list that means the same."""
-        last = () if operands is None else ([operand.build() for operand in operands],)
-        self.built = getattr(native.Grammar, self.constructor)(*self.arguments, *last)
+        constructor = getattr(native.Grammar, self.constructor)
+        if operands is None:
+            self.built = constructor(*self.arguments)
+        else:
+            self.built = constructor(*self.arguments, [part.built or part.build() for part in operands])
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A flat list, because pickle would recurse once for each level of a nested one.
