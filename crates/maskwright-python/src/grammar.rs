@@ -83,11 +83,6 @@ impl Grammar {
     }
 
     #[staticmethod]
-    fn json_object(py: Python<'_>) -> PyResult<Self> {
-        parse(py, || Ok(Core::json_object()))
-    }
-
-    #[staticmethod]
     fn structural_tag(py: Python<'_>, tag: &str, options: SchemaOptions) -> PyResult<Self> {
         parse(py, || Core::structural_tag(tag, &options.0))
     }

@@ -76,8 +76,8 @@ fn numbers(tokens: Vec<TokenId>) -> Vec<u32> {
     tokens.into_iter().map(|token| token.0).collect()
 }
 
-/// Marks as labels and output offsets, how many there are in all, and the offset they are final to.
-type Settled = (Vec<(u32, usize)>, usize, usize);
+/// Marks as labels and output offsets, and the offset that they are final to.
+type Settled = (Vec<(u32, usize)>, usize);
 
 #[pymethods]
 impl Matcher {
@@ -183,18 +183,13 @@ impl Matcher {
         self.rewinds.load(Ordering::Relaxed)
     }
 
-    fn _continuations(&self, py: Python<'_>) -> PyResult<(Vec<u8>, Vec<u32>, bool)> {
-        let next = self.quick(py, Core::continuations)?;
-        Ok((next.bytes, numbers(next.tokens), next.may_stop))
-    }
-
     fn _output(&self, py: Python<'_>, start: usize, end: usize) -> PyResult<Vec<u8>> {
         self.quick(py, |core| Ok(core.output(start..end)))
     }
 
     fn _settled(&self, py: Python<'_>, known: usize) -> PyResult<Settled> {
         let settled = self.quick(py, |core| core.settled(known))?;
-        Ok((settled.marks, settled.total_marks, settled.end))
+        Ok((settled.marks, settled.end))
     }
 
     fn _require(&self, symbols: &Bound<'_, PyAny>) -> PyResult<bool> {

@@ -47,7 +47,7 @@ pub use masker::{CompiledGrammar, Masker, MaskerOptions};
 pub use maskwright_grammar::{ErrorKind, Grammar, GrammarError, Limits, Location, json_schema};
 pub use matcher::Matcher;
 #[doc(hidden)]
-pub use matcher::{Continuations, Settled};
+pub use matcher::Settled;
 #[doc(hidden)]
 pub use parser::Symbol;
 pub use tables::CacheInfo;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::json_schema::Options;
 use crate::program::{Names, NodeId};
 use crate::tables::Cache;
-use crate::{CompiledGrammar, Error, Grammar, Limits};
+use crate::{CompiledGrammar, Error, Grammar};
 
 /// Below these sizes tables are built in no time, or would not be kept.
 const FEWEST_TOKENS: usize = 10_000;
@@ -30,11 +30,8 @@ const SAMPLES: &[(&str, &str)] = &[
 ];
 
 pub(crate) fn run(cache: &Arc<Cache>) {
-    if cache.vocabulary.size() >= FEWEST_TOKENS
-        && cache.capacity() >= FEWEST_CACHE_BYTES
-        && cache.limits == Limits::default()
-    {
-        // A vocabulary that cannot write a sample loses nothing but its head start.
+    if cache.vocabulary.size() >= FEWEST_TOKENS && cache.capacity() >= FEWEST_CACHE_BYTES {
+        // If the vocabulary or the limits rule a sample out, only its head start is lost.
         SAMPLES.iter().for_each(|(schema, text)| _ = follow(cache, schema, text));
         cache.reset_counts();
     }

@@ -120,7 +120,7 @@ class ChatStream:
     def _catch_up(self) -> Reader:
         self._follow_rewind()
         if self._reader.mode is not Mode.DONE:
-            marks, _, end = self._matcher._settled(len(self._marks))
+            marks, end = self._matcher._settled(len(self._marks))
             self._read(marks, end)
             if self._matcher.is_finished:
                 self._reader.finish()
@@ -144,7 +144,7 @@ class ChatStream:
         if self._rewinds == self._matcher._rewinds:
             return
         self._rewinds = self._matcher._rewinds
-        marks, _, end = self._matcher._settled(0)
+        marks, end = self._matcher._settled(0)
         same_marks = _shared_length(marks, self._marks)
         same_bytes = _shared_length(self._matcher._output(0, end), self._output)
         is_intact = same_marks == len(self._marks) and same_bytes == len(self._output)

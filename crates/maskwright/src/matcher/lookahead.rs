@@ -12,7 +12,7 @@ const MOST_FORCED_BYTES: usize = 1 << 16;
 
 /// The symbols that may come next.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Continuations {
+pub(crate) struct Continuations {
     /// Bytes of text.
     pub bytes: Vec<u8>,
     /// Tokens that the grammar names.
@@ -65,8 +65,7 @@ impl Continuations {
 
 impl Matcher {
     /// The symbols that may come next, whatever the budget.
-    #[doc(hidden)]
-    pub fn continuations(&mut self) -> Result<Continuations, Error> {
+    pub(crate) fn continuations(&mut self) -> Result<Continuations, Error> {
         let required = self.required().next();
         Ok(self.speculate(|parser, items, _| Continuations::of(parser, items, required))?)
     }

@@ -17,7 +17,7 @@ pub struct Settled {
     /// The label and the output offset of each mark that the caller does not know yet.
     pub marks: Vec<(u32, usize)>,
     /// The number of marks, those already known included.
-    pub total_marks: usize,
+    total_marks: usize,
     /// No further mark will ever come before this offset.
     pub end: usize,
 }

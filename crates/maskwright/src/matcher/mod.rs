@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use maskwright_grammar::work::Meter;
 
-pub use lookahead::Continuations;
+use lookahead::Continuations;
 pub use marks::Settled;
 use steering::Steering;
 
