@@ -219,10 +219,9 @@ impl<'a> Writer<'a> {
                 self.builder.sequence(parts)
             }
             (10, Some(_)) if dice.one_in(3) => {
-                let options = dice.several(2, 4, |dice| {
-                    let tag = dice.pick(&["<s>", "<s>a", "<s><t>", "<t>"]);
-                    let parts =
-                        [self.builder.add(Expr::Markup(tag.into())), self.expr(dice, depth - 1)];
+                let options = dice.several(5, 8, |dice| {
+                    let tag = dice.pick(&["<s>", "<s>a", "<s><t>", "<s><t>", "<s><t>b", "<t>"]);
+                    let parts = [self.builder.add(Expr::Markup(tag.into())), self.expr(dice, 0)];
                     self.builder.sequence(parts)
                 });
                 self.builder.choice(options)

@@ -167,7 +167,13 @@ impl Search<'_, '_> {
                 }
                 self.misses += 1;
                 self.parser.meter.spend(size / 4096)?;
-                self.cache.build_table(source, &text.automaton, question)?
+                let built = self.cache.build_table(source, &text.automaton, question)?;
+                // Sorting the leftovers is most of the work where there are many.
+                let leftovers = self.cache.table(&built).exits.leftovers.as_ref();
+                self.parser
+                    .meter
+                    .spend(leftovers.map_or(0, |it| it.trie.node(Trie::ROOT).size() / 2))?;
+                built
             }
         };
         let table = self.cache.table(&found);

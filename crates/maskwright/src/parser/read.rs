@@ -8,6 +8,8 @@ use crate::{Result, TokenId};
 
 /// Up to this many items are advanced in place, where they stay within their nodes.
 const FEW_ITEMS: usize = 4;
+/// One item may read this many bytes in vain, before another turns out to stop short of them.
+const MOST_REREAD: usize = 32;
 
 impl Parser<'_> {
     /// The ready `item` after `byte`.
@@ -77,6 +79,9 @@ impl Parser<'_> {
     /// returns how many.
     #[inline]
     fn read_within_nodes(&mut self, items: &mut Vec<Item>, mut bytes: &[u8]) -> Result<usize> {
+        if items.len() > 1 {
+            bytes = &bytes[..bytes.len().min(MOST_REREAD)];
+        }
         let mut after = [Item::start(NodeId::END); FEW_ITEMS];
         let (mut index, mut alive) = (0, 0);
         while let Some(item) = items.get(index) {

@@ -119,6 +119,7 @@ pub(crate) enum Node {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Word {
+    /// Each literal has a place of its own, so only copies of one word have the same span.
     text: Span,
     /// [`NodeId::NOWHERE`] for a key that is only there to be excluded.
     pub next: NodeId,

@@ -1,6 +1,6 @@
 //! GBNF and Lark: where terminals' borders fall, how grammars print, and large or deep sources.
 
-use maskwright::{ErrorKind, Grammar, Limits, accepts};
+use maskwright::{ErrorKind, Grammar, Limits, Masker, TokenId, Vocabulary, accepts};
 
 fn gbnf(text: &str) -> Grammar {
     Grammar::gbnf(text, &Limits::default()).unwrap()
@@ -112,4 +112,26 @@ fn token_terminals_print_as_sets() {
     let lark = Grammar::lark("start: <[^5]> <[*]> t\nt[max_tokens=3]: /a*/", &Limits::default());
     let expected = "root ::= token_except(5) token_except() t\nt ::= text(\"a\"*, max_tokens=3)";
     assert_eq!(lark.unwrap().to_string(), expected);
+}
+
+#[test]
+fn chains_of_choices_that_start_alike_stay_small() {
+    let (tag, empty) = (Grammar::token("t").unwrap(), Grammar::literal(""));
+    let runs = Vec::from_iter((0..6).map(|count| Grammar::sequence(&vec![tag.clone(); count])));
+    let words = ["x", "y"].map(Grammar::literal);
+    let optional = |word: &Grammar| Grammar::any_of(&[empty.clone(), word.clone()]).unwrap();
+    let vocabulary = ["t", "a", "x", "y", "<stop>"].map(Vec::from).to_vec();
+    let masker = Masker::new(Vocabulary::new(vocabulary, &[TokenId(4)], &[], None).unwrap());
+    for (options, first) in [
+        (vec![tag.clone(); 6], 0b0001),
+        (runs[1..].to_vec(), 0b0001),
+        (vec![empty.clone(); 2], 0b0010),
+        (words.iter().map(optional).collect(), 0b1110),
+    ] {
+        let mut parts = vec![Grammar::any_of(&options).unwrap(); 200];
+        parts.push(Grammar::literal("a"));
+        let (compiled, mut row) = (masker.compile(&Grammar::sequence(&parts)).unwrap(), [0]);
+        compiled.matcher().fill_bitmask(&mut row).unwrap();
+        assert_eq!(row, [first]);
+    }
 }

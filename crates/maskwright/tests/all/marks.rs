@@ -40,12 +40,29 @@ fn branches_that_start_with_one_token_keep_their_marks() {
         let tag = Grammar::token("<tag>").unwrap();
         Grammar::sequence(&[tag.clone(), tag, Grammar::mark(label), Grammar::literal(text)])
     };
-    let grammar = Grammar::any_of(&[branch(1, "a"), branch(2, "ba"), branch(3, "bb")]).unwrap();
-    for (text, label) in [("a", 1), ("ba", 2), ("bb", 3)] {
+    let texts = (1..).zip(["a", "ba", "bba", "bbba", "bbbb"]);
+    let branches = Vec::from_iter(texts.clone().map(|(label, text)| branch(label, text)));
+    let grammar = Grammar::any_of(&branches).unwrap();
+    for (label, text) in texts {
         let matcher = &mut matcher(&grammar);
         assert!(matcher.accept_token(TAG).unwrap() && matcher.accept_token(TAG).unwrap());
         assert_eq!(mask(matcher), 0b0011);
         assert!(matcher.accept_bytes(text.as_bytes()).unwrap());
         assert_eq!(matcher.settled(0).unwrap().marks, [(label, 0)]);
     }
+}
+
+#[test]
+fn of_two_parses_the_earlier_branch_decides_the_marks() {
+    let (tag, b) = (Grammar::token("<tag>").unwrap(), Grammar::literal("b"));
+    let mut branches = Vec::from_iter(
+        (1..6).map(|len| Grammar::sequence(&[tag.clone(), Grammar::literal(&"a".repeat(len))])),
+    );
+    branches.push(Grammar::sequence(&[Grammar::mark(1), tag.clone(), b.clone()]));
+    branches.push(Grammar::sequence(&[tag, Grammar::mark(2), b]));
+    let matcher = &mut matcher(&Grammar::any_of(&branches).unwrap());
+    for token in [TAG, TokenId(1), TokenId(3)] {
+        assert!(matcher.accept_token(token).unwrap());
+    }
+    assert_eq!(matcher.settled(0).unwrap().marks, [(1, 0)]);
 }

@@ -1,13 +1,18 @@
 //! Lowers choices so that branches which start alike are followed as one.
 
 use maskwright_grammar::ir::{Expr, ExprId};
-use maskwright_grammar::work::deeper;
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use super::{After, Lowering, Scope};
 use crate::Result;
 use crate::program::{Node, NodeId, Program, Span, TokensId};
 use crate::vocabulary::{TokenId, TokenSet};
+
+/// Fewer branches than this cost little apart, and a budget then tries each one's completion.
+const FEWEST_JOINED: usize = 5;
+/// Joining to any depth would determinize the grammar, which can grow it without bound.
+const MOST_JOINED_TOKENS: usize = 4;
 
 impl<'a> Lowering<'a> {
     /// Lowers choices within choices as one, so that a long chain of `a | b` is merged once.
@@ -46,13 +51,31 @@ impl<'a> Lowering<'a> {
             self.analysis.meter.spend(1)?;
         }
         self.embedded.extend(flattened.into_iter().map(|definition| (definition, branches.len())));
-        Ok(self.fork(branches))
+        self.fork(branches)
+    }
+
+    pub(super) fn fork(&mut self, branches: Vec<NodeId>) -> Result<NodeId> {
+        self.joined_fork(branches, MOST_JOINED_TOKENS)
+    }
+
+    fn joined_fork(&mut self, mut branches: Vec<NodeId>, depth: usize) -> Result<NodeId> {
+        let mut met = FxHashSet::default();
+        // Most branches are new nodes, in the order in which they were made.
+        let may_repeat = !branches.is_sorted_by(|a, b| a < b);
+        branches.retain(|&branch| branch != NodeId::NOWHERE && (!may_repeat || met.insert(branch)));
+        if depth > 0 && branches.len() >= FEWEST_JOINED {
+            branches = self.join_tokens(branches, depth)?;
+        }
+        self.join_words(&mut branches)?;
+        if let [only] = branches[..] {
+            return Ok(only);
+        }
+        let fork = self.plain_fork(&branches);
+        Ok(self.push(fork))
     }
 
     /// Branches that start with words become one sorted list, which is walked like a trie.
-    pub(super) fn fork(&mut self, mut branches: Vec<NodeId>) -> NodeId {
-        branches.retain(|&branch| branch != NodeId::NOWHERE);
-        self.join_equal_tokens(&mut branches);
+    fn join_words(&mut self, branches: &mut Vec<NodeId>) -> Result<()> {
         let words_of = |branch: &NodeId| {
             if let Node::Words(words) = self.program[*branch] { Some(words) } else { None }
         };
@@ -61,36 +84,47 @@ impl<'a> Lowering<'a> {
             (branches.iter().position(|branch| words_of(branch).is_some()), merged.len())
         {
             branches.retain(|branch| words_of(branch).is_none());
-            let words =
-                merged.iter().flat_map(|span| &self.program.words[span.range()]).copied().collect();
+            self.analysis.meter.spend(merged.iter().map(|span| span.range().len()).sum())?;
+            let mut words = Vec::from_iter(
+                merged.iter().flat_map(|span| &self.program.words[span.range()]).copied(),
+            );
+            // Lists that were joined before may hold copies of one word.
+            if words.len() > merged.len() {
+                let mut met = FxHashSet::default();
+                words.retain(|word| met.insert(word.text));
+            }
             let words = self.sorted_words(words);
             branches.insert(first, self.push(Node::Words(words)));
         }
-        if let [only] = branches[..] {
-            return only;
-        }
-        let fork = self.plain_fork(&branches);
-        self.push(fork)
+        Ok(())
     }
 
-    /// Makes one branch of those that start with the same token, such as the tags of many tools.
-    fn join_equal_tokens(&mut self, branches: &mut Vec<NodeId>) {
-        let mut groups = FxHashMap::<TokenId, (TokensId, Vec<NodeId>)>::default();
-        branches.retain(|&branch| {
-            let Some((token, tokens, next)) = self.program.single_token(branch) else {
-                return true;
-            };
-            let nexts = &mut groups.entry(token).or_insert((tokens, Vec::new())).1;
-            nexts.push(next);
-            nexts.len() == 1
-        });
+    /// Makes one branch of many that start with the same token, such as the tags of all tools.
+    fn join_tokens(&mut self, branches: Vec<NodeId>, depth: usize) -> Result<Vec<NodeId>> {
+        let (mut groups, mut open) = (Vec::<SmallVec<[NodeId; 2]>>::new(), FxHashMap::default());
         for branch in branches {
-            let group = self.program.single_token(*branch).and_then(|it| groups.remove(&it.0));
-            if let Some((tokens, nexts)) = group.filter(|group| group.1.len() > 1) {
-                let next = deeper(|| self.fork(nexts));
-                *branch = self.push(Node::Token { tokens, next });
+            let mut index = groups.len();
+            match self.program.single_token(branch) {
+                Some((token, ..)) => index = *open.entry(token).or_insert(index),
+                None if matches!(self.program[branch], Node::Words(_)) => {}
+                // The first parse decides the marks, so no branch may overtake a possible rival.
+                None => open = FxHashMap::default(),
+            }
+            groups.resize_with(groups.len().max(index + 1), SmallVec::new);
+            groups[index].push(branch);
+        }
+        let mut joined = Vec::with_capacity(groups.len());
+        for group in groups {
+            match self.program.single_token(group[0]) {
+                Some((_, tokens, _)) if group.len() >= FEWEST_JOINED => {
+                    let nodes = group.iter().filter_map(|&it| self.program.single_token(it));
+                    let next = self.joined_fork(nodes.map(|it| it.2).collect(), depth - 1)?;
+                    joined.push(self.push(Node::Token { tokens, next }));
+                }
+                _ => joined.extend(group),
             }
         }
+        Ok(joined)
     }
 
     pub(super) fn plain_fork(&mut self, branches: &[NodeId]) -> Node {

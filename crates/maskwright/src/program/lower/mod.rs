@@ -176,7 +176,7 @@ impl<'a> Lowering<'a> {
         }
         let spellings =
             set.names.iter().map(|name| self.literal(name.as_bytes(), after.node)).collect();
-        Ok(self.fork(spellings))
+        self.fork(spellings)
     }
 
     fn tokens(&mut self, mut tokens: TokenSet, after: After) -> Result<NodeId> {
