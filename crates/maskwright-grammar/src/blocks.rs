@@ -4,7 +4,7 @@ mod tool_calls;
 
 use crate::ir::{Builder, Expr, ExprId, Mark, TokenSet};
 use crate::regular::{Regex, Terminal};
-use crate::{Grammar, GrammarError};
+use crate::{Grammar, GrammarError, Result};
 
 impl Grammar {
     /// Exactly this text.
@@ -13,7 +13,7 @@ impl Grammar {
     }
 
     /// Exactly one of these texts.
-    pub fn choice(texts: &[&str]) -> Result<Self, GrammarError> {
+    pub fn choice(texts: &[&str]) -> Result<Self> {
         check_options(texts.len())?;
         Ok(build(|builder| {
             let options: Vec<_> = texts.iter().map(|text| builder.literal(text)).collect();
@@ -22,7 +22,7 @@ impl Grammar {
     }
 
     /// The one token that has this name, or this text. Compiling fails if the vocabulary has none.
-    pub fn token(name: &str) -> Result<Self, GrammarError> {
+    pub fn token(name: &str) -> Result<Self> {
         if name.is_empty() {
             return Err(GrammarError::invalid("a token's name cannot be empty"));
         }
@@ -40,7 +40,7 @@ impl Grammar {
 
     /// Any text, the empty one too, that contains none of `excluding` and spans at most
     /// `max_tokens` tokens. Special tokens are not text.
-    pub fn text(excluding: &[&str], max_tokens: Option<u32>) -> Result<Self, GrammarError> {
+    pub fn text(excluding: &[&str], max_tokens: Option<u32>) -> Result<Self> {
         if excluding.contains(&"") {
             return Err(GrammarError::invalid(
                 "every text contains the empty string, so it cannot be excluded",
@@ -62,7 +62,7 @@ impl Grammar {
     }
 
     /// Any one of `options`.
-    pub fn any_of(options: &[Self]) -> Result<Self, GrammarError> {
+    pub fn any_of(options: &[Self]) -> Result<Self> {
         check_options(options.len())?;
         Ok(build(|builder| {
             let options: Vec<_> = options.iter().map(|option| include(builder, option)).collect();
@@ -71,7 +71,7 @@ impl Grammar {
     }
 
     /// This grammar, `min` to `max` times.
-    pub fn repeat(&self, min: u32, max: Option<u32>) -> Result<Self, GrammarError> {
+    pub fn repeat(&self, min: u32, max: Option<u32>) -> Result<Self> {
         if let Some(max) = max.filter(|&max| max < min) {
             return Err(GrammarError::invalid(format!(
                 "a repetition's min ({min}) is greater than its max ({max})"
@@ -105,7 +105,7 @@ fn build(write: impl FnOnce(&mut Builder) -> ExprId) -> Grammar {
     builder.finish(root)
 }
 
-fn check_options(count: usize) -> Result<(), GrammarError> {
+fn check_options(count: usize) -> Result<()> {
     if count == 0 {
         return Err(GrammarError::invalid("a choice needs at least one option"));
     }

@@ -29,3 +29,5 @@ pub mod work;
 pub use error::{ErrorKind, GrammarError, Location};
 pub use grammar::Grammar;
 pub use limits::Limits;
+
+type Result<T, E = GrammarError> = std::result::Result<T, E>;

@@ -1,6 +1,6 @@
 //! Bounds on what one constraint may cost.
 
-use crate::GrammarError;
+use crate::{GrammarError, Result};
 
 /// Bounds on what one constraint may cost. Passing one gives an error that names it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,7 +34,7 @@ impl Default for Limits {
 }
 
 impl Limits {
-    pub(crate) fn check_source(&self, source: &str) -> Result<(), GrammarError> {
+    pub(crate) fn check_source(&self, source: &str) -> Result<()> {
         if source.len() > self.source_bytes {
             return Err(GrammarError::limit(
                 "the source's size",
@@ -45,7 +45,7 @@ impl Limits {
         Ok(())
     }
 
-    pub(crate) fn check_nesting(&self, depth: usize) -> Result<(), GrammarError> {
+    pub(crate) fn check_nesting(&self, depth: usize) -> Result<()> {
         if depth > self.nesting {
             return Err(GrammarError::limit("the depth of nesting", "nesting", self.nesting));
         }

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use crate::{ErrorKind, GrammarError, Limits};
+use crate::{ErrorKind, GrammarError, Limits, Result};
 
 /// Steps between two looks at the interrupt hook.
 const POLL_INTERVAL: usize = 1 << 15;
@@ -61,13 +61,13 @@ impl Meter {
 
     /// Counts `steps`, each worth roughly a hash-table lookup.
     #[inline]
-    pub fn spend(&mut self, steps: usize) -> Result<(), GrammarError> {
+    pub fn spend(&mut self, steps: usize) -> Result<()> {
         self.spent = self.spent.saturating_add(steps);
         if self.spent > self.next_check { self.check() } else { Ok(()) }
     }
 
     #[cold]
-    fn check(&mut self) -> Result<(), GrammarError> {
+    fn check(&mut self) -> Result<()> {
         if self.spent > self.limit {
             return Err(GrammarError::limit(
                 "the work this constraint needs",

@@ -9,9 +9,7 @@ use crate::json_schema::{Options, Parameters, Style, emit, parse_json};
 use crate::regex::{Dialect, parse};
 use crate::regular::{CharClass, GraphState, Regex, Shape, Spelling, Terminal, Window};
 use crate::work::deeper;
-use crate::{Grammar, GrammarError, Limits};
-
-type Result<T> = std::result::Result<T, GrammarError>;
+use crate::{Grammar, GrammarError, Limits, Result};
 
 impl Grammar {
     /// The objects of `schema` as XML-like parameters. `frames` come before a key, before a raw

@@ -1,11 +1,11 @@
 //! Finds the mistakes that only show once all rules are read.
 
 use super::{Node, NodeId, RuleIndex, Rules, Trim, order};
-use crate::GrammarError;
 use crate::regular::Shape;
+use crate::{GrammarError, Result};
 
 impl Rules<'_> {
-    pub(super) fn check(&self, root: RuleIndex) -> Result<(), GrammarError> {
+    pub(super) fn check(&self, root: RuleIndex) -> Result<()> {
         self.check_terminals()?;
         let finishes = self.finishing();
         if finishes[self.body(root).0] {
@@ -35,7 +35,7 @@ impl Rules<'_> {
         Err(self.locate(GrammarError::invalid(message), rule.at))
     }
 
-    fn check_terminals(&self) -> Result<(), GrammarError> {
+    fn check_terminals(&self) -> Result<()> {
         let terminals: Vec<_> =
             (0..self.rules.len()).filter(|&rule| self.rules[rule].lexical).map(RuleIndex).collect();
         let components = order::components_among(&terminals, |rule| self.callees(rule));

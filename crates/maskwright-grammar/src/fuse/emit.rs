@@ -11,7 +11,7 @@ use super::{Fuser, Node, NodeId, RuleIndex, Trim};
 use crate::ir::{Builder, ExprId, RuleId};
 use crate::regular::{Regex, Shape, Spelling, Terminal, Window};
 use crate::work::deeper;
-use crate::{Grammar, GrammarError};
+use crate::{Grammar, GrammarError, Result};
 
 /// Parts are not joined into a terminal of a greater [`Regex::size`], unless the source is as large.
 const LARGEST_TERMINAL: usize = 10_000;
@@ -28,7 +28,7 @@ struct Emitter<'a> {
 }
 
 impl Fuser<'_> {
-    pub(super) fn emit(self, root: RuleIndex) -> Result<Grammar, GrammarError> {
+    pub(super) fn emit(self, root: RuleIndex) -> Result<Grammar> {
         let largest = LARGEST_TERMINAL + 2 * self.rules.nodes.len();
         let (rules, parts, undefined) = Default::default();
         let mut emitter = Emitter { fuser: self, largest, rules, parts, undefined };
@@ -49,7 +49,7 @@ impl Emitter<'_> {
         &mut self.fuser.rules.builder
     }
 
-    fn as_one_terminal(&mut self, root: RuleIndex) -> Result<Option<Regex>, GrammarError> {
+    fn as_one_terminal(&mut self, root: RuleIndex) -> Result<Option<Regex>> {
         if let Some(facts) = &self.fuser.regular[root.0]
             && facts.regex.size() <= self.largest
         {
@@ -91,7 +91,7 @@ impl Emitter<'_> {
         self.call(part)
     }
 
-    fn rule(&mut self, rule: RuleIndex) -> Result<ExprId, GrammarError> {
+    fn rule(&mut self, rule: RuleIndex) -> Result<ExprId> {
         let body = self.fuser.rules.body(rule);
         match self.joinable(body)? {
             Some(facts)
@@ -108,11 +108,11 @@ impl Emitter<'_> {
     }
 
     /// The node's facts, if it may be part of a terminal.
-    fn joinable(&mut self, node: NodeId) -> Result<Option<Facts>, GrammarError> {
+    fn joinable(&mut self, node: NodeId) -> Result<Option<Facts>> {
         Ok(self.fuser.facts(node)?.filter(|facts| facts.regex.size() <= self.largest))
     }
 
-    fn node(&mut self, node: NodeId) -> Result<ExprId, GrammarError> {
+    fn node(&mut self, node: NodeId) -> Result<ExprId> {
         self.fuser.meter.spend(1)?;
         let facts = self.joinable(node)?;
         let whole = facts.clone().filter(|facts| is_loose(facts) && !facts.is_plain());
@@ -138,7 +138,7 @@ impl Emitter<'_> {
     }
 
     /// The operands of a sequence or a choice, with those of the same kind opened up.
-    fn flatten(&mut self, node: NodeId) -> Result<Vec<NodeId>, GrammarError> {
+    fn flatten(&mut self, node: NodeId) -> Result<Vec<NodeId>> {
         let kind = std::mem::discriminant(&self.fuser.rules[node]);
         let (mut flat, mut pending) = (Vec::new(), vec![node]);
         while let Some(next) = pending.pop() {
@@ -155,7 +155,7 @@ impl Emitter<'_> {
         Ok(flat)
     }
 
-    fn sequence(&mut self, node: NodeId) -> Result<ExprId, GrammarError> {
+    fn sequence(&mut self, node: NodeId) -> Result<ExprId> {
         let (mut parts, mut run) = (Vec::new(), Vec::<(NodeId, Facts)>::new());
         for part in self.flatten(node)? {
             let facts = self.joinable(part)?;
@@ -175,7 +175,7 @@ impl Emitter<'_> {
         Ok(self.builder().sequence(parts))
     }
 
-    fn choice(&mut self, node: NodeId) -> Result<ExprId, GrammarError> {
+    fn choice(&mut self, node: NodeId) -> Result<ExprId> {
         let (mut options, mut regular) = (Vec::new(), Vec::new());
         for option in self.flatten(node)? {
             match self.joinable(option)? {
@@ -197,7 +197,7 @@ impl Emitter<'_> {
         parts: Vec<(NodeId, Facts)>,
         combine: fn(&[Facts]) -> Facts,
         written: &mut Vec<ExprId>,
-    ) -> Result<(), GrammarError> {
+    ) -> Result<()> {
         let (nodes, facts): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
         let joined = (nodes.len() > 1).then(|| combine(&facts));
         match joined.filter(|facts| !facts.is_plain() && facts.regex.size() <= self.largest) {
@@ -212,7 +212,7 @@ impl Emitter<'_> {
     }
 
     /// Writes `(R | N)*` as `R* (N R*)*`, where `R` is what would be taken character by character.
-    fn repeat(&mut self, body: NodeId, min: u32, max: Option<u32>) -> Result<ExprId, GrammarError> {
+    fn repeat(&mut self, body: NodeId, min: u32, max: Option<u32>) -> Result<ExprId> {
         let (mut regular, mut others) = (Vec::new(), Vec::new());
         if min <= 1 && max.is_none() {
             self.sort_options(body, &mut regular, &mut others)?;
@@ -244,7 +244,7 @@ impl Emitter<'_> {
         body: NodeId,
         regular: &mut Vec<Facts>,
         others: &mut Vec<NodeId>,
-    ) -> Result<(), GrammarError> {
+    ) -> Result<()> {
         let rules = &self.fuser.rules;
         let choice = if let Node::Call(rule) = rules[body] { rules.body(rule) } else { body };
         if !matches!(rules[choice], Node::Choice(_)) {
@@ -261,13 +261,7 @@ impl Emitter<'_> {
         Ok(())
     }
 
-    fn trim(
-        &mut self,
-        node: NodeId,
-        trim: Trim,
-        operands: &[NodeId],
-        at: usize,
-    ) -> Result<ExprId, GrammarError> {
+    fn trim(&mut self, node: NodeId, trim: Trim, operands: &[NodeId], at: usize) -> Result<ExprId> {
         let bounded = matches!(trim, Trim::Bounded { .. });
         let Some(Facts { regex, .. }) =
             self.fuser.facts(if bounded { operands[0] } else { node })?

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Fuser, Node, NodeId, RuleIndex, Trim};
-use crate::GrammarError;
+use crate::Result;
 use crate::regular::{CharClass, Regex, Shape};
 use crate::work::deeper;
 
@@ -199,7 +199,7 @@ fn flatten(regex: &Regex, is_same_kind: fn(&Shape) -> bool) -> &[Regex] {
 
 impl Fuser<'_> {
     /// `None` if the node is not regular, or calls a rule that is not yet known to be.
-    pub(super) fn facts(&mut self, node: NodeId) -> Result<Option<Facts>, GrammarError> {
+    pub(super) fn facts(&mut self, node: NodeId) -> Result<Option<Facts>> {
         self.facts.resize(self.rules.nodes.len(), None);
         if let Some(known) = &self.facts[node.0] {
             return Ok(known.clone());
@@ -211,7 +211,7 @@ impl Fuser<'_> {
         Ok(facts)
     }
 
-    fn work_out(&mut self, node: NodeId) -> Result<Option<Facts>, GrammarError> {
+    fn work_out(&mut self, node: NodeId) -> Result<Option<Facts>> {
         let mut parts = Vec::new();
         for operand in self.rules[node].operands().to_vec() {
             let Some(facts) = self.facts(operand)? else { return Ok(None) };
@@ -238,7 +238,7 @@ impl Fuser<'_> {
     }
 
     /// Records whether a rule that does not reach itself is regular.
-    pub(super) fn learn(&mut self, rule: RuleIndex) -> Result<(), GrammarError> {
+    pub(super) fn learn(&mut self, rule: RuleIndex) -> Result<()> {
         self.regular[rule.0] = self.facts(self.rules.body(rule))?.map(|facts| {
             if !self.is_lexeme(rule, &facts) {
                 return facts;

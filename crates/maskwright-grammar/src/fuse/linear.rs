@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::facts::Lexeme;
 use super::loops::End;
 use super::{Fuser, Node, NodeId, RuleIndex, Rules, order};
-use crate::GrammarError;
+use crate::Result;
 use crate::regular::{GraphState, Regex};
 use crate::work::deeper;
 
@@ -57,7 +57,7 @@ impl Machine {
 
 impl Fuser<'_> {
     /// Rewrites the cycles of regular text among `rules`, which all reach each other.
-    pub(super) fn linearize(&mut self, rules: &[RuleIndex]) -> Result<(), GrammarError> {
+    pub(super) fn linearize(&mut self, rules: &[RuleIndex]) -> Result<()> {
         let members: FxHashSet<_> = rules.iter().copied().collect();
         for end in [End::Back, End::Front] {
             let mut callees = FxHashMap::<_, Vec<_>>::default();
@@ -75,7 +75,7 @@ impl Fuser<'_> {
         Ok(())
     }
 
-    fn replace_cycle(&mut self, rules: &[RuleIndex], end: End) -> Result<(), GrammarError> {
+    fn replace_cycle(&mut self, rules: &[RuleIndex], end: End) -> Result<()> {
         let members: FxHashSet<_> = rules.iter().copied().collect();
         let machine = self.machine(rules, end, &|rule| members.contains(&rule))?;
         if !machine.exits.is_empty() && !machine.stepwise {
@@ -109,7 +109,7 @@ impl Fuser<'_> {
     }
 
     /// The whole grammar as one automaton in which each rule that is called last occurs once.
-    pub(super) fn as_automaton(&mut self, root: RuleIndex) -> Result<Option<Regex>, GrammarError> {
+    pub(super) fn as_automaton(&mut self, root: RuleIndex) -> Result<Option<Regex>> {
         let machine = self.machine(&[root], End::Back, &|_| true)?;
         let worthwhile = machine.exits.is_empty() && !machine.copies_lexeme;
         Ok(worthwhile.then(|| machine.language(machine.states[&root], DONE)))
@@ -121,7 +121,7 @@ impl Fuser<'_> {
         rules: &[RuleIndex],
         end: End,
         is_member: &dyn Fn(RuleIndex) -> bool,
-    ) -> Result<Machine, GrammarError> {
+    ) -> Result<Machine> {
         let mut machine = Machine {
             end,
             states: rules.iter().copied().zip(DONE + 1..).collect(),

@@ -21,7 +21,7 @@ pub(crate) use rules::{Node, NodeId, RuleIndex, Rules, Trim, substrings};
 pub(crate) use scanner::Scanner;
 
 use crate::work::Meter;
-use crate::{Grammar, GrammarError, Limits};
+use crate::{Grammar, Limits, Result};
 use facts::Facts;
 
 /// The state of the pass.
@@ -42,7 +42,7 @@ struct Fuser<'a> {
 
 impl Rules<'_> {
     /// The grammar of the rule `root`.
-    pub fn into_grammar(self, root: RuleIndex, limits: &Limits) -> Result<Grammar, GrammarError> {
+    pub fn into_grammar(self, root: RuleIndex, limits: &Limits) -> Result<Grammar> {
         self.check(root)?;
         let count = self.rules.len();
         let mut fuser = Fuser {
@@ -72,7 +72,7 @@ impl Rules<'_> {
 
 impl Fuser<'_> {
     /// Removes what recursion it can from rules that call each other, and learns which are regular.
-    fn settle(&mut self, component: &order::Component) -> Result<(), GrammarError> {
+    fn settle(&mut self, component: &order::Component) -> Result<()> {
         if !component.cyclic {
             return self.learn(component.rules[0]);
         }

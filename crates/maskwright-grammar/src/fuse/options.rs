@@ -1,7 +1,7 @@
 //! The options in brackets after a rule's name, such as `[max_tokens=20, lazy]`.
 
 use super::{NodeId, Rules, Scanner, Trim};
-use crate::GrammarError;
+use crate::{GrammarError, Result};
 
 /// The options that bear on a rule's language.
 #[derive(Clone, Debug, Default)]
@@ -17,8 +17,8 @@ impl RuleOptions {
     /// follows the named option.
     pub fn read<'a>(
         scanner: &mut Scanner<'a>,
-        mut value: impl FnMut(&mut Scanner<'a>, &str) -> Result<(), GrammarError>,
-    ) -> Result<Self, GrammarError> {
+        mut value: impl FnMut(&mut Scanner<'a>, &str) -> Result<()>,
+    ) -> Result<Self> {
         let mut options = Self { at: scanner.at, ..Self::default() };
         if !scanner.eat("[") {
             return Ok(options);

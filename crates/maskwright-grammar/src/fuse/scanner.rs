@@ -3,7 +3,7 @@
 use crate::ir::TokenSet;
 use crate::regular::Regex;
 use crate::work::Meter;
-use crate::{GrammarError, Limits, Location};
+use crate::{GrammarError, Limits, Location, Result};
 
 pub(crate) struct Scanner<'a> {
     pub source: &'a str,
@@ -16,7 +16,7 @@ pub(crate) struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     /// Skips a byte order mark, so that it does not count as a column.
-    pub fn new(source: &'a str, limits: &'a Limits) -> Result<Self, GrammarError> {
+    pub fn new(source: &'a str, limits: &'a Limits) -> Result<Self> {
         limits.check_source(source)?;
         let source = source.strip_prefix('\u{feff}').unwrap_or(source);
         let scanner = Self { source, at: 0, limits, meter: Meter::normalization(limits), depth: 0 };
@@ -59,7 +59,7 @@ impl<'a> Scanner<'a> {
         self.take_while(|c| c != '\n' && c != '\r');
     }
 
-    pub fn expect(&mut self, text: &str) -> Result<(), GrammarError> {
+    pub fn expect(&mut self, text: &str) -> Result<()> {
         if self.eat(text) { Ok(()) } else { Err(self.expected(&format!("`{text}`"))) }
     }
 
@@ -98,23 +98,23 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    pub fn spend(&mut self, steps: usize) -> Result<(), GrammarError> {
+    pub fn spend(&mut self, steps: usize) -> Result<()> {
         self.meter.spend(steps)
     }
 
     /// Counts a pattern, which was read under a meter of its own.
-    pub fn spend_on(&mut self, pattern: &Regex) -> Result<(), GrammarError> {
+    pub fn spend_on(&mut self, pattern: &Regex) -> Result<()> {
         self.spend(pattern.size().min(self.limits.normalization_work / 100))
     }
 
     /// Notes that a bracket opens here.
-    pub fn enter(&mut self) -> Result<(), GrammarError> {
+    pub fn enter(&mut self) -> Result<()> {
         self.depth += 1;
         self.limits.check_nesting(self.depth).map_err(|error| self.locate(error, self.at))
     }
 
     /// Takes the `closer` of the bracket that opened at offset `opened`.
-    pub fn leave(&mut self, closer: &str, opened: usize) -> Result<(), GrammarError> {
+    pub fn leave(&mut self, closer: &str, opened: usize) -> Result<()> {
         self.depth -= 1;
         if self.eat(closer) {
             return Ok(());
@@ -127,7 +127,7 @@ impl<'a> Scanner<'a> {
         self.depth > 0
     }
 
-    pub fn number(&mut self) -> Result<u32, GrammarError> {
+    pub fn number(&mut self) -> Result<u32> {
         let at = self.at;
         match self.take_while(|c| c.is_ascii_digit()) {
             "" => Err(self.expected("a number")),
@@ -138,7 +138,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Reads `*`, `+`, `?`, `{m}`, `{m,}`, `{,n}` or `{m,n}`, if one comes next.
-    pub fn repetition(&mut self) -> Result<Option<(u32, Option<u32>)>, GrammarError> {
+    pub fn repetition(&mut self) -> Result<Option<(u32, Option<u32>)>> {
         let at = self.at;
         for (sign, bounds) in [("*", (0, None)), ("+", (1, None)), ("?", (0, Some(1)))] {
             if self.eat(sign) {
@@ -163,7 +163,7 @@ impl<'a> Scanner<'a> {
         Ok(Some((min, max)))
     }
 
-    pub fn check_range(&self, low: u32, high: u32, at: usize) -> Result<(), GrammarError> {
+    pub fn check_range(&self, low: u32, high: u32, at: usize) -> Result<()> {
         if low > high {
             return Err(self.invalid(at, "the range runs backwards; write its lower end first"));
         }
@@ -171,7 +171,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Reads a code point of `least` to `most` hexadecimal digits, joining a surrogate pair.
-    pub fn code_point(&mut self, least: usize, most: usize) -> Result<u32, GrammarError> {
+    pub fn code_point(&mut self, least: usize, most: usize) -> Result<u32> {
         let hexadecimal = |text: &str, most| {
             let count = text.bytes().take(most).take_while(u8::is_ascii_hexdigit).count();
             (count, u32::from_str_radix(&text[..count], 16).unwrap_or(u32::MAX))
@@ -194,10 +194,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Reads a text in double quotes. `escape` reads what follows a backslash.
-    pub fn quoted(
-        &mut self,
-        mut escape: impl FnMut(&mut Self) -> Result<u32, GrammarError>,
-    ) -> Result<String, GrammarError> {
+    pub fn quoted(&mut self, mut escape: impl FnMut(&mut Self) -> Result<u32>) -> Result<String> {
         let (opened, mut text) = (self.at, String::new());
         self.expect("\"")?;
         loop {
@@ -217,7 +214,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Reads `<name>`, `<[5,7-9]>`, `<[^5]>` or `<[*]>`.
-    pub fn tokens(&mut self) -> Result<TokenSet, GrammarError> {
+    pub fn tokens(&mut self) -> Result<TokenSet> {
         let (opened, mut set) = (self.at, TokenSet::default());
         if self.eat("<[*]>") {
             return Ok(TokenSet { negated: true, ..set });

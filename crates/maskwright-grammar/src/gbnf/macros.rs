@@ -1,12 +1,12 @@
 //! xgrammar's macros: `Token`, `ExcludeToken`, `Regex`, `Substring` and the two dispatchers.
 
 use super::Parser;
-use crate::GrammarError;
 use crate::blocks::avoiding;
 use crate::fuse::{NodeId, substrings};
 use crate::ir::TokenSet;
 use crate::regex::{self, Dialect};
 use crate::regular::Regex;
+use crate::{GrammarError, Result};
 
 /// A trigger and the rule that follows it, what free text may not hold, and whether more follows.
 struct Dispatch<T> {
@@ -17,11 +17,7 @@ struct Dispatch<T> {
 
 impl<'a> Parser<'a> {
     /// Reads the arguments of the macro `name`, if it is one.
-    pub(super) fn expand_macro(
-        &mut self,
-        name: &str,
-        at: usize,
-    ) -> Result<Option<NodeId>, GrammarError> {
+    pub(super) fn expand_macro(&mut self, name: &str, at: usize) -> Result<Option<NodeId>> {
         if self.scanner.peek() != Some('(') {
             return Ok(None);
         }
@@ -44,10 +40,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads `(item, item, ...)`.
-    fn list<T>(
-        &mut self,
-        mut item: impl FnMut(&mut Self) -> Result<T, GrammarError>,
-    ) -> Result<Vec<T>, GrammarError> {
+    fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut items = Vec::new();
         self.scanner.expect("(")?;
         while self.skip() != Some(')') {
@@ -62,7 +55,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads `name =`, where the name must be one of `known`.
-    fn keyword(&mut self, known: &[&str]) -> Result<&'a str, GrammarError> {
+    fn keyword(&mut self, known: &[&str]) -> Result<&'a str> {
         let (at, name) = (self.scanner.at, self.name());
         if name.is_empty() {
             return Err(self.scanner.expected("an argument"));
@@ -78,7 +71,7 @@ impl<'a> Parser<'a> {
         Ok(name)
     }
 
-    fn boolean(&mut self) -> Result<bool, GrammarError> {
+    fn boolean(&mut self) -> Result<bool> {
         let value = self.scanner.eat("true");
         if value || self.scanner.eat("false") {
             return Ok(value);
@@ -91,7 +84,7 @@ impl<'a> Parser<'a> {
         self.rules.tokens(TokenSet { names: Vec::new(), ids, negated })
     }
 
-    fn regex(&mut self, at: usize) -> Result<NodeId, GrammarError> {
+    fn regex(&mut self, at: usize) -> Result<NodeId> {
         // Without `flags`, xgrammar's dot matches a newline.
         let (mut pattern, mut flags, mut in_json) = (None, String::from("s"), false);
         self.list(|parser| {
@@ -115,10 +108,7 @@ impl<'a> Parser<'a> {
         Ok(self.rules.text(language))
     }
 
-    fn dispatch<T>(
-        &mut self,
-        trigger: fn(&mut Self) -> Result<T, GrammarError>,
-    ) -> Result<Dispatch<T>, GrammarError> {
+    fn dispatch<T>(&mut self, trigger: fn(&mut Self) -> Result<T>) -> Result<Dispatch<T>> {
         let mut dispatch = Dispatch { cases: Vec::new(), excludes: Vec::new(), loops: true };
         self.list(|parser| {
             if parser.scanner.eat("(") {
@@ -144,7 +134,7 @@ impl<'a> Parser<'a> {
         Ok(dispatch)
     }
 
-    fn tag_dispatch(&mut self, at: usize) -> Result<NodeId, GrammarError> {
+    fn tag_dispatch(&mut self, at: usize) -> Result<NodeId> {
         let Dispatch { cases, excludes, loops } = self.dispatch(Self::string)?;
         let excludes: Vec<_> = excludes.iter().map(String::as_str).collect();
         let stops: Vec<_> = cases.iter().map(|case| &*case.0).chain(excludes.clone()).collect();
@@ -169,7 +159,7 @@ impl<'a> Parser<'a> {
         Ok(self.rules.sequence([calls, free]))
     }
 
-    fn token_dispatch(&mut self) -> Result<NodeId, GrammarError> {
+    fn token_dispatch(&mut self) -> Result<NodeId> {
         let Dispatch { cases, mut excludes, loops } =
             self.dispatch(|parser| parser.scanner.number())?;
         let mut calls = Vec::new();

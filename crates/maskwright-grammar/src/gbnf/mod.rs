@@ -10,11 +10,11 @@ use rustc_hash::FxHashMap;
 use crate::fuse::{Node, NodeId, RuleIndex, RuleOptions, Rules, Scanner};
 use crate::regular::{Regex, Shape};
 use crate::work::deeper;
-use crate::{Grammar, GrammarError, Limits};
+use crate::{Grammar, GrammarError, Limits, Result};
 
 impl Grammar {
     /// The texts of the rule `root` of a GBNF grammar, as llama.cpp or xgrammar writes it.
-    pub fn gbnf(text: &str, limits: &Limits) -> Result<Self, GrammarError> {
+    pub fn gbnf(text: &str, limits: &Limits) -> Result<Self> {
         let mut parser = Parser::new(text, limits, false)?;
         let mut root = parser.grammar();
         if parser.hex.seen_long && !parser.llama_only && (parser.xgrammar_only || root.is_err()) {
@@ -50,7 +50,7 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn new(text: &'a str, limits: &'a Limits, greedy: bool) -> Result<Self, GrammarError> {
+    fn new(text: &'a str, limits: &'a Limits, greedy: bool) -> Result<Self> {
         let scanner = Scanner::new(text, limits)?;
         Ok(Self {
             rules: Rules::new(scanner.source),
@@ -63,7 +63,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads every rule, and returns the root.
-    fn grammar(&mut self) -> Result<RuleIndex, GrammarError> {
+    fn grammar(&mut self) -> Result<RuleIndex> {
         while self.skip().is_some() {
             self.rule()?;
         }
@@ -106,7 +106,7 @@ impl<'a> Parser<'a> {
         self.rules.add(Node::Call(rule))
     }
 
-    fn rule(&mut self) -> Result<(), GrammarError> {
+    fn rule(&mut self) -> Result<()> {
         let at = self.scanner.at;
         let name = self.name();
         if name.is_empty() {
@@ -162,7 +162,7 @@ impl<'a> Parser<'a> {
         found
     }
 
-    fn choice(&mut self) -> Result<NodeId, GrammarError> {
+    fn choice(&mut self) -> Result<NodeId> {
         let mut options = vec![self.sequence()?];
         while self.scanner.eat("|") {
             options.push(self.sequence()?);
@@ -170,7 +170,7 @@ impl<'a> Parser<'a> {
         Ok(self.rules.choice(options))
     }
 
-    fn sequence(&mut self) -> Result<NodeId, GrammarError> {
+    fn sequence(&mut self) -> Result<NodeId> {
         let mut parts = Vec::new();
         while !matches!(self.skip(), None | Some('|' | ')'))
             && !self.scanner.rest().starts_with("(=")
@@ -188,7 +188,7 @@ impl<'a> Parser<'a> {
         Ok(self.rules.sequence(parts))
     }
 
-    fn group(&mut self, opener: &str) -> Result<NodeId, GrammarError> {
+    fn group(&mut self, opener: &str) -> Result<NodeId> {
         let opened = self.scanner.at;
         self.scanner.enter()?;
         self.scanner.eat(opener);
@@ -196,7 +196,7 @@ impl<'a> Parser<'a> {
         self.scanner.leave(")", opened).map(|()| inner)
     }
 
-    fn element(&mut self) -> Result<NodeId, GrammarError> {
+    fn element(&mut self) -> Result<NodeId> {
         let at = self.scanner.at;
         let regex = match self.scanner.peek() {
             Some('(') => return self.group("("),
@@ -228,11 +228,11 @@ impl<'a> Parser<'a> {
         Ok(self.rules.text(regex))
     }
 
-    fn string(&mut self) -> Result<String, GrammarError> {
+    fn string(&mut self) -> Result<String> {
         self.scanner.quoted(|scanner| self.hex.escape(scanner))
     }
 
-    fn class(&mut self) -> Result<Regex, GrammarError> {
+    fn class(&mut self) -> Result<Regex> {
         let opened = self.scanner.at;
         self.scanner.take();
         let negated = self.scanner.eat("^");
@@ -258,7 +258,7 @@ impl<'a> Parser<'a> {
         })
     }
 
-    fn class_member(&mut self, opened: usize) -> Result<u32, GrammarError> {
+    fn class_member(&mut self, opened: usize) -> Result<u32> {
         match self.scanner.take() {
             None | Some('\n') => Err(self.scanner.invalid(opened, "this class has no closing `]`")),
             Some('\\') => self.hex.escape(&mut self.scanner),
@@ -269,7 +269,7 @@ impl<'a> Parser<'a> {
 
 impl Hex {
     /// Reads what follows a backslash.
-    fn escape(&mut self, scanner: &mut Scanner<'_>) -> Result<u32, GrammarError> {
+    fn escape(&mut self, scanner: &mut Scanner<'_>) -> Result<u32> {
         let at = scanner.at - 1;
         Ok(match scanner.take() {
             Some('x') => {

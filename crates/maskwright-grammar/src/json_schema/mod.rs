@@ -24,11 +24,11 @@ use read::References;
 use sets::Sets;
 
 use crate::ir::{Builder, ExprId};
-use crate::{ErrorKind, Grammar, GrammarError, Location};
+use crate::{ErrorKind, Grammar, GrammarError, Location, Result};
 
 impl Grammar {
     /// The JSON texts that satisfy the schema in `text`.
-    pub fn json_schema(text: &str, options: &Options) -> Result<Self, GrammarError> {
+    pub fn json_schema(text: &str, options: &Options) -> Result<Self> {
         let schema = parse_json(text, &options.limits)?;
         let mut builder = Builder::default();
         let root = emit(&mut builder, &schema, options, &Style::Json)?;
@@ -48,7 +48,7 @@ pub(crate) fn emit(
     schema: &Value,
     options: &Options,
     style: &Style,
-) -> Result<ExprId, GrammarError> {
+) -> Result<ExprId> {
     let root = wrapper::unwrap(schema).map_err(|Fault { error, at }| {
         let pointer = at.and_then(|at| pointer_to(schema, at)).unwrap_or_default();
         error.at(Location::Pointer(format!("#{pointer}")))

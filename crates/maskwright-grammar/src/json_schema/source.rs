@@ -5,7 +5,7 @@ use std::ops::Deref;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{GrammarError, Limits, Location};
+use crate::{GrammarError, Limits, Location, Result};
 
 /// Native stack for one level of nesting, in the parser or in `Value`'s destructor.
 const STACK_PER_LEVEL: usize = 2 << 10;
@@ -39,7 +39,7 @@ fn with_stack_for<T>(depth: usize, work: impl FnOnce() -> T) -> T {
 }
 
 /// Parses `text`, which may start with a byte order mark.
-pub(crate) fn parse_json(text: &str, limits: &Limits) -> Result<Json, GrammarError> {
+pub(crate) fn parse_json(text: &str, limits: &Limits) -> Result<Json> {
     limits.check_source(text)?;
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let depth = nesting(text, limits)?;
@@ -52,7 +52,7 @@ pub(crate) fn parse_json(text: &str, limits: &Limits) -> Result<Json, GrammarErr
 }
 
 /// How deep the brackets of `text` nest.
-fn nesting(text: &str, limits: &Limits) -> Result<usize, GrammarError> {
+fn nesting(text: &str, limits: &Limits) -> Result<usize> {
     let bytes = text.as_bytes();
     let (mut at, mut depth, mut deepest) = (0, 0usize, 0);
     while let Some(byte) = bytes.get(at) {

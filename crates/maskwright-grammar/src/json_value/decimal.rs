@@ -10,7 +10,7 @@ use num_integer::Integer;
 use num_traits::Zero;
 use smallvec::SmallVec;
 
-use crate::{ErrorKind, GrammarError};
+use crate::{ErrorKind, GrammarError, Result};
 
 /// How far from the point a constraint's digits may lie: past those of any double, and near
 /// enough for arithmetic to stay quick.
@@ -42,7 +42,7 @@ impl Decimal {
     }
 
     /// Reads the text of a JSON number.
-    pub(crate) fn parse(text: &str) -> Result<Self, GrammarError> {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
         let refuse = |kind, cause| {
             GrammarError::new(kind, format!("{} {cause}", GrammarError::excerpt(text)))
         };

@@ -4,7 +4,7 @@
 //! an interval a [`Rule`] decides by divisibility.
 
 use super::Decimal;
-use crate::GrammarError;
+use crate::{GrammarError, Result};
 
 /// The most steps, common multiples included, that one rule may tell apart.
 const MOST_STEPS: usize = 128;
@@ -55,7 +55,7 @@ impl Rule {
         step.map_or(self.other, |&(_, member)| member)
     }
 
-    fn combine(&self, other: &Self, join: Join) -> Result<Self, GrammarError> {
+    fn combine(&self, other: &Self, join: Join) -> Result<Self> {
         let own = self.steps.iter().chain(&other.steps);
         let mut steps: Vec<_> = own.map(|(step, _)| step.clone()).collect();
         for (first, _) in &self.steps {
@@ -193,11 +193,11 @@ impl NumberSet {
         Self::uncut(Rule { steps: vec![(step, Member::Any)], other: Member::Out })
     }
 
-    pub(crate) fn intersect(&self, other: &Self) -> Result<Self, GrammarError> {
+    pub(crate) fn intersect(&self, other: &Self) -> Result<Self> {
         self.combine(other, Member::min)
     }
 
-    pub(crate) fn union(&self, other: &Self) -> Result<Self, GrammarError> {
+    pub(crate) fn union(&self, other: &Self) -> Result<Self> {
         self.combine(other, Member::max)
     }
 
@@ -210,7 +210,7 @@ impl NumberSet {
         set
     }
 
-    fn combine(&self, other: &Self, join: Join) -> Result<Self, GrammarError> {
+    fn combine(&self, other: &Self, join: Join) -> Result<Self> {
         let mut rules = [&self.lowest, &other.lowest];
         let mut comparisons = 0;
         let mut pending = [&self.cuts[..], &other.cuts[..]];

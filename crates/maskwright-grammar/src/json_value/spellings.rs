@@ -12,7 +12,7 @@ use super::{Decimal, NumberSet};
 use crate::regex::{Cache, built_in, concatenate, unite};
 use crate::regular::Regex;
 use crate::work::Meter;
-use crate::{GrammarError, Limits};
+use crate::{GrammarError, Limits, Result};
 
 /// Any number with no more digits before the point is a finite double.
 const FINITE_DIGITS: usize = 308;
@@ -28,7 +28,7 @@ const MOST_LISTED: usize = 4096;
 
 impl NumberSet {
     /// The texts of the members. If `canonical`, no two of them load as equal numbers.
-    pub(crate) fn language(&self, canonical: bool, limits: &Limits) -> Result<Regex, GrammarError> {
+    pub(crate) fn language(&self, canonical: bool, limits: &Limits) -> Result<Regex> {
         static CACHE: Cache<(NumberSet, bool, [usize; 3])> = Cache::new();
         let bounds = [limits.number_digits, limits.automaton_states, limits.normalization_work];
         CACHE.get_or_build((self.clone(), canonical, bounds), self.cuts.len(), || {
@@ -125,13 +125,13 @@ fn greatest_texts(bound: Decimal, inclusive: bool, rounded: bool) -> (Decimal, D
 }
 
 impl Speller<'_> {
-    fn add(&mut self, option: Regex) -> Result<(), GrammarError> {
+    fn add(&mut self, option: Regex) -> Result<()> {
         self.meter.spend(option.size().min(1000))?;
         self.options.extend((!option.is_nothing()).then_some(option));
         Ok(())
     }
 
-    fn set(&mut self, set: &NumberSet) -> Result<(), GrammarError> {
+    fn set(&mut self, set: &NumberSet) -> Result<()> {
         if *set == NumberSet::all() && !self.canonical {
             return self.add(self.any_number());
         }
@@ -163,12 +163,7 @@ impl Speller<'_> {
     }
 
     /// One value on its own, as Python writes it.
-    fn value(
-        &mut self,
-        value: &Decimal,
-        member: Member,
-        rounded: bool,
-    ) -> Result<(), GrammarError> {
+    fn value(&mut self, value: &Decimal, member: Member, rounded: bool) -> Result<()> {
         let Layout { whole, places, .. } = self.layout;
         let double = value.to_double();
         let is_double =
@@ -193,7 +188,7 @@ impl Speller<'_> {
         Ok(())
     }
 
-    fn interval(&mut self, span: &Span, rule: &Rule) -> Result<(), GrammarError> {
+    fn interval(&mut self, span: &Span, rule: &Rule) -> Result<()> {
         let modulus = rule.steps.iter().try_fold(1u64, |modulus, (step, _)| {
             let own = step.significand()?;
             (modulus / num_integer::gcd(modulus, own)).checked_mul(own)
@@ -290,7 +285,7 @@ impl Speller<'_> {
     }
 
     /// Spells the members one by one, if they are few.
-    fn list(&mut self, span: &Span, rule: &Rule) -> Result<bool, GrammarError> {
+    fn list(&mut self, span: &Span, rule: &Rule) -> Result<bool> {
         let low = (&span.integers[0]).min(&span.floats[0]);
         let high = (&span.integers[1]).max(&span.floats[1]);
         let steps = rule.steps.iter().filter(|(_, member)| *member != Member::Out);

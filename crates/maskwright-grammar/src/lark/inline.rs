@@ -2,17 +2,14 @@
 
 use serde_json::Value;
 
-use crate::GrammarError;
 use crate::fuse::{Scanner, substrings};
 use crate::ir::{Builder, ExprId};
 use crate::json_schema::{self, Options, Style, Whitespace};
 use crate::regular::Regex;
+use crate::{GrammarError, Result};
 
 /// Reads one JSON object or boolean, and hands it to `work`, whose errors are placed there.
-fn with_value<T>(
-    scanner: &mut Scanner<'_>,
-    work: impl FnOnce(&Value) -> Result<T, GrammarError>,
-) -> Result<T, GrammarError> {
+fn with_value<T>(scanner: &mut Scanner<'_>, work: impl FnOnce(&Value) -> Result<T>) -> Result<T> {
     scanner.take_while(char::is_whitespace);
     let at = scanner.at;
     if !scanner.eat("true") && !scanner.eat("false") {
@@ -35,10 +32,7 @@ fn with_value<T>(
 }
 
 /// The schema gets a rule, since a template may use it many times.
-pub(super) fn json(
-    scanner: &mut Scanner<'_>,
-    builder: &mut Builder,
-) -> Result<ExprId, GrammarError> {
+pub(super) fn json(scanner: &mut Scanner<'_>, builder: &mut Builder) -> Result<ExprId> {
     let mut options = Options { limits: scanner.limits.clone(), ..Options::default() };
     let written = builder.definition().exprs.len();
     let body = with_value(scanner, |schema| {
@@ -54,7 +48,7 @@ pub(super) fn json(
 }
 
 /// The style that llguidance's settings inside a schema ask for.
-fn whitespace(settings: &Value) -> Result<Whitespace, GrammarError> {
+fn whitespace(settings: &Value) -> Result<Whitespace> {
     let separator = |name| settings.get(name).and_then(Value::as_str);
     let flexible = settings["whitespace_flexible"] != false;
     match (separator("item_separator").unwrap_or(","), separator("key_separator").unwrap_or(":")) {
@@ -72,7 +66,7 @@ fn whitespace(settings: &Value) -> Result<Whitespace, GrammarError> {
     })
 }
 
-pub(super) fn substring(scanner: &mut Scanner<'_>) -> Result<Regex, GrammarError> {
+pub(super) fn substring(scanner: &mut Scanner<'_>) -> Result<Regex> {
     with_value(scanner, |value| {
         let entry =
             value.as_object().filter(|map| map.len() == 1).and_then(|map| map.iter().next());
@@ -108,7 +102,7 @@ fn words(mut text: &str) -> Vec<&str> {
 }
 
 /// Passes the settings that describe what happens here anyway.
-pub(super) fn check_settings(scanner: &mut Scanner<'_>) -> Result<(), GrammarError> {
+pub(super) fn check_settings(scanner: &mut Scanner<'_>) -> Result<()> {
     with_value(scanner, |settings| {
         for (name, value) in settings.as_object().into_iter().flatten() {
             match (name.as_str(), value.as_bool()) {

@@ -5,7 +5,7 @@ use regex_syntax::hir::ClassUnicodeRange;
 use crate::fuse::Scanner;
 use crate::regex::{self, Dialect};
 use crate::regular::{Alphabet, Automaton, CharClass, Regex, Shape, Terminal};
-use crate::{GrammarError, Limits};
+use crate::{GrammarError, Limits, Result};
 
 /// The ways to write "any text, up to the first place where the rest matches".
 const LAZY_RUNS: [&str; 6] = [".*?", ".+?", "]*?", "]+?", "|\\n)*?", "|\\n)+?"];
@@ -26,7 +26,7 @@ impl From<Regex> for Text {
 }
 
 impl Text {
-    pub fn pattern(pattern: &str, flags: &str, limits: &Limits) -> Result<Self, GrammarError> {
+    pub fn pattern(pattern: &str, flags: &str, limits: &Limits) -> Result<Self> {
         let regex = regex::parse(pattern, Dialect::Python, flags, limits)?;
         if has_unescaped(pattern, &ASSERTIONS) && looks_outside(pattern, flags, &regex, limits)? {
             return Err(GrammarError::unsupported(
@@ -57,12 +57,7 @@ fn has_unescaped(pattern: &str, pieces: &[&str]) -> bool {
 }
 
 /// Whether neighbouring characters change what the pattern matches.
-fn looks_outside(
-    pattern: &str,
-    flags: &str,
-    alone: &Regex,
-    limits: &Limits,
-) -> Result<bool, GrammarError> {
+fn looks_outside(pattern: &str, flags: &str, alone: &Regex, limits: &Limits) -> Result<bool> {
     // Flags at the pattern's start must stay there.
     let inline = pattern.strip_prefix("(?").and_then(|rest| rest.split_once(')'));
     let inline = inline.filter(|(letters, _)| letters.bytes().all(|b| b.is_ascii_lowercase()));
@@ -85,7 +80,7 @@ fn looks_outside(
 }
 
 /// Reads `"text"`, `"text"i`, `"a".."z"` or `/pattern/flags`.
-pub(super) fn read(scanner: &mut Scanner<'_>) -> Result<Text, GrammarError> {
+pub(super) fn read(scanner: &mut Scanner<'_>) -> Result<Text> {
     let at = scanner.at;
     if scanner.eat("/") {
         return read_pattern(scanner);
@@ -107,7 +102,7 @@ pub(super) fn read(scanner: &mut Scanner<'_>) -> Result<Text, GrammarError> {
     Ok(Regex::ranges([(low, high)]).into())
 }
 
-fn read_pattern(scanner: &mut Scanner<'_>) -> Result<Text, GrammarError> {
+fn read_pattern(scanner: &mut Scanner<'_>) -> Result<Text> {
     let start = scanner.at;
     let pattern = loop {
         match scanner.take() {
@@ -128,7 +123,7 @@ fn read_pattern(scanner: &mut Scanner<'_>) -> Result<Text, GrammarError> {
 }
 
 /// Reads what follows a backslash. As in Python, an unknown escape keeps the backslash.
-fn escape(scanner: &mut Scanner<'_>) -> Result<u32, GrammarError> {
+fn escape(scanner: &mut Scanner<'_>) -> Result<u32> {
     let at = scanner.at;
     Ok(match scanner.take() {
         Some('x') => scanner.code_point(2, 2)?,

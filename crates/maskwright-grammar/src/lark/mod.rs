@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use crate::fuse::{Node, NodeId, RuleIndex, Rules, Scanner, Trim};
 use crate::work::deeper;
-use crate::{Grammar, GrammarError, Limits};
+use crate::{Grammar, GrammarError, Limits, Result};
 use syntax::{Item, ItemId, Syntax, is_terminal};
 
 /// The steps that a rule costs, so that a template which expands forever is stopped early.
@@ -18,7 +18,7 @@ const RULE_STEPS: usize = 20;
 
 impl Grammar {
     /// The texts of the rule `start` of a Lark grammar.
-    pub fn lark(text: &str, limits: &Limits) -> Result<Self, GrammarError> {
+    pub fn lark(text: &str, limits: &Limits) -> Result<Self> {
         let syntax = Syntax::read(Scanner::new(text, limits)?)?;
         let (calls, texts, atoms, pending) = Default::default();
         let mut resolver = Resolver { syntax, gap: Rules::EMPTY, calls, texts, atoms, pending };
@@ -55,7 +55,7 @@ struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     /// Resolves every definition, and returns the root.
-    fn grammar(&mut self) -> Result<RuleIndex, GrammarError> {
+    fn grammar(&mut self) -> Result<RuleIndex> {
         let outside = Scope { parameters: &[], arguments: &[], unbroken: true, terminal: true };
         if let Some(&first) = self.syntax.ignored.first() {
             let ignored = self.all(&self.syntax.ignored.clone(), outside)?;
@@ -94,7 +94,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn call(&mut self, instance: Instance<'a>, at: usize) -> Result<NodeId, GrammarError> {
+    fn call(&mut self, instance: Instance<'a>, at: usize) -> Result<NodeId> {
         if let Some(&call) = self.calls.get(&instance) {
             return Ok(call);
         }
@@ -119,11 +119,7 @@ impl<'a> Resolver<'a> {
         Ok(call)
     }
 
-    fn define(
-        &mut self,
-        (name, arguments): Instance<'a>,
-        rule: RuleIndex,
-    ) -> Result<(), GrammarError> {
+    fn define(&mut self, (name, arguments): Instance<'a>, rule: RuleIndex) -> Result<()> {
         let definition = self.syntax.definitions[name].clone();
         let terminal = is_terminal(name);
         let unbroken = terminal || definition.options.change_language();
@@ -140,11 +136,11 @@ impl<'a> Resolver<'a> {
         Ok(())
     }
 
-    fn all(&mut self, items: &[ItemId], scope: Scope<'_>) -> Result<Vec<NodeId>, GrammarError> {
+    fn all(&mut self, items: &[ItemId], scope: Scope<'_>) -> Result<Vec<NodeId>> {
         items.iter().map(|&item| deeper(|| self.item(item, scope))).collect()
     }
 
-    fn item(&mut self, id: ItemId, scope: Scope<'_>) -> Result<NodeId, GrammarError> {
+    fn item(&mut self, id: ItemId, scope: Scope<'_>) -> Result<NodeId> {
         let (item, at) = self.syntax.items[id.0].clone();
         let steps = 1 + scope.parameters.len() / 8;
         self.syntax.scanner.spend(steps).map_err(|error| self.syntax.scanner.locate(error, at))?;
@@ -208,11 +204,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Arguments are copied to each use, so any that is not one word becomes a rule.
-    fn arguments(
-        &mut self,
-        items: &[ItemId],
-        scope: Scope<'_>,
-    ) -> Result<Vec<NodeId>, GrammarError> {
+    fn arguments(&mut self, items: &[ItemId], scope: Scope<'_>) -> Result<Vec<NodeId>> {
         let mut arguments = self.all(items, scope)?;
         for (argument, item) in arguments.iter_mut().zip(items) {
             let (item, at) = &self.syntax.items[item.0];

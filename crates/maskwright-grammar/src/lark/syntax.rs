@@ -3,9 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::{common, inline, literal};
-use crate::GrammarError;
 use crate::fuse::{Node, NodeId, RuleOptions, Rules, Scanner};
 use crate::work::deeper;
+use crate::{GrammarError, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct ItemId(pub usize);
@@ -50,7 +50,7 @@ pub(super) fn is_terminal(name: &str) -> bool {
 }
 
 impl<'a> Syntax<'a> {
-    pub fn read(scanner: Scanner<'a>) -> Result<Self, GrammarError> {
+    pub fn read(scanner: Scanner<'a>) -> Result<Self> {
         let rules = Rules::new(scanner.source);
         let (items, definitions, ignored) = Default::default();
         let mut syntax = Self { scanner, rules, items, definitions, ignored };
@@ -128,7 +128,7 @@ impl<'a> Syntax<'a> {
         self.scanner.unsupported(at, message)
     }
 
-    fn name(&mut self) -> Result<&'a str, GrammarError> {
+    fn name(&mut self) -> Result<&'a str> {
         if !self.skip(false).is_some_and(|c| c.is_ascii_alphabetic() || c == '_') {
             return Err(self.scanner.expected("a name"));
         }
@@ -139,11 +139,7 @@ impl<'a> Syntax<'a> {
     }
 
     /// Reads `item, item, ...` in brackets, after the first bracket.
-    fn list<T>(
-        &mut self,
-        closer: &str,
-        item: fn(&mut Self) -> Result<T, GrammarError>,
-    ) -> Result<Vec<T>, GrammarError> {
+    fn list<T>(&mut self, closer: &str, item: fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let opened = self.scanner.at - 1;
         self.scanner.enter()?;
         let mut items = vec![deeper(|| item(self))?];
@@ -153,7 +149,7 @@ impl<'a> Syntax<'a> {
         self.scanner.leave(closer, opened).map(|()| items)
     }
 
-    fn import(&mut self) -> Result<(), GrammarError> {
+    fn import(&mut self) -> Result<()> {
         let at = self.scanner.at;
         if self.scanner.peek() == Some('.') || self.name()? != "common" {
             let message = "only `common` can be imported, as no file is read; paste the rules in";
@@ -180,7 +176,7 @@ impl<'a> Syntax<'a> {
         Ok(())
     }
 
-    fn define(&mut self, name: &'a str, definition: Definition<'a>) -> Result<(), GrammarError> {
+    fn define(&mut self, name: &'a str, definition: Definition<'a>) -> Result<()> {
         let at = definition.at;
         if self.definitions.insert(name, definition).is_some() {
             let name = GrammarError::excerpt(name);
@@ -190,12 +186,7 @@ impl<'a> Syntax<'a> {
         Ok(())
     }
 
-    fn change(
-        &mut self,
-        directive: &str,
-        name: &'a str,
-        change: Definition<'a>,
-    ) -> Result<(), GrammarError> {
+    fn change(&mut self, directive: &str, name: &'a str, change: Definition<'a>) -> Result<()> {
         let problem = match self.definitions.get_mut(name) {
             None => "is not defined",
             Some(known) if directive == "%override" => {
@@ -214,7 +205,7 @@ impl<'a> Syntax<'a> {
     }
 
     /// Modifiers, priorities and aliases only shape or choose parse trees, so they are dropped.
-    fn definition(&mut self) -> Result<(&'a str, Definition<'a>), GrammarError> {
+    fn definition(&mut self) -> Result<(&'a str, Definition<'a>)> {
         let at = self.scanner.at;
         self.scanner.take_while(|c| c == '?' || c == '!');
         let name = self.name()?;
@@ -249,7 +240,7 @@ impl<'a> Syntax<'a> {
         Ok((name, Definition { at, parameters, options, suffix, bodies, import: None }))
     }
 
-    fn add(&mut self, item: Item<'a>, at: usize) -> Result<ItemId, GrammarError> {
+    fn add(&mut self, item: Item<'a>, at: usize) -> Result<ItemId> {
         self.scanner.spend(1)?;
         self.items.push((item, at));
         Ok(ItemId(self.items.len() - 1))
@@ -260,11 +251,11 @@ impl<'a> Syntax<'a> {
         items: Vec<ItemId>,
         kind: fn(Vec<ItemId>) -> Item<'a>,
         at: usize,
-    ) -> Result<ItemId, GrammarError> {
+    ) -> Result<ItemId> {
         if let [only] = items[..] { Ok(only) } else { self.add(kind(items), at) }
     }
 
-    fn choice(&mut self) -> Result<ItemId, GrammarError> {
+    fn choice(&mut self) -> Result<ItemId> {
         let (at, mut options) = (self.scanner.at, Vec::new());
         loop {
             let mut operands = vec![self.sequence()?];
@@ -286,7 +277,7 @@ impl<'a> Syntax<'a> {
         }
     }
 
-    fn sequence(&mut self) -> Result<ItemId, GrammarError> {
+    fn sequence(&mut self) -> Result<ItemId> {
         let (at, mut parts) = (self.scanner.at, Vec::new());
         while !matches!(
             self.skip(false),
@@ -307,7 +298,7 @@ impl<'a> Syntax<'a> {
         self.scanner.rest().strip_prefix(opener).is_some_and(|rest| is_count(rest.trim_start()))
     }
 
-    fn repetition(&mut self) -> Result<Option<(u32, Option<u32>)>, GrammarError> {
+    fn repetition(&mut self) -> Result<Option<(u32, Option<u32>)>> {
         self.skip(false);
         if !self.at_count('~') {
             return self.scanner.repetition();
@@ -321,7 +312,7 @@ impl<'a> Syntax<'a> {
         self.scanner.check_range(min, max, at).map(|()| Some((min, Some(max))))
     }
 
-    fn atom(&mut self) -> Result<ItemId, GrammarError> {
+    fn atom(&mut self) -> Result<ItemId> {
         let (next, at) = (self.skip(false), self.scanner.at);
         let item = match next {
             Some('"' | '/') => Item::Text(literal::read(&mut self.scanner)?),

@@ -1,8 +1,9 @@
 //! Reads backslash escapes and bracketed classes.
 
-use super::parser::{Parsed, Parser};
+use super::parser::Parser;
 use super::pattern::{Pattern, Side};
 use super::{classes, flat};
+use crate::Result;
 use crate::regular::{CharClass, Regex};
 
 /// What an escape means both inside brackets and outside them.
@@ -14,7 +15,7 @@ enum Item {
 
 impl Parser<'_> {
     /// Reads on from the backslash at `start`, outside brackets.
-    pub(super) fn escaped_atom(&mut self, start: usize) -> Parsed {
+    pub(super) fn escaped_atom(&mut self, start: usize) -> Result<Pattern> {
         let is_octal = |digits: &[u8]| digits.iter().all(|digit| matches!(digit, b'0'..=b'7'));
         if self.eat("A") {
             Ok(Pattern::edge(Side::Start))
@@ -49,7 +50,7 @@ impl Parser<'_> {
     }
 
     /// Reads on from the `[` at `start`.
-    pub(super) fn bracket(&mut self, start: usize) -> Parsed<CharClass> {
+    pub(super) fn bracket(&mut self, start: usize) -> Result<CharClass> {
         let negated = self.eat("^");
         let first = self.at;
         let (mut ranges, mut sets) = (Vec::new(), Vec::new());
@@ -91,7 +92,7 @@ impl Parser<'_> {
         Ok(if negated { classes::negated(class) } else { class })
     }
 
-    fn member(&mut self, bracket: usize) -> Parsed<Item> {
+    fn member(&mut self, bracket: usize) -> Result<Item> {
         let start = self.at;
         match self.next() {
             Some('\\') => self.escape(start),
@@ -117,7 +118,7 @@ impl Parser<'_> {
         classes::of(&sets[..if self.flags.ascii { 1 } else { 3 }].concat())
     }
 
-    fn escape(&mut self, start: usize) -> Parsed<Item> {
+    fn escape(&mut self, start: usize) -> Result<Item> {
         let Some(letter) = self.next() else {
             return Err(
                 self.invalid(start, r"the pattern ends in a backslash; write \\ to match one")
@@ -134,7 +135,7 @@ impl Parser<'_> {
         Ok(Item::Set(if letter.is_ascii_uppercase() { classes::negated(set) } else { set }))
     }
 
-    fn property(&mut self, start: usize) -> Parsed<CharClass> {
+    fn property(&mut self, start: usize) -> Result<CharClass> {
         let braced = self.eat("{");
         let name = self.take(if braced { 100 } else { 1 }, |c| c != '}');
         self.meter.spend(200)?;
@@ -149,7 +150,7 @@ impl Parser<'_> {
         }
     }
 
-    fn code_point(&mut self, letter: char, start: usize) -> Parsed<u32> {
+    fn code_point(&mut self, letter: char, start: usize) -> Result<u32> {
         let (python, after_letter) = (self.is_python(), self.at);
         let code = match letter {
             'a' if python => Some(0x07),

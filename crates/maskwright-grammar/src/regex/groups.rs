@@ -3,8 +3,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::flat;
-use super::parser::{Parsed, Parser};
+use super::parser::Parser;
 use super::pattern::{Pattern, Side};
+use crate::Result;
 use crate::regular::{Regex, Shape};
 
 /// The most texts that a group with a backreference may capture.
@@ -49,7 +50,7 @@ impl Captures<'_> {
 
 impl<'a> Parser<'a> {
     /// Reads on from the `(` at `start`. `None` if the group only sets flags.
-    pub(super) fn group(&mut self, start: usize) -> Parsed<Option<Pattern>> {
+    pub(super) fn group(&mut self, start: usize) -> Result<Option<Pattern>> {
         if !self.eat("?") {
             self.captures.opened += 1;
             return self.group_body(start).map(Some);
@@ -84,7 +85,7 @@ impl<'a> Parser<'a> {
         }))
     }
 
-    fn flag_group(&mut self, start: usize) -> Parsed<Option<Pattern>> {
+    fn flag_group(&mut self, start: usize) -> Result<Option<Pattern>> {
         let (outer, mut on) = (self.flags, true);
         loop {
             match self.next() {
@@ -105,7 +106,7 @@ impl<'a> Parser<'a> {
         Ok(Some(body))
     }
 
-    fn group_body(&mut self, start: usize) -> Parsed {
+    fn group_body(&mut self, start: usize) -> Result<Pattern> {
         let outer = self.flags;
         self.depth += 1;
         self.limits.check_nesting(self.depth)?;
@@ -115,12 +116,12 @@ impl<'a> Parser<'a> {
         Ok(body)
     }
 
-    pub(super) fn close_group(&mut self, start: usize) -> Parsed<()> {
+    pub(super) fn close_group(&mut self, start: usize) -> Result<()> {
         let message = r"this ( is never closed; add a ), or write \( to match one";
         if self.eat(")") { Ok(()) } else { Err(self.invalid(start, message)) }
     }
 
-    fn group_name(&mut self, start: usize, end: &str) -> Parsed<&'a str> {
+    fn group_name(&mut self, start: usize, end: &str) -> Result<&'a str> {
         let name = self.take(usize::MAX, |c| c.is_alphanumeric() || c == '_' || c == '$');
         if !name.starts_with(|c: char| !c.is_numeric()) || !self.eat(end) {
             let message = format!("a group's name must be an identifier, followed by {end}");
@@ -129,12 +130,12 @@ impl<'a> Parser<'a> {
         Ok(name)
     }
 
-    pub(super) fn named_reference(&mut self, start: usize, end: &str) -> Parsed {
+    pub(super) fn named_reference(&mut self, start: usize, end: &str) -> Result<Pattern> {
         let name = self.group_name(start, end)?;
         self.reference(self.captures.names.get(name).copied().unwrap_or(usize::MAX), start)
     }
 
-    pub(super) fn reference(&mut self, group: usize, start: usize) -> Parsed {
+    pub(super) fn reference(&mut self, group: usize, start: usize) -> Result<Pattern> {
         self.captures.has_references = true;
         let Some(total) = self.captures.total else {
             self.captures.referenced.insert(group);
@@ -157,7 +158,7 @@ impl<'a> Parser<'a> {
     }
 
     /// The `body` of a group and the rest of its sequence, for each text that it can capture.
-    pub(super) fn each_capture(&mut self, group: usize, body: Pattern) -> Parsed {
+    pub(super) fn each_capture(&mut self, group: usize, body: Pattern) -> Result<Pattern> {
         self.meter.spend(body.as_plain().map_or(0, Regex::size) * MOST_CAPTURES)?;
         let texts = body.as_plain().and_then(|plain| flat::texts(plain, MOST_CAPTURES));
         let Some(texts) = texts.filter(|texts| !texts.is_empty()) else { return Ok(body) };
@@ -176,7 +177,12 @@ impl<'a> Parser<'a> {
 
     /// The first match of `body`, where it is plain which that is: all of it has one
     /// width, but for a repetition at its end. `reordered` is that count before the body was read.
-    pub(super) fn atomic(&mut self, body: Pattern, start: usize, reordered: usize) -> Parsed {
+    pub(super) fn atomic(
+        &mut self,
+        body: Pattern,
+        start: usize,
+        reordered: usize,
+    ) -> Result<Pattern> {
         let is_greedy = self.reordered == reordered;
         let plain = body.as_plain().ok_or_else(|| self.not_regular(start))?;
         let parts = match plain.shape() {

@@ -23,7 +23,7 @@ pub(crate) use flat::{concatenate, unite};
 use crate::ir::Builder;
 use crate::regular::{Alphabet, Automaton, Regex, Terminal};
 use crate::work::Meter;
-use crate::{Grammar, GrammarError, Limits, Location};
+use crate::{Grammar, GrammarError, Limits, Location, Result};
 use pattern::Side;
 
 /// A syntax, and with it the meaning of `\w`, `\s`, `.` and `$`.
@@ -35,7 +35,7 @@ pub(crate) enum Dialect {
 
 impl Grammar {
     /// The texts that `pattern` matches as a whole. The syntax is Python's, with `\d` ASCII.
-    pub fn regex(pattern: &str, limits: &Limits) -> Result<Self, GrammarError> {
+    pub fn regex(pattern: &str, limits: &Limits) -> Result<Self> {
         let terminal = Terminal::text(parse(pattern, Dialect::Python, "", limits)?);
         let at_start = |error: GrammarError| error.at(Location::in_text(pattern, 0));
         let is_empty = || Automaton::new(&terminal, Alphabet::ALL, limits)?.is_empty();
@@ -55,12 +55,12 @@ pub(crate) fn parse(
     dialect: Dialect,
     flags: &str,
     limits: &Limits,
-) -> Result<Regex, GrammarError> {
+) -> Result<Regex> {
     language(pattern, dialect, flags, &[], limits)
 }
 
 /// The texts in which the ECMA-262 `pattern` finds a match.
-pub(crate) fn parse_search(pattern: &str, limits: &Limits) -> Result<Regex, GrammarError> {
+pub(crate) fn parse_search(pattern: &str, limits: &Limits) -> Result<Regex> {
     static CACHE: Cache<(Box<str>, [usize; 3])> = Cache::new();
     limits.check_source(pattern)?;
     let bounds = [limits.nesting, limits.normalization_work, limits.automaton_states];
@@ -82,7 +82,7 @@ fn language(
     flags: &str,
     open: &[Side],
     limits: &Limits,
-) -> Result<Regex, GrammarError> {
+) -> Result<Regex> {
     limits.check_source(source)?;
     let meter = &mut Meter::normalization(limits);
     let pattern = parser::read(source, dialect, flags, limits, meter)?;

@@ -5,9 +5,7 @@ use super::pattern::{Pattern, Side};
 use super::{Dialect, classes, flat};
 use crate::regular::{CharClass, Regex};
 use crate::work::{Meter, deeper};
-use crate::{GrammarError, Limits, Location};
-
-pub(super) type Parsed<T = Pattern> = Result<T, GrammarError>;
+use crate::{GrammarError, Limits, Location, Result};
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Flags {
@@ -55,7 +53,7 @@ pub(super) fn read(
     letters: &str,
     limits: &Limits,
     meter: &mut Meter,
-) -> Parsed {
+) -> Result<Pattern> {
     let mut flags = Flags::default();
     if let Some(letter) = letters.chars().find(|&letter| !flags.set(letter, true)) {
         let message = format!("unknown regex flag {letter:?}; use i, m, s, x, a or u");
@@ -118,7 +116,7 @@ impl<'a> Parser<'a> {
         self.dialect == Dialect::Python
     }
 
-    pub(super) fn alternatives(&mut self) -> Parsed {
+    pub(super) fn alternatives(&mut self) -> Result<Pattern> {
         let mut options = vec![self.sequence()?];
         while self.eat("|") {
             options.push(self.sequence()?);
@@ -128,7 +126,7 @@ impl<'a> Parser<'a> {
         Ok(Pattern::choice(options))
     }
 
-    pub(super) fn sequence(&mut self) -> Parsed {
+    pub(super) fn sequence(&mut self) -> Result<Pattern> {
         let mut parts = Vec::new();
         loop {
             self.skip_comments()?;
@@ -162,7 +160,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn skip_comments(&mut self) -> Parsed<()> {
+    fn skip_comments(&mut self) -> Result<()> {
         loop {
             let start = self.at;
             if self.eat("(?#") {
@@ -179,7 +177,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads the bounds of a repetition, if one comes next. Any other brace is a character.
-    fn quantifier(&mut self) -> Parsed<Option<(u32, Option<u32>)>> {
+    fn quantifier(&mut self) -> Result<Option<(u32, Option<u32>)>> {
         let start = self.at;
         let bounds = match self.next() {
             Some('*') => Some((0, None)),
@@ -194,7 +192,7 @@ impl<'a> Parser<'a> {
         Ok(bounds)
     }
 
-    fn counts(&mut self, start: usize) -> Parsed<Option<(u32, Option<u32>)>> {
+    fn counts(&mut self, start: usize) -> Result<Option<(u32, Option<u32>)>> {
         let min = self.take(usize::MAX, |c| c.is_ascii_digit());
         let is_range = self.eat(",");
         let max = if is_range { self.take(usize::MAX, |c| c.is_ascii_digit()) } else { min };
@@ -217,7 +215,7 @@ impl<'a> Parser<'a> {
     }
 
     /// `None` for a group that only sets flags.
-    fn atom(&mut self) -> Parsed<Option<Pattern>> {
+    fn atom(&mut self) -> Result<Option<Pattern>> {
         let start = self.at;
         Ok(Some(match self.next() {
             Some('(') => return deeper(|| self.group(start)),
@@ -239,16 +237,16 @@ impl<'a> Parser<'a> {
         }))
     }
 
-    pub(super) fn literal(&mut self, text: &str) -> Parsed {
+    pub(super) fn literal(&mut self, text: &str) -> Result<Pattern> {
         if !self.flags.ignore_case {
             return Ok(Regex::literal(text).into());
         }
         let cases = text.chars().map(|c| self.folded(classes::of(&[(c, c)])).map(flat::one_of));
-        Ok(flat::concatenate(cases.collect::<Parsed<Vec<_>>>()?).into())
+        Ok(flat::concatenate(cases.collect::<Result<Vec<_>>>()?).into())
     }
 
     /// `class` with every case of its letters, if case is ignored.
-    pub(super) fn folded(&mut self, mut class: CharClass) -> Parsed<CharClass> {
+    pub(super) fn folded(&mut self, mut class: CharClass) -> Result<CharClass> {
         if self.flags.ignore_case && self.flags.ascii {
             classes::fold_ascii(&mut class);
         } else if self.flags.ignore_case {

@@ -8,7 +8,7 @@ use super::pattern::{Form, Pattern, Side};
 use super::unfold::unfold;
 use crate::regular::Regex;
 use crate::work::{Meter, deeper};
-use crate::{GrammarError, Limits};
+use crate::{Limits, Result};
 
 /// The options of a choice each hold what follows it, so choices in a row double an expression.
 /// Past this size an automaton is the better form.
@@ -35,11 +35,7 @@ impl Rest {
 
 impl Resolver<'_> {
     /// The texts that hold a match of `pattern`, with anything at all on the `open` sides of it.
-    pub(super) fn containing(
-        &mut self,
-        pattern: &Pattern,
-        open: &[Side],
-    ) -> Result<Regex, GrammarError> {
+    pub(super) fn containing(&mut self, pattern: &Pattern, open: &[Side]) -> Result<Regex> {
         let pattern = open.iter().fold(pattern.clone(), |pattern, &side| pattern.trim(side));
         match pattern.form() {
             Form::Choice(options) => {
@@ -58,7 +54,7 @@ impl Resolver<'_> {
         }
     }
 
-    fn whole(&mut self, pattern: Pattern) -> Result<Regex, GrammarError> {
+    fn whole(&mut self, pattern: Pattern) -> Result<Regex> {
         let mut parts = pattern.parts();
         let mut conditions = Vec::new();
         for side in [Side::Start, Side::End] {
@@ -84,13 +80,13 @@ impl Resolver<'_> {
             .try_fold(language, |language, condition| self.both(language, condition))
     }
 
-    fn both(&mut self, first: Regex, second: Regex) -> Result<Regex, GrammarError> {
+    fn both(&mut self, first: Regex, second: Regex) -> Result<Regex> {
         self.meter.spend(1 + (first.size() + second.size()) / 16)?;
         Ok(intersect(first, second))
     }
 
     /// The texts at whose `edge` the pattern can match without consuming anything.
-    fn at_edge(&mut self, pattern: &Pattern, edge: Side) -> Result<Regex, GrammarError> {
+    fn at_edge(&mut self, pattern: &Pattern, edge: Side) -> Result<Regex> {
         self.meter.spend(1)?;
         deeper(|| {
             Ok(match pattern.form() {
@@ -121,7 +117,7 @@ impl Resolver<'_> {
 
     /// What may follow a position if a match of `pattern` starts there and `rest` follows the match.
     /// `None` for a lookbehind, or an assertion in a loop.
-    fn before(&mut self, pattern: &Pattern, rest: Rest) -> Result<Option<Rest>, GrammarError> {
+    fn before(&mut self, pattern: &Pattern, rest: Rest) -> Result<Option<Rest>> {
         let size = rest.anywhere.size() + rest.at_start.size();
         self.meter.spend(1 + size / 16)?;
         let restricted = |this: &mut Self, condition: Regex| {

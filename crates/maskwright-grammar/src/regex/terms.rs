@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::pattern::{Form, Pattern, Side};
 use super::unfold::Numbering;
 use super::{classes, flat};
-use crate::GrammarError;
+use crate::Result;
 use crate::regular::{CharClass, Regex, Shape};
 use crate::work::{Meter, deeper};
 
@@ -111,11 +111,7 @@ impl Terms {
         id
     }
 
-    pub(super) fn pattern(
-        &mut self,
-        pattern: &Pattern,
-        meter: &mut Meter,
-    ) -> Result<TermId, GrammarError> {
+    pub(super) fn pattern(&mut self, pattern: &Pattern, meter: &mut Meter) -> Result<TermId> {
         let mut each = |this: &mut Self, parts: &[Pattern]| {
             parts
                 .iter()
@@ -151,7 +147,7 @@ impl Terms {
         })
     }
 
-    fn plain(&mut self, regex: &Regex, meter: &mut Meter) -> Result<TermId, GrammarError> {
+    fn plain(&mut self, regex: &Regex, meter: &mut Meter) -> Result<TermId> {
         let operands = regex.shape().operands().map(|part| deeper(|| self.plain(part, meter)));
         let operands = operands.collect::<Result<Vec<_>, _>>()?;
         meter.spend(1)?;

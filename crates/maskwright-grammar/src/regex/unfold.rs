@@ -15,7 +15,7 @@ use super::terms::{Term, TermId, Terms};
 use super::{classes, flat};
 use crate::regular::{CharClass, Graph, GraphState, Regex};
 use crate::work::{Meter, deeper};
-use crate::{GrammarError, Limits};
+use crate::{GrammarError, Limits, Result};
 
 /// A condition on the text to come.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -74,11 +74,7 @@ struct Unfolder<'a> {
 }
 
 /// The texts that `pattern` matches as a whole.
-pub(super) fn unfold(
-    pattern: &Pattern,
-    limits: &Limits,
-    meter: &mut Meter,
-) -> Result<Regex, GrammarError> {
+pub(super) fn unfold(pattern: &Pattern, limits: &Limits, meter: &mut Meter) -> Result<Regex> {
     let mut terms = Terms::new();
     let root = terms.pattern(pattern, meter)?;
     let letters = partition(&terms.classes, meter)?;
@@ -128,10 +124,7 @@ pub(super) fn unfold(
 }
 
 /// Splits the characters into sets that no class tells apart.
-fn partition(
-    classes: &[CharClass],
-    meter: &mut Meter,
-) -> Result<Vec<Vec<ClassUnicodeRange>>, GrammarError> {
+fn partition(classes: &[CharClass], meter: &mut Meter) -> Result<Vec<Vec<ClassUnicodeRange>>> {
     let bounds = |range: &ClassUnicodeRange| [u32::from(range.start()), u32::from(range.end()) + 1];
     let mut cuts: Vec<_> = classes.iter().flat_map(CharClass::iter).flat_map(bounds).collect();
     cuts.extend([0, u32::from(char::MAX) + 1]);
@@ -190,13 +183,13 @@ fn simplified(formula: Formula) -> Formula {
 }
 
 impl Unfolder<'_> {
-    fn conjoin(&mut self, first: &Clause, second: &Clause) -> Result<Clause, GrammarError> {
+    fn conjoin(&mut self, first: &Clause, second: &Clause) -> Result<Clause> {
         self.meter.spend(1 + (first.len() + second.len()) / 4)?;
         Ok(sorted([&first[..], second].concat()))
     }
 
     /// `step`, but only where `guard` holds.
-    fn guarded(&mut self, guard: &Formula, step: &Step) -> Result<Step, GrammarError> {
+    fn guarded(&mut self, guard: &Formula, step: &Step) -> Result<Step> {
         let mut result = Step::default();
         for clause in guard {
             for other in &step.stays {
@@ -218,7 +211,7 @@ impl Unfolder<'_> {
     }
 
     /// When the text from `position` on starts with a match of `term`.
-    fn starts_with(&mut self, term: TermId, position: Position) -> Result<Formula, GrammarError> {
+    fn starts_with(&mut self, term: TermId, position: Position) -> Result<Formula> {
         let step = self.step(term, position)?;
         let mut formula = step.stays.clone();
         for (clause, rest) in &step.moves {
@@ -229,7 +222,7 @@ impl Unfolder<'_> {
     }
 
     /// `clause`, restated for the text after the next character.
-    fn advance(&mut self, clause: &Clause, position: Position) -> Result<Formula, GrammarError> {
+    fn advance(&mut self, clause: &Clause, position: Position) -> Result<Formula> {
         let mut all = vec![Clause::new()];
         for condition in clause {
             let stays = match *condition {
@@ -245,11 +238,7 @@ impl Unfolder<'_> {
         Ok(all)
     }
 
-    fn thread(
-        &mut self,
-        (clause, term): &Thread,
-        position: Position,
-    ) -> Result<Step, GrammarError> {
+    fn thread(&mut self, (clause, term): &Thread, position: Position) -> Result<Step> {
         let step = self.step(*term, position)?;
         if step.stays.is_empty() && step.moves.is_empty() {
             return Ok(Step::default());
@@ -259,7 +248,7 @@ impl Unfolder<'_> {
     }
 
     /// What the lookbehind with this number does at `position`.
-    fn behind(&mut self, number: usize, position: Position) -> Result<Step, GrammarError> {
+    fn behind(&mut self, number: usize, position: Position) -> Result<Step> {
         let context = self.contexts.values[position.0 as usize].clone();
         let mut all = Step::default();
         for thread in &context[number] {
@@ -271,7 +260,7 @@ impl Unfolder<'_> {
     }
 
     /// The context after the next character.
-    fn successor(&mut self, position: Position) -> Result<u32, GrammarError> {
+    fn successor(&mut self, position: Position) -> Result<u32> {
         if let Some(&known) = self.successors.get(&position) {
             return Ok(known);
         }
@@ -286,7 +275,7 @@ impl Unfolder<'_> {
         Ok(number)
     }
 
-    fn step(&mut self, term: TermId, position: Position) -> Result<Rc<Step>, GrammarError> {
+    fn step(&mut self, term: TermId, position: Position) -> Result<Rc<Step>> {
         self.meter.spend(1)?;
         if let Some(known) = self.steps.get(&(term, position)) {
             return Ok(known.clone());
@@ -302,7 +291,7 @@ impl Unfolder<'_> {
         moves.iter().map(|(clause, rest)| (clause.clone(), self.terms.then(*rest, next))).collect()
     }
 
-    fn derive(&mut self, term: TermId, position: Position) -> Result<Step, GrammarError> {
+    fn derive(&mut self, term: TermId, position: Position) -> Result<Step> {
         let mut step = Step::default();
         match self.terms.get(term) {
             Term::Empty => step.stays.push(Clause::new()),

@@ -11,7 +11,7 @@ use super::spelling::Speller;
 use super::terms::{EMPTY, NOTHING, TermId, Terms};
 use super::{Alphabet, ByteSet, Counting, Terminal, Window};
 use crate::work::Meter;
-use crate::{GrammarError, Limits};
+use crate::{GrammarError, Limits, Result};
 
 /// A state of one [`Automaton`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -76,11 +76,7 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Automaton {
     /// The automaton for those texts of `terminal` that use only bytes of `alphabet`.
-    pub fn new(
-        terminal: &Terminal,
-        alphabet: Alphabet,
-        limits: &Limits,
-    ) -> Result<Self, GrammarError> {
+    pub fn new(terminal: &Terminal, alphabet: Alphabet, limits: &Limits) -> Result<Self> {
         let counting = terminal.counting();
         let mut terms = Terms::new();
         let mut speller = Speller::new(&mut terms, terminal.spelling, alphabet);
@@ -157,7 +153,7 @@ impl Automaton {
     }
 
     #[inline]
-    pub fn next(&self, from: &State, byte: u8) -> Result<StateId, GrammarError> {
+    pub fn next(&self, from: &State, byte: u8) -> Result<StateId> {
         let slot = &from.next[usize::from(self.class_of[usize::from(byte)])];
         match slot.load(Ordering::Acquire) {
             UNKNOWN => self.build_transition(from, byte, slot),
@@ -166,12 +162,7 @@ impl Automaton {
     }
 
     #[cold]
-    fn build_transition(
-        &self,
-        from: &State,
-        byte: u8,
-        slot: &AtomicU32,
-    ) -> Result<StateId, GrammarError> {
+    fn build_transition(&self, from: &State, byte: u8, slot: &AtomicU32) -> Result<StateId> {
         let mut target = StateId::DEAD;
         if from.first.contains(byte) {
             let construction = &mut *lock(&self.construction);
@@ -196,7 +187,7 @@ impl Automaton {
         construction: &mut Construction,
         term: TermId,
         character: TermId,
-    ) -> Result<StateId, GrammarError> {
+    ) -> Result<StateId> {
         let Construction { terms, liveness, ids } = construction;
         if let Some(&id) = ids.get(&(term, character)) {
             return Ok(id);
@@ -245,7 +236,7 @@ impl Automaton {
         from: StateId,
         window: Window,
         byte: u8,
-    ) -> Result<Option<(StateId, Window)>, GrammarError> {
+    ) -> Result<Option<(StateId, Window)>> {
         let target = self.next(self.state(from), byte)?;
         if target == StateId::DEAD || window == Window::ANY {
             return Ok((target != StateId::DEAD).then_some((target, window)));
@@ -257,12 +248,12 @@ impl Automaton {
     }
 
     /// Whether the terminal has no text.
-    pub fn is_empty(&self) -> Result<bool, GrammarError> {
+    pub fn is_empty(&self) -> Result<bool> {
         Ok(!self.fits(self.start, self.window)?)
     }
 
     /// Whether `text` is one of the terminal's.
-    pub fn matches(&self, text: &[u8]) -> Result<bool, GrammarError> {
+    pub fn matches(&self, text: &[u8]) -> Result<bool> {
         let (mut state, mut count) = (self.state(self.start), 0);
         for &byte in text {
             state = self.state(self.next(state, byte)?);
@@ -275,16 +266,12 @@ impl Automaton {
     }
 
     /// Every text of the terminal, or `None` if there are more than `limit`.
-    pub fn words(&self, limit: usize) -> Result<Option<Vec<Vec<u8>>>, GrammarError> {
+    pub fn words(&self, limit: usize) -> Result<Option<Vec<Vec<u8>>>> {
         self.words_within(self.window, limit)
     }
 
     /// As [`Automaton::words`], under other bounds than the terminal's.
-    pub fn words_within(
-        &self,
-        window: Window,
-        limit: usize,
-    ) -> Result<Option<Vec<Vec<u8>>>, GrammarError> {
+    pub fn words_within(&self, window: Window, limit: usize) -> Result<Option<Vec<Vec<u8>>>> {
         let mut meter = Meter::mask(&self.limits);
         let mut words = Vec::new();
         let mut prefixes = Vec::from_iter(

@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::automaton::lock;
 use super::{Automaton, StateId, Window};
-use crate::GrammarError;
+use crate::Result;
 use crate::work::Meter;
 
 const UNKNOWN: u32 = u32::MAX;
@@ -76,7 +76,7 @@ impl Levels {
         automaton: &Automaton,
         id: LevelId,
         meter: &mut Meter,
-    ) -> Result<(bool, LevelId), GrammarError> {
+    ) -> Result<(bool, LevelId)> {
         if let Some(outcome) = self.levels[id.0].outcome {
             return Ok(outcome);
         }
@@ -103,7 +103,7 @@ impl Levels {
 impl Automaton {
     /// Whether a text can be finished from `state` with a further count that lies in `window`.
     #[inline]
-    pub fn fits(&self, state: StateId, window: Window) -> Result<bool, GrammarError> {
+    pub fn fits(&self, state: StateId, window: Window) -> Result<bool> {
         if state == StateId::DEAD || window.min > window.max {
             return Ok(false);
         }
@@ -118,7 +118,7 @@ impl Automaton {
 
     /// The smallest further count with which a text can be finished from the live `state`.
     #[inline]
-    pub fn fewest(&self, state: StateId) -> Result<u32, GrammarError> {
+    pub fn fewest(&self, state: StateId) -> Result<u32> {
         let fewest = &self.state(state).lengths.fewest;
         if fewest.load(Relaxed) == UNKNOWN {
             self.follow_levels(state, Window::ANY)?;
@@ -127,7 +127,7 @@ impl Automaton {
     }
 
     #[cold]
-    fn follow_levels(&self, state: StateId, window: Window) -> Result<bool, GrammarError> {
+    fn follow_levels(&self, state: StateId, window: Window) -> Result<bool> {
         let known = &self.state(state).lengths;
         let levels = &mut *lock(&self.levels);
         let mut meter = Meter::mask(&self.limits);

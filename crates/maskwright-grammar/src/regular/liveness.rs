@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::ByteSet;
 use super::terms::{NOTHING, TermId, Terms};
-use crate::GrammarError;
+use crate::Result;
 use crate::work::Meter;
 
 /// The verdicts of earlier searches.
@@ -30,7 +30,7 @@ impl Liveness {
         start: TermId,
         representatives: ByteSet,
         meter: &mut Meter,
-    ) -> Result<bool, GrammarError> {
+    ) -> Result<bool> {
         if let Some(live) = self.known(terms, start) {
             return Ok(live);
         }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::mem::discriminant;
 
 use super::node::{Node, Token, token_set};
-use super::{Ends, Result, Translator};
-use crate::GrammarError;
+use super::{Ends, Translator};
 use crate::blocks::avoiding;
 use crate::ir::{Builder, Expr, ExprId};
 use crate::regular::{Regex, Spelling, Terminal, Window};
+use crate::{GrammarError, Result};
 
 /// How often triggered parts occur.
 #[derive(Clone, Copy)]

@@ -14,9 +14,7 @@ use self::node::{Node, Token, token_set};
 use crate::ir::{Builder, Expr, ExprId};
 use crate::json_schema::{Options, parse_json};
 use crate::work::{Meter, deeper};
-use crate::{Grammar, GrammarError};
-
-type Result<T> = std::result::Result<T, GrammarError>;
+use crate::{Grammar, GrammarError, Result};
 
 impl Grammar {
     /// The outputs that the structural tag in `text` describes, in its current or legacy form.

@@ -3,9 +3,7 @@
 use serde_json::Value;
 
 use crate::ir::TokenSet;
-use crate::{GrammarError, Location};
-
-type Result<T> = std::result::Result<T, GrammarError>;
+use crate::{GrammarError, Location, Result};
 
 /// A value of the tag's JSON, and where it is.
 pub(super) struct Node<'a> {

@@ -4,13 +4,13 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
+use super::Translator;
 use super::node::Node;
-use super::{Result, Translator};
 use crate::ir::{Builder, Expr, ExprId};
 use crate::json_schema::{KeyOrder, Options, Parameters, Style, emit};
 use crate::regular::{Regex, Terminal};
 use crate::work::deeper;
-use crate::{Grammar, GrammarError};
+use crate::{Grammar, GrammarError, Result};
 
 /// The delimiters of an XML-like style. Whitespace may come around parameters, and before a value
 /// that is not a string.

@@ -4,11 +4,11 @@ use rustc_hash::FxHashSet;
 use serde_json::Value;
 
 use super::Emitter;
-use crate::GrammarError;
 use crate::ir::{Definition, Expr, ExprId, Members};
 use crate::json_schema::fault::{Fault, Outcome};
 use crate::json_schema::sets::{Conflict, SetId, Sets};
 use crate::work::deeper;
+use crate::{GrammarError, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Finding {
@@ -31,7 +31,7 @@ struct Search<'s, 'a> {
 impl Search<'_, '_> {
     /// A verdict of no text that rested on an open expression holds only once a whole pass has
     /// found nothing new.
-    fn has_text(&mut self, id: ExprId) -> Result<bool, GrammarError> {
+    fn has_text(&mut self, id: ExprId) -> Result<bool> {
         loop {
             (self.met_cycle, self.found_text) = (false, false);
             let verdict = self.visit(id)?;
@@ -44,7 +44,7 @@ impl Search<'_, '_> {
         }
     }
 
-    fn visit(&mut self, id: ExprId) -> Result<bool, GrammarError> {
+    fn visit(&mut self, id: ExprId) -> Result<bool> {
         let finding = self.findings[id.0 as usize];
         if finding != Finding::Unseen {
             self.met_cycle |= finding == Finding::Open;
@@ -69,11 +69,7 @@ impl Search<'_, '_> {
         Ok(verdict)
     }
 
-    fn any_is(
-        &mut self,
-        verdict: bool,
-        ids: impl Iterator<Item = ExprId>,
-    ) -> Result<bool, GrammarError> {
+    fn any_is(&mut self, verdict: bool, ids: impl Iterator<Item = ExprId>) -> Result<bool> {
         for id in ids {
             if self.visit(id)? == verdict {
                 return Ok(true);
@@ -82,7 +78,7 @@ impl Search<'_, '_> {
         Ok(false)
     }
 
-    fn has_list(&mut self, members: &Members) -> Result<bool, GrammarError> {
+    fn has_list(&mut self, members: &Members) -> Result<bool> {
         let declared = members.declared.iter().filter(|it| it.required).map(|it| it.value);
         let others = members.others.iter().filter(|it| it.required).map(|it| it.value);
         if self.any_is(false, declared.chain(others))? {
@@ -129,7 +125,7 @@ impl<'a> Emitter<'_, 'a> {
         })
     }
 
-    fn has_text(&mut self, id: ExprId) -> Result<bool, GrammarError> {
+    fn has_text(&mut self, id: ExprId) -> Result<bool> {
         let definition = self.builder.definition();
         self.sets.meter.spend(definition.exprs.len() / 256)?;
         let findings = vec![Finding::Unseen; definition.exprs.len()];

@@ -10,7 +10,7 @@ use crate::json_schema::Options;
 use crate::json_schema::fault::{Fault, Outcome, pointer_to};
 use crate::json_schema::source::{Json, parse_json};
 use crate::work::deeper;
-use crate::{GrammarError, Location};
+use crate::{GrammarError, Location, Result};
 
 /// The version of JSON Schema that `$schema` names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -257,7 +257,7 @@ impl<'a> References<'a> {
         })
     }
 
-    fn load(&mut self, index: usize) -> Result<(), GrammarError> {
+    fn load(&mut self, index: usize) -> Result<()> {
         let ((name, text), cell) = (&self.options.documents[index], &self.documents[index]);
         if cell.get().is_none() {
             let json = parse_json(text, &self.options.limits).map_err(|error| {

@@ -11,7 +11,7 @@ use crate::json_schema::fault::{Fault, Outcome};
 use crate::json_value::Format;
 use crate::regular::{Alphabet, Automaton, Regex, Shape, Spelling, Terminal, Window};
 use crate::work::deeper;
-use crate::{ErrorKind, GrammarError};
+use crate::{ErrorKind, GrammarError, Result};
 
 /// The steps charged for setting up an automaton.
 const AUTOMATON_WORK: usize = 200;
@@ -280,7 +280,7 @@ impl<'a> Sets<'a> {
         Ok(empty)
     }
 
-    pub fn matches_nothing(&mut self, terminal: &Terminal) -> Result<bool, GrammarError> {
+    pub fn matches_nothing(&mut self, terminal: &Terminal) -> Result<bool> {
         let is_small = terminal.language.size() <= 10 * AUTOMATON_WORK;
         let extremes = is_small.then(|| extreme_lengths(&terminal.language)).flatten();
         if extremes.is_some_and(|(shortest, longest)| {
@@ -295,8 +295,8 @@ impl<'a> Sets<'a> {
     pub fn explore<T>(
         &mut self,
         terminal: &Terminal,
-        question: impl FnOnce(&Automaton) -> Result<T, GrammarError>,
-    ) -> Result<T, GrammarError> {
+        question: impl FnOnce(&Automaton) -> Result<T>,
+    ) -> Result<T> {
         let automaton = self.automaton(terminal)?;
         let answer = question(&automaton)?;
         // What it has built is the one measure of its work that it shows.
@@ -304,7 +304,7 @@ impl<'a> Sets<'a> {
         Ok(answer)
     }
 
-    pub fn automaton(&mut self, terminal: &Terminal) -> Result<Automaton, GrammarError> {
+    pub fn automaton(&mut self, terminal: &Terminal) -> Result<Automaton> {
         self.meter.spend(AUTOMATON_WORK + terminal.language.size().min(100 * AUTOMATON_WORK))?;
         Automaton::new(terminal, Alphabet::ALL, &self.options.limits)
     }
