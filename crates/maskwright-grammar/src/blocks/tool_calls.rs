@@ -1,13 +1,12 @@
 //! The blocks that only tool-call formats need.
 
-use regex_syntax::hir::ClassUnicodeRange;
 use rustc_hash::FxHashMap;
 
 use super::{avoiding, build, include};
 use crate::ir::{Builder, Expr};
 use crate::json_schema::{Options, Parameters, Style, emit, parse_json};
-use crate::regex::{Dialect, parse};
-use crate::regular::{CharClass, GraphState, Regex, Shape, Spelling, Terminal, Window};
+use crate::regex::{Dialect, classes, parse};
+use crate::regular::{GraphState, Regex, Shape, Spelling, Terminal, Window};
 use crate::work::deeper;
 use crate::{Grammar, GrammarError, Limits, Result};
 
@@ -106,12 +105,10 @@ impl Escaper {
         let escaped = match regex.shape() {
             Shape::Literal(text) => Regex::literal(&escape(text)),
             Shape::Class(class) => {
-                let has =
-                    |c: &char| class.iter().any(|range| (range.start()..=range.end()).contains(c));
-                let special: Vec<_> = ('\0'..' ').chain(['"', '\\']).filter(has).collect();
-                let mut plain = class.clone();
-                plain.intersect(&plain_characters());
-                let escapes = special.iter().map(|c| Regex::literal(&escape(&c.to_string())));
+                let special = ('\0'..' ').chain(['"', '\\']).filter(|&c| classes::holds(class, c));
+                let escapes = special.map(|c| Regex::literal(&escape(&c.to_string())));
+                let mut plain = classes::of(classes::JSON_UNESCAPED);
+                plain.intersect(class);
                 Regex::choice(escapes.chain([Regex::class(plain)]))
             }
             Shape::Sequence(_) => Regex::sequence(operands),
@@ -139,11 +136,6 @@ impl Escaper {
         self.regexes.insert(regex.address(), (regex.clone(), escaped.clone()));
         Ok(escaped)
     }
-}
-
-fn plain_characters() -> CharClass {
-    let ranges = [(' ', '!'), ('#', '['), (']', char::MAX)];
-    CharClass::new(ranges.map(|(low, high)| ClassUnicodeRange::new(low, high)))
 }
 
 fn escape(text: &str) -> String {

@@ -1,6 +1,7 @@
 //! A cursor over a grammar's source, and the pieces of syntax that GBNF and Lark have in common.
 
 use crate::ir::TokenSet;
+use crate::regex::classes;
 use crate::regular::Regex;
 use crate::work::Meter;
 use crate::{GrammarError, Limits, Location, Result};
@@ -172,11 +173,8 @@ impl<'a> Scanner<'a> {
 
     /// Reads a code point of `least` to `most` hexadecimal digits, joining a surrogate pair.
     pub fn code_point(&mut self, least: usize, most: usize) -> Result<u32> {
-        let hexadecimal = |text: &str, most| {
-            let count = text.bytes().take(most).take_while(u8::is_ascii_hexdigit).count();
-            (count, u32::from_str_radix(&text[..count], 16).unwrap_or(u32::MAX))
-        };
-        let (count, code) = hexadecimal(self.rest(), most);
+        let count = self.rest().bytes().take(most).take_while(u8::is_ascii_hexdigit).count();
+        let code = u32::from_str_radix(&self.rest()[..count], 16).unwrap_or(u32::MAX);
         if count < least {
             return Err(self.expected(&format!("{least} hexadecimal digits")));
         }
@@ -184,13 +182,8 @@ impl<'a> Scanner<'a> {
             return Err(self.invalid(self.at, "the escape lies past U+10FFFF, the last character"));
         }
         self.at += count;
-        match (code, self.rest().strip_prefix("\\u").map(|rest| hexadecimal(rest, 4))) {
-            (0xD800..0xDC00, Some((4, low @ 0xDC00..0xE000))) => {
-                self.at += "\\uDC00".len();
-                Ok(0x10000 + ((code - 0xD800) << 10) + (low - 0xDC00))
-            }
-            _ => Ok(code),
-        }
+        let pair = classes::surrogate_pair(code, self.rest());
+        Ok(pair.inspect(|_| self.at += r"\uDC00".len()).unwrap_or(code))
     }
 
     /// Reads a text in double quotes. `escape` reads what follows a backslash.

@@ -4,7 +4,7 @@ use super::Parser;
 use crate::blocks::avoiding;
 use crate::fuse::{NodeId, substrings};
 use crate::ir::TokenSet;
-use crate::regex::{self, Dialect};
+use crate::regex::{self, Dialect, classes};
 use crate::regular::Regex;
 use crate::{GrammarError, Result};
 
@@ -102,7 +102,7 @@ impl<'a> Parser<'a> {
             .map_err(|error| self.scanner.locate(error, at))?;
         self.scanner.spend_on(&language)?;
         if in_json {
-            let unescaped = Regex::ranges([(' ', '!'), ('#', '['), (']', char::MAX)]);
+            let unescaped = Regex::class(classes::of(classes::JSON_UNESCAPED));
             language = Regex::intersection([language, unescaped.star()]);
         }
         Ok(self.rules.text(language))

@@ -8,7 +8,8 @@ mod macros;
 use rustc_hash::FxHashMap;
 
 use crate::fuse::{Node, NodeId, RuleIndex, RuleOptions, Rules, Scanner};
-use crate::regular::{Regex, Shape};
+use crate::regex::classes;
+use crate::regular::{CharClass, Regex};
 use crate::work::deeper;
 use crate::{Grammar, GrammarError, Limits, Result};
 
@@ -242,20 +243,10 @@ impl<'a> Parser<'a> {
             let is_range = !self.scanner.rest().starts_with("-]") && self.scanner.eat("-");
             let high = if is_range { self.class_member(opened)? } else { low };
             self.scanner.check_range(low, high, at)?;
-            // Surrogates are not characters, so a range loses them.
-            let low = char::from_u32(low).unwrap_or('\u{e000}');
-            let high = char::from_u32(high).unwrap_or('\u{d7ff}');
-            ranges.extend((low <= high).then_some((low, high)));
+            ranges.extend(classes::code_points(low, high));
         }
-        let listed = Regex::ranges(ranges);
-        Ok(match listed.shape() {
-            Shape::Class(class) if negated => {
-                let mut class = class.clone();
-                class.negate();
-                Regex::class(class)
-            }
-            _ => listed,
-        })
+        let class = CharClass::new(ranges);
+        Ok(Regex::class(if negated { classes::negated(class) } else { class }))
     }
 
     fn class_member(&mut self, opened: usize) -> Result<u32> {

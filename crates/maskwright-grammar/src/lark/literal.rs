@@ -1,10 +1,8 @@
 //! Strings, character ranges and patterns.
 
-use regex_syntax::hir::ClassUnicodeRange;
-
 use crate::fuse::Scanner;
-use crate::regex::{self, Dialect};
-use crate::regular::{Alphabet, Automaton, CharClass, Regex, Shape, Terminal};
+use crate::regex::{self, Dialect, classes};
+use crate::regular::{Alphabet, Automaton, Regex, Shape, Terminal};
 use crate::{GrammarError, Limits, Result};
 
 /// The ways to write "any text, up to the first place where the rest matches".
@@ -142,7 +140,7 @@ fn escape(scanner: &mut Scanner<'_>) -> Result<u32> {
 }
 
 fn either_case(c: char) -> Regex {
-    let mut class = CharClass::new([ClassUnicodeRange::new(c, c)]);
+    let mut class = classes::of(&[(c, c)]);
     class.case_fold_simple();
     Regex::class(class)
 }

@@ -1,4 +1,4 @@
-//! The sets of characters that a pattern can name.
+//! The sets of characters that patterns and grammars name.
 
 use std::sync::LazyLock;
 
@@ -6,20 +6,32 @@ use regex_syntax::hir::{Class, ClassUnicodeRange, HirKind};
 
 use crate::regular::CharClass;
 
-pub(super) fn of(ranges: &[(char, char)]) -> CharClass {
+pub(crate) fn of(ranges: &[(char, char)]) -> CharClass {
     CharClass::new(ranges.iter().map(|&(low, high)| ClassUnicodeRange::new(low, high)))
 }
 
-pub(super) fn negated(mut class: CharClass) -> CharClass {
+pub(crate) fn negated(mut class: CharClass) -> CharClass {
     class.negate();
     class
 }
 
 /// The characters among the code points `low` to `high`. No text holds a surrogate.
-pub(super) fn code_points(low: u32, high: u32) -> Option<ClassUnicodeRange> {
+pub(crate) fn code_points(low: u32, high: u32) -> Option<ClassUnicodeRange> {
     let low = char::from_u32(low).unwrap_or('\u{e000}');
     let high = char::from_u32(high).unwrap_or('\u{d7ff}');
     (low <= high).then(|| ClassUnicodeRange::new(low, high))
+}
+
+/// The code point of the surrogate `high` and of the `\uXXXX` that starts `rest`, if they pair.
+pub(crate) fn surrogate_pair(high: u32, rest: &str) -> Option<u32> {
+    let low = u32::from_str_radix(rest.strip_prefix(r"\u")?.get(..4)?, 16).ok()?;
+    ((0xd800..0xdc00).contains(&high) && (0xdc00..0xe000).contains(&low))
+        .then(|| 0x10000 + ((high - 0xd800) << 10) + (low - 0xdc00))
+}
+
+pub(crate) fn holds(class: &CharClass, c: char) -> bool {
+    let ranges = class.ranges();
+    ranges.get(ranges.partition_point(|range| range.end() < c)).is_some_and(|r| r.start() <= c)
 }
 
 /// What `\p{name}` matches, if Unicode has such a property.
@@ -47,6 +59,10 @@ pub(super) fn word(unicode: bool) -> CharClass {
     });
     if unicode { UNICODE.clone() } else { of(&[('0', '9'), ('A', 'Z'), ('_', '_'), ('a', 'z')]) }
 }
+
+/// What a JSON string may hold without an escape.
+pub(crate) const JSON_UNESCAPED: &[(char, char)] = &[(' ', '!'), ('#', '['), (']', char::MAX)];
+pub(crate) const JSON_SPACES: &[(char, char)] = &[('\t', '\n'), ('\r', '\r'), (' ', ' ')];
 
 pub(super) const ASCII_SPACES: &[(char, char)] = &[('\t', '\r'), (' ', ' ')];
 pub(super) const PYTHON_SPACES: &[(char, char)] = &[('\x1c', '\x1f'), ('\u{85}', '\u{85}')];

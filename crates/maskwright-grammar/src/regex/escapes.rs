@@ -212,10 +212,6 @@ impl Parser<'_> {
 
     /// Reads the escape of a low surrogate, if one completes `high`.
     fn surrogate_pair(&mut self, high: u32) -> Option<u32> {
-        let low = u32::from_str_radix(self.rest().strip_prefix(r"\u")?.get(..4)?, 16).ok()?;
-        ((0xd800..0xdc00).contains(&high) && (0xdc00..0xe000).contains(&low)).then(|| {
-            self.at += r"\uDC00".len();
-            0x10000 + ((high - 0xd800) << 10) + (low - 0xdc00)
-        })
+        classes::surrogate_pair(high, self.rest()).inspect(|_| self.at += r"\uDC00".len())
     }
 }

@@ -1,8 +1,7 @@
 //! Builds expressions in their flattest form, so that equal languages are often equal expressions
 //! and share their token tables.
 
-use regex_syntax::hir::ClassUnicodeRange;
-
+use super::classes;
 use super::pattern::Side;
 use crate::regular::{CharClass, Regex, Shape};
 use crate::work::deeper;
@@ -35,7 +34,7 @@ pub(super) fn as_class(regex: &Regex) -> Option<CharClass> {
         Shape::Class(class) => Some(class.clone()),
         Shape::Literal(text) => {
             let only = text.chars().next().filter(|c| c.len_utf8() == text.len())?;
-            Some(CharClass::new([ClassUnicodeRange::new(only, only)]))
+            Some(classes::of(&[(only, only)]))
         }
         _ => None,
     }

@@ -5,7 +5,7 @@
 //! leaves what it cannot restate to `unfold`, which builds an automaton.
 
 mod cache;
-mod classes;
+pub(crate) mod classes;
 mod escapes;
 mod flat;
 mod groups;

@@ -3,6 +3,7 @@
 //! An assertion at either end of the text is a condition on the whole text. A lookahead elsewhere is
 //! a condition on the rest of it, which is known if the pattern is read backwards.
 
+use super::classes;
 use super::flat::{self, concatenate, intersect, negate, unite};
 use super::pattern::{Form, Pattern, Side};
 use super::unfold::unfold;
@@ -37,18 +38,17 @@ impl Resolver<'_> {
     /// The texts that hold a match of `pattern`, with anything at all on the `open` sides of it.
     pub(super) fn containing(&mut self, pattern: &Pattern, open: &[Side]) -> Result<Regex> {
         let pattern = open.iter().fold(pattern.clone(), |pattern, &side| pattern.trim(side));
+        if let ([_, _], Some(regex)) = (open, pattern.as_plain())
+            && let Some(class) = flat::as_class(regex)
+        {
+            // Matching the first such character leaves an automaton no choice to track.
+            let before = flat::repeat(flat::one_of(classes::negated(class)), 0, None);
+            return Ok(concatenate([before, regex.clone(), Regex::any_text()]));
+        }
         match pattern.form() {
             Form::Choice(options) => {
                 let options = options.iter().map(|option| deeper(|| self.containing(option, open)));
                 Ok(unite(options.collect::<Result<Vec<_>, _>>()?))
-            }
-            Form::Plain(regex) if open.len() == 2 && flat::as_class(regex).is_some() => {
-                // Matching the first such character leaves an automaton no choice to track.
-                let mut others =
-                    flat::as_class(regex).unwrap_or_else(crate::regular::CharClass::empty);
-                others.negate();
-                let before = flat::repeat(flat::one_of(others), 0, None);
-                Ok(concatenate([before, regex.clone(), Regex::any_text()]))
             }
             _ => self.whole(open.iter().fold(pattern, |pattern, &side| pad(pattern, side))),
         }

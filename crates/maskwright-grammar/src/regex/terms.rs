@@ -67,11 +67,6 @@ impl Terms {
         self.plain[id.0 as usize]
     }
 
-    pub(super) fn class_holds(&self, class: u32, c: char) -> bool {
-        let ranges = self.classes[class as usize].ranges();
-        ranges.get(ranges.partition_point(|range| range.end() < c)).is_some_and(|r| r.start() <= c)
-    }
-
     fn add(&mut self, term: Term) -> TermId {
         let plain = match &term {
             Term::Empty | Term::Class(_) => true,

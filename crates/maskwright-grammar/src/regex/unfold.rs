@@ -296,7 +296,8 @@ impl Unfolder<'_> {
         match self.terms.get(term) {
             Term::Empty => step.stays.push(Clause::new()),
             Term::Class(class) => {
-                let holds = position.1.is_some_and(|next| self.terms.class_holds(class, next));
+                let class = &self.terms.classes[class as usize];
+                let holds = position.1.is_some_and(|next| classes::holds(class, next));
                 step.moves.extend(holds.then_some((Clause::new(), Terms::EMPTY)));
             }
             Term::Then(first, second) => {

@@ -8,6 +8,7 @@ use super::Translator;
 use super::node::Node;
 use crate::ir::{Builder, Expr, ExprId};
 use crate::json_schema::{KeyOrder, Options, Parameters, Style, emit};
+use crate::regex::classes;
 use crate::regular::{Regex, Terminal};
 use crate::work::deeper;
 use crate::{Grammar, GrammarError, Result};
@@ -107,7 +108,7 @@ fn translate(schema: &Value, options: &Options, style: Option<&Delimiters>) -> R
         return Ok(builder.finish(root));
     };
     let longest = options.max_whitespace.map_or(LONGEST_GAP, |max| max.min(LONGEST_GAP));
-    let space = Regex::ranges([('\t', '\n'), ('\r', '\r'), (' ', ' ')]);
+    let space = Regex::class(classes::of(classes::JSON_SPACES));
     let gap = builder.terminal(Terminal::text(space.repeat(0, Some(longest))));
     let newline = builder.literal(if style.is_qwen { "\n" } else { "" });
     let newline = if style.is_qwen { builder.optional(newline) } else { newline };

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use crate::ir::{Builder, ExprId};
 use crate::json_schema::{Options, Whitespace};
+use crate::regex::classes;
 use crate::regular::{Regex, Terminal};
 
 /// The longest run of flexible whitespace: a line break and 24 levels of four spaces fit.
@@ -45,7 +46,7 @@ static USUAL: LazyLock<[Terminal; 9]> = LazyLock::new(|| {
 });
 
 fn flexible((before, text, after): (bool, &str, bool), longest: u32) -> Terminal {
-    let gap = Regex::ranges([('\t', '\n'), ('\r', '\r'), (' ', ' ')]).repeat(0, Some(longest));
+    let gap = Regex::class(classes::of(classes::JSON_SPACES)).repeat(0, Some(longest));
     let parts = [before.then(|| gap.clone()), Some(Regex::literal(text)), after.then_some(gap)];
     Terminal::text(Regex::sequence(parts.into_iter().flatten()))
 }
