@@ -49,7 +49,7 @@ impl Grammar {
         if max_tokens == Some(0) {
             return Ok(Self::literal(""));
         }
-        let terminal = Terminal { max_tokens, ..Terminal::text(avoiding(excluding)) };
+        let terminal = Terminal::capped(Regex::avoiding(excluding), None, max_tokens);
         Ok(build(|builder| builder.terminal(terminal)))
     }
 
@@ -123,17 +123,4 @@ fn include(builder: &mut Builder, grammar: &Grammar) -> ExprId {
         Expr::Mark(mark) => builder.add(Expr::Mark(*mark)),
         _ => builder.embed(grammar),
     }
-}
-
-/// The texts that contain none of `needles`. Their order does not matter, so that equal sets share
-/// token tables.
-pub(crate) fn avoiding(needles: &[&str]) -> Regex {
-    if needles.is_empty() {
-        return Regex::any_text();
-    }
-    let mut needles = needles.to_vec();
-    needles.sort_unstable();
-    needles.dedup();
-    let needle = Regex::choice(needles.into_iter().map(Regex::literal));
-    Regex::sequence([Regex::any_text(), needle, Regex::any_text()]).complement()
 }

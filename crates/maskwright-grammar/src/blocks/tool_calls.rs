@@ -2,11 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{avoiding, build, include};
+use super::{build, include};
 use crate::ir::{Builder, Expr};
 use crate::json_schema::{Options, Parameters, Style, emit, parse_json};
 use crate::regex::{Dialect, classes, parse};
-use crate::regular::{GraphState, Regex, Shape, Spelling, Terminal, Window};
+use crate::regular::{GraphState, Regex, Shape, Spelling, Terminal};
 use crate::work::deeper;
 use crate::{Grammar, GrammarError, Limits, Result};
 
@@ -31,7 +31,7 @@ impl Grammar {
             before_json,
             after_value,
             separator,
-            key_excludes: ["<", ">", "\"", "\n"].map(String::from).into(),
+            key_excludes: vec!["<", ">", "\"", "\n"],
             string_excludes: excluding.iter().map(|&text| text.into()).collect(),
             python_scalars,
             strings_are_labelled: false,
@@ -45,7 +45,7 @@ impl Grammar {
     pub fn text_unless(opening: &str, excluding: &[&str]) -> Result<Self> {
         let opening = parse(opening, Dialect::Python, "", &Limits::default())?;
         let unopened = Regex::sequence([opening, Regex::any_text()]).complement();
-        let language = Regex::intersection([avoiding(excluding), unopened]);
+        let language = Regex::intersection([Regex::avoiding(excluding), unopened]);
         Ok(build(|builder| builder.terminal(Terminal::text(language))))
     }
 
@@ -90,9 +90,7 @@ impl Escaper {
     }
 
     fn terminal(&mut self, terminal: &Terminal) -> Result<Terminal> {
-        let Window { min, max } = terminal.length;
-        let length = Regex::any_char().repeat(min, (max != u32::MAX).then_some(max));
-        let language = self.regex(&Regex::intersection([terminal.language.clone(), length]))?;
+        let language = self.regex(&terminal.bounded_language())?;
         Ok(Terminal { max_tokens: terminal.max_tokens, ..Terminal::text(language) })
     }
 

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::facts::{Facts, Lexeme};
 use super::{Fuser, Node, NodeId, RuleIndex, Trim};
 use crate::ir::{Builder, ExprId, RuleId};
-use crate::regular::{Regex, Shape, Spelling, Terminal, Window};
+use crate::regular::{Regex, Shape, Terminal};
 use crate::work::deeper;
 use crate::{Grammar, GrammarError, Result};
 
@@ -280,15 +280,8 @@ impl Emitter<'_> {
             return Err(self.fuser.rules.locate(error, at));
         };
         Ok(match trim {
-            Trim::Bounded { max_chars, max_tokens: None } => {
-                let terminal = Terminal::new(regex, Spelling::Utf8, Window::new(0, max_chars));
-                self.builder().terminal(terminal)
-            }
             Trim::Bounded { max_chars, max_tokens } => {
-                let max_chars = if max_tokens == Some(0) { Some(0) } else { max_chars };
-                let regex = Regex::intersection([regex, Regex::any_char().repeat(0, max_chars)]);
-                let max_tokens = max_tokens.filter(|&count| count > 0);
-                self.builder().terminal(Terminal { max_tokens, ..Terminal::text(regex) })
+                self.builder().terminal(Terminal::capped(regex, max_chars, max_tokens))
             }
             _ => self.terminal(regex),
         })

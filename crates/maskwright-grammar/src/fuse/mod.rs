@@ -17,7 +17,7 @@ mod rules;
 mod scanner;
 
 pub(crate) use options::RuleOptions;
-pub(crate) use rules::{Node, NodeId, RuleIndex, Rules, Trim, substrings};
+pub(crate) use rules::{Node, NodeId, RuleIndex, Rules, Trim};
 pub(crate) use scanner::Scanner;
 
 use crate::work::Meter;

@@ -3,7 +3,7 @@
 use std::ops::Index;
 
 use crate::ir::{Builder, Expr, ExprId, TokenSet};
-use crate::regular::{GraphState, Regex};
+use crate::regular::Regex;
 use crate::{GrammarError, Location};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -99,7 +99,7 @@ impl<'a> Rules<'a> {
     }
 
     pub fn text(&mut self, regex: Regex) -> NodeId {
-        if regex == Regex::empty() { Self::EMPTY } else { self.add(Node::Text(regex)) }
+        if regex.is_empty_text() { Self::EMPTY } else { self.add(Node::Text(regex)) }
     }
 
     pub fn tokens(&mut self, set: TokenSet) -> NodeId {
@@ -171,17 +171,4 @@ impl<'a> Rules<'a> {
     pub(super) fn locate(&self, error: GrammarError, at: usize) -> GrammarError {
         error.at(Location::in_text(self.source, at))
     }
-}
-
-/// Any run of neighbouring `chunks`, the empty one too.
-pub(crate) fn substrings(chunks: &[&str]) -> Regex {
-    let mut graph = vec![GraphState { accepting: true, edges: Vec::new() }; chunks.len() + 1];
-    for (index, chunk) in chunks.iter().enumerate() {
-        let edge = (Regex::literal(chunk), index as u32 + 1);
-        if index > 0 {
-            graph[index].edges.push(edge.clone());
-        }
-        graph[0].edges.push(edge);
-    }
-    Regex::graph(graph)
 }

@@ -1,8 +1,8 @@
 //! xgrammar's macros: `Token`, `ExcludeToken`, `Regex`, `Substring` and the two dispatchers.
 
 use super::Parser;
-use crate::blocks::avoiding;
-use crate::fuse::{NodeId, substrings};
+
+use crate::fuse::NodeId;
 use crate::ir::TokenSet;
 use crate::regex::{self, Dialect, classes};
 use crate::regular::Regex;
@@ -28,7 +28,8 @@ impl<'a> Parser<'a> {
             }
             "Substring" => {
                 let chunks = self.list(Self::string)?;
-                self.rules.text(substrings(&chunks.iter().map(String::as_str).collect::<Vec<_>>()))
+                let chunks: Vec<_> = chunks.iter().map(String::as_str).collect();
+                self.rules.text(Regex::substrings(&chunks))
             }
             "Regex" => self.regex(at)?,
             "TagDispatch" => self.tag_dispatch(at)?,
@@ -141,8 +142,9 @@ impl<'a> Parser<'a> {
         if stops.contains(&"") {
             return Err(self.scanner.invalid(at, "a trigger or an excluded text cannot be empty"));
         }
-        let free = avoiding(&stops);
-        let first_stop = [Regex::sequence([free.clone(), Regex::any_char()]), avoiding(&excludes)];
+        let free = Regex::avoiding(&stops);
+        let first_stop =
+            [Regex::sequence([free.clone(), Regex::any_char()]), Regex::avoiding(&excludes)];
         let mut calls = Vec::new();
         for (trigger, rule) in &cases {
             self.scanner.spend(stops.len())?;

@@ -85,7 +85,7 @@ pub(crate) struct Parameters {
     pub after_value: ExprId,
     pub separator: ExprId,
     /// Texts that an undeclared key cannot contain.
-    pub key_excludes: Vec<String>,
+    pub key_excludes: Vec<&'static str>,
     /// Texts that a raw string cannot contain, nor any string inside a JSON value.
     pub string_excludes: Vec<String>,
     /// Whether a member's value may also be written `True`, `False` or `None`.

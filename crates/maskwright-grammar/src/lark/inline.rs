@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::fuse::{Scanner, substrings};
+use crate::fuse::Scanner;
 use crate::ir::{Builder, ExprId};
 use crate::json_schema::{self, Options, Style, Whitespace};
 use crate::regular::Regex;
@@ -80,7 +80,7 @@ pub(super) fn substring(scanner: &mut Scanner<'_>) -> Result<Regex> {
             }
             _ => None,
         };
-        chunks.map(|chunks: Vec<_>| substrings(&chunks)).ok_or_else(|| {
+        chunks.map(|chunks: Vec<_>| Regex::substrings(&chunks)).ok_or_else(|| {
             GrammarError::invalid(
                 "`%regex` takes one key: `substring_chunks` with a list of strings, or \
                  `substring_words` or `substring_chars` with a string",

@@ -6,17 +6,6 @@ use super::pattern::Side;
 use crate::regular::{CharClass, Regex, Shape};
 use crate::work::deeper;
 
-impl Regex {
-    /// Whether this is written as [`Regex::nothing`] is. Other forms may match nothing too.
-    pub(crate) fn is_nothing(&self) -> bool {
-        matches!(self.shape(), Shape::Choice(options) if options.is_empty())
-    }
-}
-
-pub(super) fn is_empty_text(regex: &Regex) -> bool {
-    matches!(regex.shape(), Shape::Literal(text) if text.is_empty())
-}
-
 /// One character of `class`.
 pub(super) fn one_of(class: CharClass) -> Regex {
     match class.ranges() {
@@ -48,7 +37,7 @@ pub(crate) fn concatenate(parts: impl IntoIterator<Item = Regex>) -> Regex {
         match part.shape() {
             Shape::Sequence(inner) => flat.extend_from_slice(inner),
             _ if part.is_nothing() => return part,
-            _ if is_empty_text(&part) => {}
+            _ if part.is_empty_text() => {}
             _ => flat.push(part),
         }
     }
@@ -87,9 +76,9 @@ pub(crate) fn unite(options: impl IntoIterator<Item = Regex>) -> Regex {
 
 pub(super) fn intersect(first: Regex, second: Regex) -> Regex {
     for (one, other) in [(&first, &second), (&second, &first)] {
-        if one.is_nothing() || (is_empty_text(one) && !matches_empty(other)) {
+        if one.is_nothing() || (one.is_empty_text() && !matches_empty(other)) {
             return Regex::nothing();
-        } else if is_empty_text(one) {
+        } else if one.is_empty_text() {
             return Regex::empty();
         }
     }
@@ -110,7 +99,7 @@ pub(super) fn negate(regex: Regex) -> Regex {
 pub(super) fn repeat(body: Regex, min: u32, max: Option<u32>) -> Regex {
     match body {
         _ if body.is_nothing() && min == 0 => Regex::empty(),
-        _ if body.is_nothing() || is_empty_text(&body) => body,
+        _ if body.is_nothing() || body.is_empty_text() => body,
         _ => body.repeat(min, max),
     }
 }
@@ -197,11 +186,11 @@ pub(super) fn trim(regex: &Regex, side: Side) -> Regex {
         Shape::Repeat { body, .. } if matches_empty(body) => Regex::empty(),
         Shape::Repeat { body, min, .. } => body.clone().repeat(*min, Some(*min)),
         Shape::Sequence(parts) => concatenate(
-            side.trim(parts, |part| Some(trim(part, side)).filter(|rest| !is_empty_text(rest))),
+            side.trim(parts, |part| Some(trim(part, side)).filter(|rest| !rest.is_empty_text())),
         ),
         Shape::Choice(options) => {
             let options: Vec<_> = options.iter().map(|option| trim(option, side)).collect();
-            if options.iter().any(is_empty_text) { Regex::empty() } else { unite(options) }
+            if options.iter().any(Regex::is_empty_text) { Regex::empty() } else { unite(options) }
         }
         _ => regex.clone(),
     })

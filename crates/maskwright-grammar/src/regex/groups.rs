@@ -185,10 +185,7 @@ impl<'a> Parser<'a> {
     ) -> Result<Pattern> {
         let is_greedy = self.reordered == reordered;
         let plain = body.as_plain().ok_or_else(|| self.not_regular(start))?;
-        let parts = match plain.shape() {
-            Shape::Sequence(parts) => &parts[..],
-            _ => std::slice::from_ref(plain),
-        };
+        let parts = plain.parts();
         let fixed = parts.iter().take_while(|part| flat::width(part).is_some()).count();
         match parts[fixed..].iter().map(Regex::shape).collect::<Vec<_>>()[..] {
             [] => Ok(body),

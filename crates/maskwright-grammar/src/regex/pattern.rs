@@ -107,7 +107,7 @@ impl Pattern {
             let others =
                 std::iter::from_fn(|| parts.next_if(|p| p.as_plain().is_some())?.as_plain());
             let run = flat::concatenate([first].into_iter().chain(others).cloned());
-            joined.extend((!flat::is_empty_text(&run)).then(|| run.into()));
+            joined.extend((!run.is_empty_text()).then(|| run.into()));
         }
         match joined.len() {
             0 => Regex::empty().into(),
@@ -142,7 +142,7 @@ impl Pattern {
     /// This without what makes no difference when any text may stand on its `side`.
     pub(super) fn trim(&self, side: Side) -> Self {
         let shorten = |part: &Self| {
-            Some(part.trim(side)).filter(|rest| !rest.as_plain().is_some_and(flat::is_empty_text))
+            Some(part.trim(side)).filter(|rest| !rest.as_plain().is_some_and(Regex::is_empty_text))
         };
         deeper(|| match self.form() {
             Form::Plain(regex) => flat::trim(regex, side).into(),
@@ -162,7 +162,7 @@ impl Pattern {
             Form::Edge(_) | Form::Look { .. } => true,
             Form::Sequence(parts) | Form::Choice(parts) => parts.iter().all(Self::is_assertion),
             Form::Repeat { body, .. } => body.is_assertion(),
-            Form::Plain(regex) => flat::is_empty_text(regex),
+            Form::Plain(regex) => regex.is_empty_text(),
         })
     }
 }

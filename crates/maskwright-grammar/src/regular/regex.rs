@@ -146,9 +146,7 @@ impl Regex {
     }
 
     pub fn sequence(parts: impl IntoIterator<Item = Self>) -> Self {
-        let is_empty =
-            |part: &Self| matches!(part.shape(), Shape::Literal(text) if text.is_empty());
-        Self::join(parts.into_iter().filter(|part| !is_empty(part)), Shape::Sequence)
+        Self::join(parts.into_iter().filter(|part| !part.is_empty_text()), Shape::Sequence)
             .unwrap_or_else(Self::empty)
     }
 
@@ -201,6 +199,47 @@ impl Regex {
     /// See [`Shape::Multiple`].
     pub fn multiple(modulus: u64) -> Self {
         if modulus <= 1 { Self::any_text() } else { Self::new(Shape::Multiple(modulus)) }
+    }
+
+    /// The texts that contain none of `needles`. Their order does not matter, so that equal sets share
+    /// token tables.
+    pub(crate) fn avoiding(needles: &[&str]) -> Self {
+        if needles.is_empty() {
+            return Self::any_text();
+        }
+        let mut needles = needles.to_vec();
+        needles.sort_unstable();
+        needles.dedup();
+        let needle = Self::choice(needles.into_iter().map(Self::literal));
+        Self::sequence([Self::any_text(), needle, Self::any_text()]).complement()
+    }
+
+    /// Any run of neighbouring `chunks`, the empty one too.
+    pub(crate) fn substrings(chunks: &[&str]) -> Self {
+        let mut graph = vec![GraphState { accepting: true, edges: Vec::new() }; chunks.len() + 1];
+        for (index, chunk) in chunks.iter().enumerate() {
+            let edge = (Self::literal(chunk), index as u32 + 1);
+            if index > 0 {
+                graph[index].edges.push(edge.clone());
+            }
+            graph[0].edges.push(edge);
+        }
+        Self::graph(graph)
+    }
+
+    /// The parts of a sequence, or else this alone.
+    pub(crate) fn parts(&self) -> &[Self] {
+        if let Shape::Sequence(parts) = self.shape() { parts } else { std::slice::from_ref(self) }
+    }
+
+    /// Whether this is written as [`Regex::empty`] is.
+    pub(crate) fn is_empty_text(&self) -> bool {
+        matches!(self.shape(), Shape::Literal(text) if text.is_empty())
+    }
+
+    /// Whether this is written as [`Regex::nothing`] is. Other forms may match nothing too.
+    pub(crate) fn is_nothing(&self) -> bool {
+        matches!(self.shape(), Shape::Choice(options) if options.is_empty())
     }
 
     /// Whether this is written as [`Regex::any_text`] is. Other forms may match every text too.

@@ -36,6 +36,11 @@ impl Window {
         Self { min, max: max.unwrap_or(u32::MAX) }
     }
 
+    /// The upper bound, if there is one.
+    pub(crate) fn most(self) -> Option<u32> {
+        (self.max < u32::MAX).then_some(self.max)
+    }
+
     pub fn contains(self, count: u32) -> bool {
         self.min <= count && count <= self.max
     }
@@ -84,6 +89,24 @@ impl Terminal {
         Self { language, spelling, length, max_tokens: None }
     }
 
+    /// The texts of `language` in UTF-8, within both caps. An automaton keeps only one count, so
+    /// beside a cap in tokens the one in characters becomes part of the language.
+    pub(crate) fn capped(language: Regex, max_chars: Option<u32>, max_tokens: Option<u32>) -> Self {
+        let max_chars = if max_tokens == Some(0) { Some(0) } else { max_chars };
+        let terminal = Self::new(language, Spelling::Utf8, Window::new(0, max_chars));
+        let Some(max_tokens) = max_tokens else { return terminal };
+        Self {
+            max_tokens: (max_tokens > 0).then_some(max_tokens),
+            ..Self::text(terminal.bounded_language())
+        }
+    }
+
+    /// `language`, with the bounds on the length written into it.
+    pub(crate) fn bounded_language(&self) -> Regex {
+        let lengths = Regex::any_char().repeat(self.length.min, self.length.most());
+        Regex::intersection([self.language.clone(), lengths])
+    }
+
     /// What the terminal's bounds need counted. A cap in tokens is kept by counting bytes, since
     /// one token for each byte is always possible.
     pub fn counting(&self) -> Counting {
@@ -113,10 +136,7 @@ impl Terminal {
 }
 
 fn lift_repetition(regex: &Regex) -> Option<(Regex, Window)> {
-    let parts = match regex.shape() {
-        Shape::Sequence(parts) => &parts[..],
-        _ => std::slice::from_ref(regex),
-    };
+    let parts = regex.parts();
     let (mut fixed, mut repetition) = (0u32, None);
     for (index, part) in parts.iter().enumerate() {
         match part.shape() {

@@ -5,9 +5,9 @@ use std::mem::discriminant;
 
 use super::node::{Node, Token, token_set};
 use super::{Ends, Translator};
-use crate::blocks::avoiding;
+
 use crate::ir::{Builder, Expr, ExprId};
-use crate::regular::{Regex, Spelling, Terminal, Window};
+use crate::regular::{Regex, Terminal};
 use crate::{GrammarError, Result};
 
 /// How often triggered parts occur.
@@ -52,23 +52,17 @@ fn rules<'a>(node: &Node<'a>) -> Result<Vec<[Node<'a>; 2]>> {
 impl Translator<'_> {
     pub(super) fn any_text<'a>(&mut self, node: &Node<'a>, ends: &Ends<'a>) -> Result<ExprId> {
         let language = self.text_without(&excluded(node, ends)?)?;
-        let limits = (node.optional_count("max_tokens")?, node.optional_count("max_chars")?);
-        let terminal = match limits {
-            (Some(0), _) => return Ok(Builder::EMPTY),
-            (None, characters) => {
-                Terminal::new(language, Spelling::Utf8, Window::new(0, characters))
-            }
-            (max_tokens, characters) => {
-                let short = Regex::any_char().repeat(0, characters);
-                Terminal { max_tokens, ..Terminal::text(Regex::intersection([language, short])) }
-            }
-        };
-        Ok(self.builder.terminal(terminal))
+        let (max_tokens, max_chars) =
+            (node.optional_count("max_tokens")?, node.optional_count("max_chars")?);
+        if max_tokens == Some(0) {
+            return Ok(Builder::EMPTY);
+        }
+        Ok(self.builder.terminal(Terminal::capped(language, max_chars, max_tokens)))
     }
 
     fn text_without(&mut self, needles: &[&str]) -> Result<Regex> {
         self.meter.spend(needles.iter().map(|needle| 1 + needle.len() / 16).sum())?;
-        Ok(avoiding(needles))
+        Ok(Regex::avoiding(needles))
     }
 
     /// For Harmony's built-in tools, vLLM lets `any_text` stand for all that follows `to=`. Control

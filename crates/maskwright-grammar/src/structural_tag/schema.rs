@@ -127,7 +127,7 @@ fn translate(schema: &Value, options: &Options, style: Option<&Delimiters>) -> R
         before_json: delimiter(Builder::EMPTY, style.before_json, gap),
         after_value: delimiter(newline, &[style.after_value], Builder::EMPTY),
         separator: Builder::EMPTY,
-        key_excludes: vec![style.key_end.into(), "\n".into()],
+        key_excludes: vec![style.key_end, "\n"],
         string_excludes: vec![style.after_value.into()],
         python_scalars: style.is_qwen,
         strings_are_labelled: style.before_string != style.before_json,

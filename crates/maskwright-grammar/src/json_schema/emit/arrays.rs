@@ -63,14 +63,14 @@ impl<'a> Emitter<'_, 'a> {
         length: u32,
         name: &str,
     ) -> Outcome<'a, ExprId> {
-        let Some(Window { min, max }) = shape.count.after(length) else {
+        let Some(count) = shape.count.after(length) else {
             return Ok(Builder::NOTHING);
         };
         let parts = [self.sign(Sign::Comma), self.value(shape.rest, name)?];
         Ok(match self.builder.sequence(parts) {
-            Builder::NOTHING if min == 0 => Builder::EMPTY,
+            Builder::NOTHING if count.min == 0 => Builder::EMPTY,
             Builder::NOTHING => Builder::NOTHING,
-            item => self.builder.repeat(item, min, Some(max).filter(|&max| max < u32::MAX)),
+            item => self.builder.repeat(item, count.min, count.most()),
         })
     }
 

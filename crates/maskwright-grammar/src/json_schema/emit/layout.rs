@@ -186,10 +186,7 @@ impl<'a> Emitter<'_, 'a> {
         let listed = form.strings.listed.iter().filter(|key| self.is_permitted(key));
         let mut options: Vec<_> = listed.map(|key| Regex::literal(key)).collect();
         for piece in &form.strings.pieces {
-            let Terminal { language, length, .. } = self.string_terminal(piece, spelling, None)?;
-            let lengths = Regex::any_char()
-                .repeat(length.min, Some(length.max).filter(|&max| max < u32::MAX));
-            options.push(Regex::intersection([language, lengths]));
+            options.push(self.string_terminal(piece, spelling, None)?.bounded_language());
         }
         let language =
             Regex::intersection([Regex::choice(options)].into_iter().chain(within.cloned()));

@@ -64,7 +64,7 @@ pub(super) fn write<'a>(
         builder,
         punctuation: Punctuation::default(),
         written: Vec::new(),
-        permitted: scalars::avoiding(excludes.iter().copied()),
+        permitted: (!excludes.is_empty()).then(|| Regex::avoiding(&excludes)),
         excludes,
         doubtful: Vec::new(),
     };

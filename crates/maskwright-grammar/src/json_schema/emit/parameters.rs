@@ -1,7 +1,7 @@
 //! Writes the outermost object as the delimited parameters of an XML-like tool call.
 
 use super::objects::Notation;
-use super::scalars::{avoiding, keywords};
+use super::scalars::keywords;
 use super::{Alternatives, Emitter};
 use crate::GrammarError;
 use crate::ir::{Builder, ExprId};
@@ -20,8 +20,8 @@ impl<'a> Emitter<'_, 'a> {
             let error = GrammarError::invalid("arguments written as parameters must be an object");
             return Err(Fault { error, at: self.sets.source(root) });
         }
-        let allowed = avoiding(style.key_excludes.iter().map(String::as_str));
-        let keys = Regex::intersection([Regex::any_char().plus()].into_iter().chain(allowed));
+        let keys =
+            Regex::intersection([Regex::any_char().plus(), Regex::avoiding(&style.key_excludes)]);
         let notation = Notation {
             separator: self.builder.sequence([style.separator, style.before_key]),
             raw_keys: Some(&keys),

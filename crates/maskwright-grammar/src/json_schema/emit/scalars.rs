@@ -41,14 +41,6 @@ pub(super) fn quoted(text: &str) -> Box<str> {
     quoted.into()
 }
 
-/// The texts that contain none of `banned`, if anything is banned.
-pub(super) fn avoiding<'t>(banned: impl Iterator<Item = &'t str>) -> Option<Regex> {
-    let banned: Vec<_> = banned.filter(|text| !text.is_empty()).map(Regex::literal).collect();
-    (!banned.is_empty()).then(|| {
-        Regex::sequence([Regex::any_text(), Regex::choice(banned), Regex::any_text()]).complement()
-    })
-}
-
 impl<'a> Emitter<'_, 'a> {
     /// `canonical`: with one spelling for each value.
     pub(super) fn number_terminal(
