@@ -9,13 +9,13 @@ use crate::{Grammar, GrammarError, Result};
 impl Grammar {
     /// Exactly this text.
     pub fn literal(text: &str) -> Self {
-        build(|builder| builder.literal(text))
+        Builder::build(|builder| builder.literal(text))
     }
 
     /// Exactly one of these texts.
     pub fn choice(texts: &[&str]) -> Result<Self> {
         check_options(texts.len())?;
-        Ok(build(|builder| {
+        Ok(Builder::build(|builder| {
             let options: Vec<_> = texts.iter().map(|text| builder.literal(text)).collect();
             builder.choice(options)
         }))
@@ -35,7 +35,7 @@ impl Grammar {
     }
 
     fn tokens(set: TokenSet) -> Self {
-        build(|builder| builder.add(Expr::Token(Box::new(set))))
+        Builder::build(|builder| builder.tokens(set))
     }
 
     /// Any text, the empty one too, that contains none of `excluding` and spans at most
@@ -50,12 +50,12 @@ impl Grammar {
             return Ok(Self::literal(""));
         }
         let terminal = Terminal::capped(Regex::avoiding(excluding), None, max_tokens);
-        Ok(build(|builder| builder.terminal(terminal)))
+        Ok(Builder::build(|builder| builder.terminal(terminal)))
     }
 
     /// Each of `parts` in turn.
     pub fn sequence(parts: &[Self]) -> Self {
-        build(|builder| {
+        Builder::build(|builder| {
             let parts: Vec<_> = parts.iter().map(|part| include(builder, part)).collect();
             builder.sequence(parts)
         })
@@ -64,7 +64,7 @@ impl Grammar {
     /// Any one of `options`.
     pub fn any_of(options: &[Self]) -> Result<Self> {
         check_options(options.len())?;
-        Ok(build(|builder| {
+        Ok(Builder::build(|builder| {
             let options: Vec<_> = options.iter().map(|option| include(builder, option)).collect();
             builder.choice(options)
         }))
@@ -77,7 +77,7 @@ impl Grammar {
                 "a repetition's min ({min}) is greater than its max ({max})"
             )));
         }
-        Ok(build(|builder| {
+        Ok(Builder::build(|builder| {
             let body = include(builder, self);
             builder.repeat(body, min, max)
         }))
@@ -86,23 +86,17 @@ impl Grammar {
     /// The empty text, which a matcher records under `label` when the output passes it.
     #[doc(hidden)]
     pub fn mark(label: u32) -> Self {
-        build(|builder| builder.add(Expr::Mark(Mark(label))))
+        Builder::build(|builder| builder.add(Expr::Mark(Mark(label))))
     }
 
     /// `present` if one token of the vocabulary has `name` as its name or text, else `absent`.
     #[doc(hidden)]
     pub fn if_token(name: &str, present: &Self, absent: &Self) -> Self {
-        build(|builder| {
+        Builder::build(|builder| {
             let (present, absent) = (include(builder, present), include(builder, absent));
             builder.add(Expr::IfToken { name: name.into(), present, absent })
         })
     }
-}
-
-fn build(write: impl FnOnce(&mut Builder) -> ExprId) -> Grammar {
-    let mut builder = Builder::default();
-    let root = write(&mut builder);
-    builder.finish(root)
 }
 
 fn check_options(count: usize) -> Result<()> {

@@ -165,6 +165,13 @@ impl Builder {
     /// Matches nothing.
     pub const NOTHING: ExprId = ExprId(1);
 
+    /// The grammar whose root `write` returns.
+    pub(crate) fn build(write: impl FnOnce(&mut Self) -> ExprId) -> Grammar {
+        let mut builder = Self::default();
+        let root = write(&mut builder);
+        builder.finish(root)
+    }
+
     /// What has been written so far.
     pub fn definition(&self) -> &Definition {
         &self.0
@@ -181,6 +188,10 @@ impl Builder {
 
     pub fn terminal(&mut self, terminal: Terminal) -> ExprId {
         self.add(Expr::Terminal(terminal))
+    }
+
+    pub(crate) fn tokens(&mut self, set: TokenSet) -> ExprId {
+        self.add(Expr::Token(Box::new(set)))
     }
 
     pub fn sequence(&mut self, parts: impl IntoIterator<Item = ExprId>) -> ExprId {
@@ -236,6 +247,13 @@ impl Builder {
 
     pub fn call(&mut self, rule: RuleId) -> ExprId {
         self.add(Expr::Call(rule))
+    }
+
+    /// `body` as a rule, so that it is compiled once however often it is used.
+    pub(crate) fn shared(&mut self, name: &str, body: ExprId) -> ExprId {
+        let rule = self.rule(name);
+        self.define(rule, body);
+        self.call(rule)
     }
 
     pub fn warn(&mut self, warning: String) {

@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{build, include};
+use super::include;
 use crate::ir::{Builder, Expr};
-use crate::json_schema::{Options, Parameters, Style, emit, parse_json};
+use crate::json_schema::{Options, Parameters, emit, parse_json};
 use crate::regex::{Dialect, classes, parse};
 use crate::regular::{GraphState, Regex, Shape, Spelling, Terminal};
 use crate::work::deeper;
@@ -25,7 +25,7 @@ impl Grammar {
         let mut builder = Builder::default();
         let [before_key, before_string, before_json, after_value, separator] =
             frames.each_ref().map(|frame| include(&mut builder, frame));
-        let style = Style::Parameters(Parameters {
+        let parameters = Parameters {
             before_key,
             before_string,
             before_json,
@@ -35,8 +35,8 @@ impl Grammar {
             string_excludes: excluding.iter().map(|&text| text.into()).collect(),
             python_scalars,
             strings_are_labelled: false,
-        });
-        let root = emit(&mut builder, &schema, options, &style)?;
+        };
+        let root = emit(&mut builder, &schema, options, Some(&parameters))?;
         Ok(builder.finish(root))
     }
 
@@ -46,7 +46,7 @@ impl Grammar {
         let opening = parse(opening, Dialect::Python, "", &Limits::default())?;
         let unopened = Regex::sequence([opening, Regex::any_text()]).complement();
         let language = Regex::intersection([Regex::avoiding(excluding), unopened]);
-        Ok(build(|builder| builder.terminal(Terminal::text(language))))
+        Ok(Builder::build(|builder| builder.terminal(Terminal::text(language))))
     }
 
     /// This grammar's texts as they are written between the quotes of a JSON string.

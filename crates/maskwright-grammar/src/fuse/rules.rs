@@ -2,7 +2,7 @@
 
 use std::ops::Index;
 
-use crate::ir::{Builder, Expr, ExprId, TokenSet};
+use crate::ir::{Builder, ExprId, TokenSet};
 use crate::regular::Regex;
 use crate::{GrammarError, Location};
 
@@ -103,7 +103,7 @@ impl<'a> Rules<'a> {
     }
 
     pub fn tokens(&mut self, set: TokenSet) -> NodeId {
-        let expr = self.builder.add(Expr::Token(Box::new(set)));
+        let expr = self.builder.tokens(set);
         self.add(Node::Finished(expr))
     }
 

@@ -15,8 +15,8 @@ use std::cell::OnceCell;
 
 use serde_json::Value;
 
+pub(crate) use options::Parameters;
 pub use options::{KeyOrder, Options, Whitespace};
-pub(crate) use options::{Parameters, Style};
 pub(crate) use source::parse_json;
 
 use fault::{Fault, pointer_to};
@@ -31,7 +31,7 @@ impl Grammar {
     pub fn json_schema(text: &str, options: &Options) -> Result<Self> {
         let schema = parse_json(text, &options.limits)?;
         let mut builder = Builder::default();
-        let root = emit(&mut builder, &schema, options, &Style::Json)?;
+        let root = emit(&mut builder, &schema, options, None)?;
         Ok(builder.finish(root))
     }
 
@@ -42,12 +42,13 @@ impl Grammar {
     }
 }
 
-/// Writes the values of `schema`. Errors are located within `schema`.
+/// Writes the values of `schema` as JSON or, given `parameters`, its objects as their members only.
+/// Errors are located within `schema`.
 pub(crate) fn emit(
     builder: &mut Builder,
     schema: &Value,
     options: &Options,
-    style: &Style,
+    parameters: Option<&Parameters>,
 ) -> Result<ExprId> {
     let root = wrapper::unwrap(schema).map_err(|Fault { error, at }| {
         let pointer = at.and_then(|at| pointer_to(schema, at)).unwrap_or_default();
@@ -58,7 +59,7 @@ pub(crate) fn emit(
     let (root, scope) = sets.references.root();
     let written = sets.schema(root, scope).and_then(|set| {
         sets.share(set);
-        emit::write(builder, &mut sets, set, style)
+        emit::write(builder, &mut sets, set, parameters)
     });
     let written = written.map_err(|Fault { error, at }| {
         let mut message = error.message().to_owned();

@@ -65,14 +65,6 @@ impl Default for Options {
     }
 }
 
-/// How the outermost value is written.
-#[derive(Clone, Debug)]
-pub(crate) enum Style {
-    Json,
-    /// It must be an object, and is written as its members only.
-    Parameters(Parameters),
-}
-
 /// The delimiters of XML-like tool arguments. Each may hold marker tokens and marks.
 ///
 /// A member is `before_key KEY (before_string RAW | before_json JSON) after_value`, and members

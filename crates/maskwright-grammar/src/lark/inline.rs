@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::fuse::Scanner;
 use crate::ir::{Builder, ExprId};
-use crate::json_schema::{self, Options, Style, Whitespace};
+use crate::json_schema::{self, Options, Whitespace};
 use crate::regular::Regex;
 use crate::{GrammarError, Result};
 
@@ -39,12 +39,10 @@ pub(super) fn json(scanner: &mut Scanner<'_>, builder: &mut Builder) -> Result<E
         if let Some(settings) = schema.get("x-guidance") {
             options.whitespace = whitespace(settings)?;
         }
-        json_schema::emit(builder, schema, &options, &Style::Json)
+        json_schema::emit(builder, schema, &options, None)
     })?;
     scanner.spend(builder.definition().exprs.len() - written)?;
-    let rule = builder.rule("json");
-    builder.define(rule, body);
-    Ok(builder.call(rule))
+    Ok(builder.shared("json", body))
 }
 
 /// The style that llguidance's settings inside a schema ask for.

@@ -43,9 +43,7 @@ impl Grammar {
             let message = "no text matches this regex; check its anchors, lookarounds and classes";
             return Err(at_start(GrammarError::invalid(message)));
         }
-        let mut builder = Builder::default();
-        let root = builder.terminal(terminal);
-        Ok(builder.finish(root))
+        Ok(Builder::build(|builder| builder.terminal(terminal)))
     }
 }
 

@@ -94,7 +94,7 @@ impl Translator<'_> {
     ) -> Result<ExprId> {
         triggers.extend(node.list("exclude_tokens", Node::token)?);
         triggers.extend(ends.token);
-        Ok(self.builder.add(Expr::Token(token_set(&triggers, true))))
+        Ok(self.builder.tokens(token_set(&triggers, true)))
     }
 
     pub(super) fn triggered_tags<'a>(
@@ -223,7 +223,7 @@ impl Translator<'_> {
             let clear = Regex::sequence([Regex::any_text(), head]).complement();
             let text = Terminal::text(Regex::intersection([language.clone(), clear]));
             let (text, parts) = (self.builder.terminal(text), self.builder.choice(parts));
-            let parts = self.shared("triggered", parts);
+            let parts = self.builder.shared("triggered", parts);
             bare.push(parts);
             after_text.push(self.builder.sequence([text, parts]));
         }

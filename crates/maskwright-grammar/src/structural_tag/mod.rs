@@ -130,7 +130,7 @@ impl Translator<'_> {
     }
 
     fn token(&mut self, token: Token) -> ExprId {
-        self.builder.add(Expr::Token(token_set(&[token], false)))
+        self.builder.tokens(token_set(&[token], false))
     }
 
     fn grammar(&mut self, node: &Node) -> Result<ExprId> {
@@ -211,19 +211,12 @@ impl Translator<'_> {
         let separator = self.markup(node.field("separator")?.text()?);
         let mut tags = self.builder.choice(tags);
         if !node.flag("stop_after_first", false)? {
-            let tag = self.shared("tag", tags);
+            let tag = self.builder.shared("tag", tags);
             let next = self.builder.sequence([separator, tag]);
             let rest = self.builder.repeat(next, 0, None);
             tags = self.builder.sequence([tag, rest]);
         }
         Ok(if node.flag("at_least_one", false)? { tags } else { self.builder.optional(tags) })
-    }
-
-    /// `body` as a rule, so that it is compiled once however often it is used.
-    fn shared(&mut self, name: &str, body: ExprId) -> ExprId {
-        let rule = self.builder.rule(name);
-        self.builder.define(rule, body);
-        self.builder.call(rule)
     }
 }
 

@@ -18,7 +18,7 @@ pub(super) enum Token<'a> {
     Id(u32),
 }
 
-pub(super) fn token_set(tokens: &[Token], negated: bool) -> Box<TokenSet> {
+pub(super) fn token_set(tokens: &[Token], negated: bool) -> TokenSet {
     let mut set = TokenSet { negated, ..TokenSet::default() };
     for token in tokens {
         match *token {
@@ -26,7 +26,7 @@ pub(super) fn token_set(tokens: &[Token], negated: bool) -> Box<TokenSet> {
             Token::Id(id) => set.ids.push(id..=id),
         }
     }
-    Box::new(set)
+    set
 }
 
 impl<'a> Node<'a> {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Translator;
 use super::node::Node;
 use crate::ir::{Builder, Expr, ExprId};
-use crate::json_schema::{KeyOrder, Options, Parameters, Style, emit};
+use crate::json_schema::{KeyOrder, Options, Parameters, emit};
 use crate::regex::classes;
 use crate::regular::{Regex, Terminal};
 use crate::work::deeper;
@@ -104,7 +104,7 @@ impl Translator<'_> {
 fn translate(schema: &Value, options: &Options, style: Option<&Delimiters>) -> Result<Grammar> {
     let mut builder = Builder::default();
     let Some(style) = style else {
-        let root = emit(&mut builder, schema, options, &Style::Json)?;
+        let root = emit(&mut builder, schema, options, None)?;
         return Ok(builder.finish(root));
     };
     let longest = options.max_whitespace.map_or(LONGEST_GAP, |max| max.min(LONGEST_GAP));
@@ -132,7 +132,7 @@ fn translate(schema: &Value, options: &Options, style: Option<&Delimiters>) -> R
         python_scalars: style.is_qwen,
         strings_are_labelled: style.before_string != style.before_json,
     };
-    let members = emit(&mut builder, schema, options, &Style::Parameters(parameters))?;
+    let members = emit(&mut builder, schema, options, Some(&parameters))?;
     let root = builder.sequence([members, gap]);
     Ok(builder.finish(root))
 }

@@ -13,9 +13,9 @@ use smallvec::SmallVec;
 
 use punctuation::{Punctuation, Sign};
 
+use super::Parameters;
 use super::fault::Outcome;
 use super::sets::{Form, SetId, Sets, Types};
-use super::{Parameters, Style};
 use crate::ir::{Builder, ExprId};
 use crate::regular::{Escapes, Regex, Spelling};
 use crate::work::deeper;
@@ -50,12 +50,8 @@ pub(super) fn write<'a>(
     builder: &mut Builder,
     sets: &mut Sets<'a>,
     root: SetId,
-    style: &Style,
+    parameters: Option<&Parameters>,
 ) -> Outcome<'a, ExprId> {
-    let parameters: Option<&Parameters> = match style {
-        Style::Json => None,
-        Style::Parameters(parameters) => Some(parameters),
-    };
     let delimiters = parameters.into_iter().flat_map(|it| &it.string_excludes);
     let excludes = sets.options.excludes.iter().chain(delimiters).map(String::as_str);
     let excludes: Vec<_> = excludes.filter(|text| !text.is_empty()).collect();
