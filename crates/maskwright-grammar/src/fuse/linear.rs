@@ -3,10 +3,10 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::facts::Lexeme;
-use super::loops::End;
 use super::{Fuser, Node, NodeId, RuleIndex, Rules, order};
 use crate::Result;
 use crate::regular::{GraphState, Regex};
+use crate::side::Side;
 use crate::work::deeper;
 
 /// Each way into and out of an automaton needs its own copy. This bounds their size together.
@@ -16,7 +16,7 @@ const DONE: usize = 0;
 
 /// Rules as states. Edges point towards the end at which the calls stand.
 struct Machine {
-    end: End,
+    end: Side,
     states: FxHashMap<RuleIndex, usize>,
     state_count: usize,
     edges: Vec<(usize, Regex, usize)>,
@@ -38,7 +38,7 @@ impl Machine {
 
     /// The texts between `entry` and `exit`.
     fn language(&self, entry: usize, exit: usize) -> Regex {
-        let orient = |from, to| if self.end == End::Back { (from, to) } else { (to, from) };
+        let orient = |from, to| if self.end == Side::End { (from, to) } else { (to, from) };
         let (first, last) = orient(entry, exit);
         let number = |state| match state {
             0 => first,
@@ -59,7 +59,7 @@ impl Fuser<'_> {
     /// Rewrites the cycles of regular text among `rules`, which all reach each other.
     pub(super) fn linearize(&mut self, rules: &[RuleIndex]) -> Result<()> {
         let members: FxHashSet<_> = rules.iter().copied().collect();
-        for end in [End::Back, End::Front] {
+        for end in [Side::End, Side::Start] {
             let mut callees = FxHashMap::<_, Vec<_>>::default();
             for (caller, callee) in self.machine(rules, end, &|rule| members.contains(&rule))?.calls
             {
@@ -75,7 +75,7 @@ impl Fuser<'_> {
         Ok(())
     }
 
-    fn replace_cycle(&mut self, rules: &[RuleIndex], end: End) -> Result<()> {
+    fn replace_cycle(&mut self, rules: &[RuleIndex], end: Side) -> Result<()> {
         let members: FxHashSet<_> = rules.iter().copied().collect();
         let machine = self.machine(rules, end, &|rule| members.contains(&rule))?;
         if !machine.exits.is_empty() && !machine.stepwise {
@@ -101,7 +101,7 @@ impl Fuser<'_> {
             let mut options = Vec::new();
             for &(state, rest) in &exits {
                 let text = self.rules.text(machine.language(machine.states[&entry], state));
-                options.push(self.rules.sequence(end.join(rest, &[text])));
+                options.push(self.rules.sequence(end.join(&[text], rest)));
             }
             self.rules.rules[entry.0].body = self.rules.choice(options);
         }
@@ -110,7 +110,7 @@ impl Fuser<'_> {
 
     /// The whole grammar as one automaton in which each rule that is called last occurs once.
     pub(super) fn as_automaton(&mut self, root: RuleIndex) -> Result<Option<Regex>> {
-        let machine = self.machine(&[root], End::Back, &|_| true)?;
+        let machine = self.machine(&[root], Side::End, &|_| true)?;
         let worthwhile = machine.exits.is_empty() && !machine.copies_lexeme;
         Ok(worthwhile.then(|| machine.language(machine.states[&root], DONE)))
     }
@@ -119,7 +119,7 @@ impl Fuser<'_> {
     fn machine(
         &mut self,
         rules: &[RuleIndex],
-        end: End,
+        end: Side,
         is_member: &dyn Fn(RuleIndex) -> bool,
     ) -> Result<Machine> {
         let mut machine = Machine {
@@ -153,7 +153,7 @@ impl Fuser<'_> {
                     continue;
                 }
                 Node::Sequence(parts) => {
-                    let (outer, inner) = end.split(&parts);
+                    let (&outer, inner) = end.split(&parts).expect("a sequence has parts");
                     (self.rules.sequence(inner.iter().copied()), Some(outer))
                 }
                 optional => {
@@ -177,12 +177,12 @@ impl Fuser<'_> {
 
 impl Rules<'_> {
     /// Whether some alternative of `node` has a call to a member at `end`.
-    fn ends_in_call(&self, node: NodeId, end: End, is_member: &dyn Fn(RuleIndex) -> bool) -> bool {
+    fn ends_in_call(&self, node: NodeId, end: Side, is_member: &dyn Fn(RuleIndex) -> bool) -> bool {
         let descend = |&node: &NodeId| deeper(|| self.ends_in_call(node, end, is_member));
         match &self[node] {
             Node::Call(callee) => is_member(*callee),
             Node::Choice(options) => options.iter().any(descend),
-            Node::Sequence(parts) => descend(&end.split(parts).0),
+            Node::Sequence(parts) => end.split(parts).is_some_and(|(outer, _)| descend(outer)),
             Node::Repeat { body, min: 0, max: Some(1) } => descend(body),
             _ => false,
         }

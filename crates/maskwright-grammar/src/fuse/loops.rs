@@ -1,40 +1,17 @@
 //! Turns a rule's calls to itself, where they stand at either end, into loops.
 
 use super::{Node, NodeId, RuleIndex, Rules};
+use crate::side::Side;
 use crate::work::deeper;
-
-/// An end of a sequence.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum End {
-    Front,
-    Back,
-}
-
-impl End {
-    /// The part at this end of a non-empty sequence, and the other parts.
-    pub fn split(self, parts: &[NodeId]) -> (NodeId, &[NodeId]) {
-        match self {
-            Self::Front => (parts[0], &parts[1..]),
-            Self::Back => (parts[parts.len() - 1], &parts[..parts.len() - 1]),
-        }
-    }
-
-    /// `others` with `part` at this end.
-    pub fn join<T: Clone>(self, part: T, others: &[T]) -> Vec<T> {
-        let mut parts = others.to_vec();
-        parts.insert(if self == Self::Front { 0 } else { others.len() }, part);
-        parts
-    }
-}
 
 impl Rules<'_> {
     /// Rewrites `A = A infix A | A suffix | prefix A | base` as `T (infix T)*`, with
     /// `T = prefix* base suffix*`. That holds whatever the four parts call, and it also takes the
     /// ambiguity out of operators, whose parses would otherwise all be followed at once.
     pub(super) fn close_loops(&mut self, rule: RuleIndex) {
-        let (after_call, others) = self.factor(self.body(rule), rule, End::Front);
-        let (infix, suffix) = self.factor(after_call, rule, End::Back);
-        let (prefix, base) = self.factor(others, rule, End::Back);
+        let (after_call, others) = self.factor(self.body(rule), rule, Side::Start);
+        let (infix, suffix) = self.factor(after_call, rule, Side::End);
+        let (prefix, base) = self.factor(others, rule, Side::End);
         let (prefixes, suffixes) = (self.repeat(prefix, 0, None), self.repeat(suffix, 0, None));
         let operand = self.sequence([prefixes, base, suffixes]);
         let operation = self.sequence([infix, operand]);
@@ -43,7 +20,7 @@ impl Rules<'_> {
     }
 
     /// Splits `node` into what stands beside a call to `rule` at `end`, and its other texts.
-    fn factor(&mut self, node: NodeId, rule: RuleIndex, end: End) -> (NodeId, NodeId) {
+    fn factor(&mut self, node: NodeId, rule: RuleIndex, end: Side) -> (NodeId, NodeId) {
         let (beside, others) = deeper(|| match self[node].clone() {
             Node::Call(callee) if callee == rule => (Self::EMPTY, Self::NOTHING),
             Node::Choice(options) => {
@@ -52,9 +29,9 @@ impl Rules<'_> {
                 (self.choice(beside), self.choice(others))
             }
             Node::Sequence(parts) => {
-                let (outer, inner) = end.split(&parts);
+                let (&outer, inner) = end.split(&parts).expect("a sequence has parts");
                 let (beside, others) = self.factor(outer, rule, end);
-                (self.sequence(end.join(beside, inner)), self.sequence(end.join(others, inner)))
+                (self.sequence(end.join(inner, beside)), self.sequence(end.join(inner, others)))
             }
             Node::Repeat { body, min: 0, max: Some(1) } => {
                 let (beside, others) = self.factor(body, rule, end);

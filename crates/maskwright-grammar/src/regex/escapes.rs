@@ -1,10 +1,11 @@
 //! Reads backslash escapes and bracketed classes.
 
 use super::parser::Parser;
-use super::pattern::{Pattern, Side};
+use super::pattern::Pattern;
 use super::{classes, flat};
 use crate::Result;
 use crate::regular::{CharClass, Regex};
+use crate::side::Side;
 
 /// What an escape means both inside brackets and outside them.
 enum Item {

@@ -2,8 +2,8 @@
 //! and share their token tables.
 
 use super::classes;
-use super::pattern::Side;
 use crate::regular::{CharClass, Regex, Shape};
+use crate::side::Side;
 use crate::work::deeper;
 
 /// One character of `class`.

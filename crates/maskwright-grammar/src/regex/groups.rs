@@ -4,9 +4,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::flat;
 use super::parser::Parser;
-use super::pattern::{Pattern, Side};
+use super::pattern::Pattern;
 use crate::Result;
 use crate::regular::{Regex, Shape};
+use crate::side::Side;
 
 /// The most texts that a group with a backreference may capture.
 const MOST_CAPTURES: usize = 256;

@@ -22,9 +22,9 @@ pub(crate) use flat::{concatenate, unite};
 
 use crate::ir::Builder;
 use crate::regular::{Alphabet, Automaton, Regex, Terminal};
+use crate::side::Side;
 use crate::work::Meter;
 use crate::{Grammar, GrammarError, Limits, Location, Result};
-use pattern::Side;
 
 /// A syntax, and with it the meaning of `\w`, `\s`, `.` and `$`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,9 +1,10 @@
 //! Reads alternatives, sequences and quantifiers. Groups and escapes have files of their own.
 
 use super::groups::Captures;
-use super::pattern::{Pattern, Side};
+use super::pattern::Pattern;
 use super::{Dialect, classes, flat};
 use crate::regular::{CharClass, Regex};
+use crate::side::Side;
 use crate::work::{Meter, deeper};
 use crate::{GrammarError, Limits, Location, Result};
 

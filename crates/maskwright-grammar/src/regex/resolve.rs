@@ -5,9 +5,10 @@
 
 use super::classes;
 use super::flat::{self, concatenate, intersect, negate, unite};
-use super::pattern::{Form, Pattern, Side};
+use super::pattern::{Form, Pattern};
 use super::unfold::unfold;
 use crate::regular::Regex;
+use crate::side::Side;
 use crate::work::{Meter, deeper};
 use crate::{Limits, Result};
 

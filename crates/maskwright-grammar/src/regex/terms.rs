@@ -4,11 +4,12 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::pattern::{Form, Pattern, Side};
+use super::pattern::{Form, Pattern};
 use super::unfold::Numbering;
 use super::{classes, flat};
 use crate::Result;
 use crate::regular::{CharClass, Regex, Shape};
+use crate::side::Side;
 use crate::work::{Meter, deeper};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
