@@ -107,6 +107,11 @@ impl GrammarError {
         self
     }
 
+    /// The same error, placed at byte `offset` of `source`.
+    pub(crate) fn in_text(self, source: &str, offset: usize) -> Self {
+        self.at(Location::in_text(source, offset))
+    }
+
     /// `text` as a message may quote it: short, with control characters escaped.
     #[doc(hidden)]
     pub fn excerpt(text: &str) -> String {

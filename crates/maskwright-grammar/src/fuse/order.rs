@@ -12,7 +12,6 @@ pub(super) struct Component {
 }
 
 struct Visit {
-    rule: RuleIndex,
     callees: std::vec::IntoIter<RuleIndex>,
     /// The rule's place among the open ones, and the lowest place that it reaches.
     place: usize,
@@ -40,7 +39,7 @@ pub(super) fn components(
                 let (place, callees) = (open.len(), callees(rule).into_iter());
                 places.insert(rule, place);
                 open.push(rule);
-                path.push(Visit { rule, callees, place, lowest: place, cyclic: false });
+                path.push(Visit { callees, place, lowest: place, cyclic: false });
                 continue;
             }
             None => match path.pop() {
@@ -48,7 +47,6 @@ pub(super) fn components(
                 Some(visit) if visit.lowest < visit.place => visit.lowest,
                 Some(visit) => {
                     let rules = open.split_off(visit.place);
-                    debug_assert_eq!(rules[0], visit.rule);
                     places.extend(rules.iter().map(|&rule| (rule, CLOSED)));
                     found.push(Component { rules, cyclic: visit.cyclic });
                     continue;

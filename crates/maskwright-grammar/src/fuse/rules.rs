@@ -2,9 +2,9 @@
 
 use std::ops::Index;
 
+use crate::GrammarError;
 use crate::ir::{Builder, ExprId, TokenSet};
 use crate::regular::Regex;
-use crate::{GrammarError, Location};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct NodeId(pub(super) usize);
@@ -169,6 +169,6 @@ impl<'a> Rules<'a> {
     }
 
     pub(super) fn locate(&self, error: GrammarError, at: usize) -> GrammarError {
-        error.at(Location::in_text(self.source, at))
+        error.in_text(self.source, at)
     }
 }

@@ -82,7 +82,7 @@ impl<'a> Scanner<'a> {
     }
 
     pub fn locate(&self, error: GrammarError, at: usize) -> GrammarError {
-        error.at(Location::in_text(self.source, at))
+        error.in_text(self.source, at)
     }
 
     /// Places an error from a pattern or a schema that starts at offset `at`.

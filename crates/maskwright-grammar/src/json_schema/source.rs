@@ -5,7 +5,7 @@ use std::ops::Deref;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{GrammarError, Limits, Location, Result};
+use crate::{GrammarError, Limits, Result};
 
 /// Native stack for one level of nesting, in the parser or in `Value`'s destructor.
 const STACK_PER_LEVEL: usize = 2 << 10;
@@ -60,8 +60,7 @@ fn nesting(text: &str, limits: &Limits) -> Result<usize> {
             b'[' | b'{' => {
                 depth += 1;
                 deepest = deepest.max(depth);
-                let place = |error: GrammarError| error.at(Location::in_text(text, at));
-                limits.check_nesting(depth).map_err(place)?;
+                limits.check_nesting(depth).map_err(|error| error.in_text(text, at))?;
             }
             b']' | b'}' => depth = depth.saturating_sub(1),
             b'"' => loop {
@@ -100,6 +99,5 @@ fn malformed(text: &str, error: &serde_json::Error) -> GrammarError {
     } else {
         ""
     };
-    GrammarError::invalid(format!("not valid JSON: {cause}{advice}"))
-        .at(Location::in_text(text, offset))
+    GrammarError::invalid(format!("not valid JSON: {cause}{advice}")).in_text(text, offset)
 }

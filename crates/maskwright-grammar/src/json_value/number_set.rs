@@ -185,11 +185,8 @@ impl NumberSet {
         Self::cut(Member::Any, bound, member, Member::Out)
     }
 
+    /// `step` is positive.
     pub(crate) fn multiples(step: Decimal) -> Self {
-        if step.is_zero() {
-            return Self::point(step);
-        }
-        let step = if step.is_negative() { -&step } else { step };
         Self::uncut(Rule { steps: vec![(step, Member::Any)], other: Member::Out })
     }
 

@@ -24,7 +24,7 @@ use crate::ir::Builder;
 use crate::regular::{Alphabet, Automaton, Regex, Terminal};
 use crate::side::Side;
 use crate::work::Meter;
-use crate::{Grammar, GrammarError, Limits, Location, Result};
+use crate::{Grammar, GrammarError, Limits, Result};
 
 /// A syntax, and with it the meaning of `\w`, `\s`, `.` and `$`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +37,7 @@ impl Grammar {
     /// The texts that `pattern` matches as a whole. The syntax is Python's, with `\d` ASCII.
     pub fn regex(pattern: &str, limits: &Limits) -> Result<Self> {
         let terminal = Terminal::text(parse(pattern, Dialect::Python, "", limits)?);
-        let at_start = |error: GrammarError| error.at(Location::in_text(pattern, 0));
+        let at_start = |error: GrammarError| error.in_text(pattern, 0);
         let is_empty = || Automaton::new(&terminal, Alphabet::ALL, limits)?.is_empty();
         if !flat::has_text(&terminal.language) && is_empty().map_err(at_start)? {
             let message = "no text matches this regex; check its anchors, lookarounds and classes";
@@ -86,5 +86,5 @@ fn language(
     let pattern = parser::read(source, dialect, flags, limits, meter)?;
     resolve::Resolver { limits, meter }
         .containing(&pattern, open)
-        .map_err(|error| error.at(Location::in_text(source, 0)))
+        .map_err(|error| error.in_text(source, 0))
 }

@@ -6,7 +6,7 @@ use super::{Dialect, classes, flat};
 use crate::regular::{CharClass, Regex};
 use crate::side::Side;
 use crate::work::{Meter, deeper};
-use crate::{GrammarError, Limits, Location, Result};
+use crate::{GrammarError, Limits, Result};
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Flags {
@@ -58,7 +58,7 @@ pub(super) fn read(
     let mut flags = Flags::default();
     if let Some(letter) = letters.chars().find(|&letter| !flags.set(letter, true)) {
         let message = format!("unknown regex flag {letter:?}; use i, m, s, x, a or u");
-        return Err(GrammarError::invalid(message).at(Location::in_text(source, 0)));
+        return Err(GrammarError::invalid(message).in_text(source, 0));
     }
     let captures = Captures::default();
     let mut parser =
@@ -66,7 +66,7 @@ pub(super) fn read(
     loop {
         let pattern = parser.alternatives().map_err(|error| match error.location() {
             Some(_) => error,
-            None => error.at(Location::in_text(source, parser.at)),
+            None => error.in_text(source, parser.at),
         })?;
         if parser.at < source.len() {
             return Err(parser.invalid(parser.at, r"this ) closes no group; write \) to match one"));
@@ -79,11 +79,11 @@ pub(super) fn read(
 
 impl<'a> Parser<'a> {
     pub(super) fn invalid(&self, at: usize, message: impl Into<String>) -> GrammarError {
-        GrammarError::invalid(message).at(Location::in_text(self.source, at))
+        GrammarError::invalid(message).in_text(self.source, at)
     }
 
     pub(super) fn unsupported(&self, at: usize, message: impl Into<String>) -> GrammarError {
-        GrammarError::unsupported(message).at(Location::in_text(self.source, at))
+        GrammarError::unsupported(message).in_text(self.source, at)
     }
 
     /// What was read since `start`, for a message.

@@ -265,12 +265,7 @@ impl Automaton {
         Ok(state.accepting && self.window.contains(count))
     }
 
-    /// Every text of the terminal, or `None` if there are more than `limit`.
-    pub fn words(&self, limit: usize) -> Result<Option<Vec<Vec<u8>>>> {
-        self.words_within(self.window, limit)
-    }
-
-    /// As [`Automaton::words`], under other bounds than the terminal's.
+    /// Every text whose count lies in `window`, or `None` if there are more than `limit`.
     pub fn words_within(&self, window: Window, limit: usize) -> Result<Option<Vec<Vec<u8>>>> {
         let mut meter = Meter::mask(&self.limits);
         let mut words = Vec::new();

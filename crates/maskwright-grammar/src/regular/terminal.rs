@@ -29,6 +29,12 @@ pub struct Window {
     pub max: u32,
 }
 
+impl Default for Window {
+    fn default() -> Self {
+        Self::ANY
+    }
+}
+
 impl Window {
     pub const ANY: Self = Self { min: 0, max: u32::MAX };
 

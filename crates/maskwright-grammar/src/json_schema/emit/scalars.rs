@@ -1,6 +1,5 @@
 //! Writes `null`, booleans, numbers and strings.
 
-use std::fmt::Write;
 use std::sync::LazyLock;
 
 use super::{Alternatives, Emitter};
@@ -24,21 +23,10 @@ pub(super) fn keywords(types: Types) -> impl Iterator<Item = &'static str> {
 
 /// `text` as a JSON string, in its one canonical spelling.
 pub(super) fn quoted(text: &str) -> Box<str> {
-    let mut quoted = String::with_capacity(text.len() + 2);
-    quoted.push('"');
     if text.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
-        quoted.push_str(text);
-    } else {
-        for c in text.chars() {
-            let _ = match "\"\\\u{8}\u{c}\n\r\t".find(c) {
-                Some(index) => write!(quoted, "\\{}", &"\"\\bfnrt"[index..=index]),
-                None if c < ' ' => write!(quoted, "\\u{:04x}", c as u32),
-                None => quoted.write_char(c),
-            };
-        }
+        return ["\"", text, "\""].concat().into();
     }
-    quoted.push('"');
-    quoted.into()
+    serde_json::Value::from(text).to_string().into()
 }
 
 impl<'a> Emitter<'_, 'a> {
@@ -121,7 +109,9 @@ impl<'a> Emitter<'_, 'a> {
         if terminal.language.is_any_text() && terminal.length.max > 0 {
             return Ok(None);
         }
-        let words = self.sets.explore(terminal, |automaton| automaton.words(limit))?;
+        let words = self
+            .sets
+            .explore(terminal, |automaton| automaton.words_within(terminal.window(), limit))?;
         let decoded = |word: Vec<u8>| String::from_utf8_lossy(&word).into_owned();
         Ok(words.map(|words| words.into_iter().map(decoded).collect()))
     }

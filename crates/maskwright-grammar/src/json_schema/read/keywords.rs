@@ -4,7 +4,6 @@ use serde_json::{Map, Value};
 use smallvec::SmallVec;
 
 use super::references::Draft;
-use crate::GrammarError;
 use crate::json_schema::fault::{Fault, Outcome};
 use crate::json_schema::sets::Types;
 use crate::json_value::Decimal;
@@ -201,7 +200,7 @@ fn count(value: &Value) -> Outcome<'_, u32> {
 
 pub(super) fn decimal(value: &Value) -> Outcome<'_, Decimal> {
     let number = value.as_number().ok_or_else(|| Fault::malformed(value, "a number"))?;
-    Decimal::parse(number.as_str()).map_err(|error: GrammarError| Fault { error, at: Some(value) })
+    Decimal::parse(number.as_str()).map_err(|error| Fault { error, at: Some(value) })
 }
 
 pub(super) fn text(value: &Value) -> Outcome<'_, &str> {

@@ -16,8 +16,8 @@ pub(in crate::json_schema) struct Contains {
     pub count: Window,
 }
 
-/// The arrays that meet every field.
-#[derive(Clone)]
+/// The arrays that meet every field: by default, all.
+#[derive(Clone, Default)]
 pub(in crate::json_schema) struct ArrayShape<'a> {
     /// The first items, as far as the array has them.
     pub prefix: Vec<SetId>,
@@ -28,20 +28,6 @@ pub(in crate::json_schema) struct ArrayShape<'a> {
     pub unique: Option<(bool, &'a Value)>,
     /// The only array that the shape can hold, if it stems from a constant.
     pub constant: Option<&'a Value>,
-}
-
-impl Default for ArrayShape<'_> {
-    fn default() -> Self {
-        let (prefix, contains) = (Vec::new(), Vec::new());
-        Self {
-            prefix,
-            rest: SetId::ANY,
-            count: Window::ANY,
-            contains,
-            unique: None,
-            constant: None,
-        }
-    }
 }
 
 impl ArrayShape<'_> {

@@ -39,7 +39,8 @@ use crate::{ErrorKind, GrammarError};
 pub(super) type Text<'a> = Cow<'a, str>;
 
 /// A set of JSON values. The lowest bit says whether it is the complement of its node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+/// The default is [`SetId::ANY`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct SetId(u32);
 
 impl SetId {

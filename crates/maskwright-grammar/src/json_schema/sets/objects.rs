@@ -50,8 +50,8 @@ pub(in crate::json_schema) struct Witness<'a> {
     pub value: SetId,
 }
 
-/// The objects that meet every field.
-#[derive(Clone)]
+/// The objects that meet every field: by default, all.
+#[derive(Clone, Default)]
 pub(in crate::json_schema) struct ObjectShape<'a> {
     /// Within a rank, in order of appearance.
     pub properties: Vec<Property<'a>>,
@@ -66,21 +66,6 @@ pub(in crate::json_schema) struct ObjectShape<'a> {
     pub speaks_of_others: bool,
     /// The only object that the shape can hold, if it stems from a constant.
     pub constant: Option<&'a Value>,
-}
-
-impl Default for ObjectShape<'_> {
-    fn default() -> Self {
-        Self {
-            properties: Vec::new(),
-            rules: Vec::new(),
-            witnesses: Vec::new(),
-            count: Window::ANY,
-            declares: false,
-            requires: false,
-            speaks_of_others: false,
-            constant: None,
-        }
-    }
 }
 
 impl<'a> ObjectShape<'a> {
