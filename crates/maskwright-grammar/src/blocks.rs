@@ -1,5 +1,6 @@
 //! Building blocks: small grammars, and ways to combine them.
 
+mod json_escaped;
 mod tool_calls;
 
 use crate::ir::{Builder, Expr, ExprId, Mark, TokenSet};

@@ -1,5 +1,5 @@
 //! Builds expressions in their flattest form, so that equal languages are often equal expressions
-//! and share their token tables.
+//! and share their token tables; and reads off such an expression what needs no automaton.
 
 use super::classes;
 use crate::regular::{CharClass, Regex, Shape};

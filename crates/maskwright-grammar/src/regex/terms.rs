@@ -1,11 +1,11 @@
 //! Patterns as numbered terms, in which equal remainders of a match have equal numbers.
 
+use std::hash::Hash;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
 use super::pattern::{Form, Pattern};
-use super::unfold::Numbering;
 use super::{classes, flat};
 use crate::Result;
 use crate::regular::{CharClass, Regex, Shape};
@@ -33,6 +33,25 @@ pub(super) enum Term {
     Behind(u32),
     /// The opposite of an assertion.
     Not(TermId),
+}
+
+/// Gives each distinct value a number, in order of appearance.
+pub(super) struct Numbering<T> {
+    pub(super) values: Vec<T>,
+    numbers: FxHashMap<T, u32>,
+}
+
+impl<T: Clone + Eq + Hash> Numbering<T> {
+    pub(super) fn new() -> Self {
+        Self { values: Vec::new(), numbers: FxHashMap::default() }
+    }
+
+    pub(super) fn number(&mut self, value: T) -> u32 {
+        *self.numbers.entry(value).or_insert_with_key(|value| {
+            self.values.push(value.clone());
+            self.values.len() as u32 - 1
+        })
+    }
 }
 
 pub(super) struct Terms {

@@ -4,14 +4,13 @@
 //! come, and the partial matches of each lookbehind's body. A lookahead within a lookbehind leaves
 //! conditions on those partial matches, so the two nest freely.
 
-use std::hash::Hash;
 use std::rc::Rc;
 
 use regex_syntax::hir::ClassUnicodeRange;
 use rustc_hash::FxHashMap;
 
 use super::pattern::Pattern;
-use super::terms::{Term, TermId, Terms};
+use super::terms::{Numbering, Term, TermId, Terms};
 use super::{classes, flat};
 use crate::regular::{CharClass, Graph, GraphState, Regex};
 use crate::work::{Meter, deeper};
@@ -40,25 +39,6 @@ struct Step {
     /// When it matches here without consuming the character.
     stays: Formula,
     moves: Vec<Thread>,
-}
-
-/// Gives each distinct value a number, in order of appearance.
-pub(super) struct Numbering<T> {
-    pub(super) values: Vec<T>,
-    numbers: FxHashMap<T, u32>,
-}
-
-impl<T: Clone + Eq + Hash> Numbering<T> {
-    pub(super) fn new() -> Self {
-        Self { values: Vec::new(), numbers: FxHashMap::default() }
-    }
-
-    pub(super) fn number(&mut self, value: T) -> u32 {
-        *self.numbers.entry(value).or_insert_with_key(|value| {
-            self.values.push(value.clone());
-            self.values.len() as u32 - 1
-        })
-    }
 }
 
 /// A place in the text: a context by number, and the next character unless the text ends.

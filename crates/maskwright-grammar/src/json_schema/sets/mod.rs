@@ -12,6 +12,7 @@ mod arrays;
 mod form;
 mod formulas;
 mod objects;
+mod pieces;
 mod strings;
 #[cfg(test)]
 mod tests;
@@ -19,14 +20,16 @@ mod tests;
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use serde_json::Value;
 use smallvec::SmallVec;
 
 pub(super) use arrays::{ArrayShape, Contains};
 pub(super) use form::{Form, Types};
 pub(super) use objects::{KeyRule, ObjectShape, Property, Rank, Witness};
-pub(super) use strings::{Language, Piece, Strings};
+use pieces::Language;
+pub(super) use pieces::Piece;
+pub(super) use strings::Strings;
 
 use super::Options;
 use super::fault::{Fault, Outcome};
@@ -78,7 +81,7 @@ pub(super) enum Node<'a> {
     Same(SetId),
     /// Keys are declared in the order of the parts.
     All(Rc<[SetId]>),
-    /// The same as `All`, made by [`Sets::and`]: its parts are never of this kind.
+    /// The same as `All`, made by [`Sets::and`]: its parts are of this kind only if negated.
     Meet(Rc<[SetId]>),
     Any(Rc<[SetId]>),
     One(Rc<[SetId]>),
@@ -388,13 +391,4 @@ fn outside(window: Window) -> impl Iterator<Item = Window> {
 /// The counts in both, if there are any.
 fn overlap(left: Window, right: Window) -> Option<Window> {
     Some(left.intersect(right)).filter(|window| window.min <= window.max)
-}
-
-/// Tests membership in a list of texts, with a table if that pays.
-fn lookup<'t>(texts: &'t [Text], questions: usize) -> impl Fn(&str) -> bool + 't {
-    let table: Option<FxHashSet<&str>> =
-        (texts.len().min(questions) > 8).then(|| texts.iter().map(|text| &**text).collect());
-    move |text| {
-        table.as_ref().map_or_else(|| texts.iter().any(|it| it == text), |it| it.contains(text))
-    }
 }

@@ -1,93 +1,9 @@
-//! Sets of strings: listed ones, and those that pass some regular tests.
-
-use std::sync::LazyLock;
+//! Sets of strings: listed ones, and [`Piece`]s.
 
 use rustc_hash::FxHashSet;
-use serde_json::Value;
-use smallvec::SmallVec;
 
-use super::{Form, SetId, Sets, Text, Types, lookup, outside, overlap};
-use crate::json_schema::fault::{Fault, Outcome};
-use crate::json_value::Format;
-use crate::regular::{Alphabet, Automaton, Regex, Shape, Spelling, Terminal, Window};
-use crate::work::deeper;
-use crate::{ErrorKind, GrammarError, Result};
-
-/// The steps charged for setting up an automaton.
-const AUTOMATON_WORK: usize = 200;
-
-static ANY_TEXT: LazyLock<Regex> = LazyLock::new(Regex::any_text);
-
-/// A regular language, or as much of one as is known.
-pub(in crate::json_schema) struct Language<'a> {
-    known: Known<'a>,
-    /// For what is known to be in it, and for what may be.
-    automata: [Option<Box<Automaton>>; 2],
-}
-
-enum Known<'a> {
-    Exact(Regex),
-    Listed(FxHashSet<Text<'a>>, Regex),
-    /// A format that lies between its `language` and its `superset`. Texts in the gap are never
-    /// written, whether the format is wanted or not.
-    Between(Format, &'a Value),
-    Nothing(Fault<'a>),
-}
-
-/// That a string is, or is not, in one of the [`Language`]s.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Test {
-    language: usize,
-    expected: bool,
-}
-
-impl Test {
-    fn opposite(self) -> Self {
-        Self { expected: !self.expected, ..self }
-    }
-}
-
-/// The strings of some lengths that pass every test.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(in crate::json_schema) struct Piece {
-    tests: SmallVec<[Test; 2]>,
-    length: Window,
-}
-
-impl Piece {
-    pub fn any() -> Self {
-        Self::of_length(Window::ANY)
-    }
-
-    pub fn of_length(length: Window) -> Self {
-        Self { tests: SmallVec::new(), length }
-    }
-
-    fn passing(test: Test) -> Self {
-        Self { tests: SmallVec::from_slice(&[test]), length: Window::ANY }
-    }
-
-    pub fn and(&self, other: &Self) -> Option<Self> {
-        let mut tests = self.tests.clone();
-        for test in other.tests.iter().filter(|test| !self.tests.contains(test)) {
-            if tests.contains(&test.opposite()) {
-                return None;
-            }
-            tests.push(*test);
-        }
-        Some(Self { tests, length: overlap(self.length, other.length)? })
-    }
-
-    /// Whether it has several conditions, which may contradict each other.
-    pub fn is_compound(&self) -> bool {
-        self.tests.len() + usize::from(self.length != Window::ANY) > 1
-    }
-
-    fn covers(&self, other: &Self) -> bool {
-        self.length.intersect(other.length) == other.length
-            && self.tests.iter().all(|test| other.tests.contains(test))
-    }
-}
+use super::{Piece, SetId, Sets, Text, Types};
+use crate::json_schema::fault::Outcome;
 
 /// The union of its fields.
 #[derive(Clone, Default)]
@@ -113,102 +29,6 @@ impl Strings<'_> {
 }
 
 impl<'a> Sets<'a> {
-    fn language(&mut self, known: Known<'a>) -> Test {
-        self.languages.push(Language { known, automata: [None, None] });
-        Test { language: self.languages.len() - 1, expected: true }
-    }
-
-    fn one_of(&mut self, texts: &[Text<'a>]) -> Test {
-        let regex = Regex::choice(texts.iter().map(|text| Regex::literal(text)));
-        self.language(Known::Listed(texts.iter().cloned().collect(), regex))
-    }
-
-    /// The strings in which `pattern`, written at `source`, finds a match.
-    pub fn pattern(&mut self, pattern: &'a str, source: &'a Value) -> Outcome<'a, SetId> {
-        if let Some(&set) = self.patterns.get(pattern) {
-            return Ok(set);
-        }
-        self.meter.spend(pattern.len())?;
-        let piece = match crate::regex::parse_search(pattern, &self.options.limits) {
-            Ok(regex) if regex.is_any_text() => Piece::any(),
-            Ok(regex) => Piece::passing(self.language(Known::Exact(regex))),
-            Err(error) => {
-                let fault = Fault { error, at: Some(source) };
-                if fault.error.kind() != ErrorKind::Unsupported {
-                    return Err(fault);
-                }
-                Piece::passing(self.language(Known::Nothing(fault)))
-            }
-        };
-        let strings = Strings { listed: Vec::new(), pieces: vec![piece] };
-        let set = self.given(Form { strings, ..Form::of(Types::NONE) }, None);
-        self.patterns.insert(pattern, set);
-        Ok(set)
-    }
-
-    /// The strings of the format that `source` names.
-    pub fn format(&mut self, format: Format, source: &'a Value) -> Piece {
-        let earlier = self.languages.iter().take(64).position(|known| match &known.known {
-            Known::Exact(it) | Known::Between(Format { language: it, .. }, _) => {
-                it.address() == format.language.address()
-            }
-            _ => false,
-        });
-        let length = if format.exact { format.length } else { Window::ANY };
-        let test = match earlier {
-            Some(language) => Test { language, expected: true },
-            None if format.exact => self.language(Known::Exact(format.language)),
-            None => self.language(Known::Between(format, source)),
-        };
-        Piece { length, ..Piece::passing(test) }
-    }
-
-    /// Whether `text` is in the piece; or, if that cannot be told, the reason.
-    fn piece_has(&mut self, piece: &Piece, text: &str) -> Outcome<'a, Result<bool, Fault<'a>>> {
-        if piece.length != Window::ANY && !piece.length.contains(text.chars().count() as u32) {
-            return Ok(Ok(false));
-        }
-        let mut verdict = Ok(true);
-        for test in &piece.tests {
-            self.meter.spend(1 + text.len() / 4)?;
-            let Language { known, automata } = &mut self.languages[test.language];
-            let mut run = |which: usize, regex: &Regex, length| {
-                let terminal = || Terminal::new(regex.clone(), Spelling::Utf8, length);
-                match &mut automata[which] {
-                    Some(automaton) => automaton,
-                    none => none.insert(Box::new(Automaton::new(
-                        &terminal(),
-                        Alphabet::ALL,
-                        &self.options.limits,
-                    )?)),
-                }
-                .matches(text.as_bytes())
-            };
-            let found = match known {
-                Known::Exact(regex) => run(0, regex, Window::ANY)?,
-                Known::Listed(texts, _) => texts.contains(text),
-                Known::Between(format, _) if run(0, &format.language, format.length)? => true,
-                Known::Between(format, _) if !run(1, &format.superset, Window::ANY)? => false,
-                Known::Between(_, source) => {
-                    let message = format!(
-                        "whether \"{}\" has this format cannot be told",
-                        GrammarError::excerpt(text)
-                    );
-                    verdict = Err(Fault::unsupported(source, message));
-                    continue;
-                }
-                Known::Nothing(fault) => {
-                    verdict = Err(fault.clone());
-                    continue;
-                }
-            };
-            if found != test.expected {
-                return Ok(Ok(false));
-            }
-        }
-        Ok(verdict)
-    }
-
     /// Whether `key` is in `keys`. Where that cannot be told, a lenient reading goes by `assumed`.
     pub fn has_key(&mut self, keys: SetId, key: &str, assumed: bool) -> Outcome<'a, bool> {
         if keys == SetId::ANY {
@@ -234,79 +54,6 @@ impl<'a> Sets<'a> {
             self.assumptions += 1;
             self.refuse(fault).map(|()| assumed)
         })
-    }
-
-    /// The piece's strings as a language and lengths. Refuses a test that cannot be enforced.
-    pub fn enforced(&mut self, piece: &Piece) -> Outcome<'a, (Regex, Window)> {
-        let (mut parts, mut length) = (Vec::new(), piece.length);
-        for &test in &piece.tests {
-            match &self.languages[test.language].known {
-                Known::Between(format, _) if test.expected => {
-                    parts.push(format.language.clone());
-                    length = length.intersect(format.length);
-                }
-                Known::Between(format, _) => parts.push(format.superset.clone().complement()),
-                Known::Nothing(fault) => self.refuse(fault.clone())?,
-                _ => parts.extend(self.envelope(test)),
-            }
-        }
-        Ok((if parts.is_empty() { ANY_TEXT.clone() } else { Regex::intersection(parts) }, length))
-    }
-
-    /// A language with every string that passes the test.
-    fn envelope(&self, test: Test) -> Option<Regex> {
-        match (&self.languages[test.language].known, test.expected) {
-            (Known::Exact(regex) | Known::Listed(_, regex), true) => Some(regex.clone()),
-            (Known::Exact(regex) | Known::Listed(_, regex), false) => {
-                Some(regex.clone().complement())
-            }
-            (Known::Between(format, _), true) => Some(format.superset.clone()),
-            _ => None,
-        }
-    }
-
-    /// True only if the piece is empty. A lone pattern is taken to match something.
-    fn is_void(&mut self, piece: &Piece) -> Outcome<'a, bool> {
-        if !piece.is_compound() {
-            return Ok(false);
-        }
-        if let Some(&known) = self.empty_pieces.get(piece) {
-            return Ok(known);
-        }
-        let regex = Regex::intersection(piece.tests.iter().filter_map(|&test| self.envelope(test)));
-        let terminal = Terminal::new(regex, Spelling::Utf8, piece.length);
-        let empty = self.matches_nothing(&terminal)?;
-        self.empty_pieces.insert(piece.clone(), empty);
-        Ok(empty)
-    }
-
-    pub fn matches_nothing(&mut self, terminal: &Terminal) -> Result<bool> {
-        let is_small = terminal.language.size() <= 10 * AUTOMATON_WORK;
-        let extremes = is_small.then(|| extreme_lengths(&terminal.language)).flatten();
-        if extremes.is_some_and(|(shortest, longest)| {
-            terminal.length.contains(shortest) || terminal.length.contains(longest)
-        }) {
-            return Ok(false);
-        }
-        self.explore(terminal, Automaton::is_empty)
-    }
-
-    /// Asks a question that builds the terminal's states, and pays for them.
-    pub fn explore<T>(
-        &mut self,
-        terminal: &Terminal,
-        question: impl FnOnce(&Automaton) -> Result<T>,
-    ) -> Result<T> {
-        let automaton = self.automaton(terminal)?;
-        let answer = question(&automaton)?;
-        // What it has built is the one measure of its work that it shows.
-        self.meter.spend(automaton.heap_bytes() / 16)?;
-        Ok(answer)
-    }
-
-    pub fn automaton(&mut self, terminal: &Terminal) -> Result<Automaton> {
-        self.meter.spend(AUTOMATON_WORK + terminal.language.size().min(100 * AUTOMATON_WORK))?;
-        Automaton::new(terminal, Alphabet::ALL, &self.options.limits)
     }
 
     pub(super) fn has_no_string(&mut self, strings: &Strings<'a>) -> Outcome<'a, bool> {
@@ -348,10 +95,6 @@ impl<'a> Sets<'a> {
         Ok(both)
     }
 
-    fn just(&mut self, text: &Text<'a>) -> Piece {
-        Piece::passing(self.one_of(std::slice::from_ref(text)))
-    }
-
     pub(super) fn subtract_strings(
         &mut self,
         mut left: Strings<'a>,
@@ -368,12 +111,12 @@ impl<'a> Sets<'a> {
                 }
             }
             if !removed.is_empty() {
-                piece.tests.push(self.one_of(&removed).opposite());
+                self.exclude(piece, &removed);
             }
         }
         for other in &right.pieces {
             self.meter
-                .spend(left.listed.len() / 8 + 4 * left.pieces.len() * (1 + other.tests.len()))?;
+                .spend(left.listed.len() / 8 + 4 * left.pieces.len() * (1 + other.test_count()))?;
             for text in std::mem::take(&mut left.listed) {
                 match self.piece_has(other, &text)? {
                     Ok(true) => {}
@@ -384,15 +127,15 @@ impl<'a> Sets<'a> {
             for piece in std::mem::take(&mut left.pieces) {
                 // An automaton is worth its cost only where it may save splitting the piece.
                 let splits = other.is_compound();
-                if piece
-                    .and(other)
-                    .map_or(Ok(true), |common| Ok::<_, Fault>(splits && self.is_void(&common)?))?
-                {
+                let is_apart = match piece.and(other) {
+                    Some(common) => splits && self.is_void(&common)?,
+                    None => true,
+                };
+                if is_apart {
                     left.pieces.push(piece);
                     continue;
                 }
-                let failed = other.tests.iter().map(|test| Piece::passing(test.opposite()));
-                for failure in outside(other.length).map(Piece::of_length).chain(failed) {
+                for failure in other.failures() {
                     match piece.and(&failure) {
                         Some(rest) if !(splits && self.is_void(&rest)?) => left.pieces.push(rest),
                         _ => {}
@@ -404,19 +147,11 @@ impl<'a> Sets<'a> {
     }
 }
 
-/// The lengths of a short and a long text (`u32::MAX`: as long as wanted), where the expression shows them.
-fn extreme_lengths(regex: &Regex) -> Option<(u32, u32)> {
-    let mut parts = regex.shape().operands().map(|part| deeper(|| extreme_lengths(part)));
-    match regex.shape() {
-        Shape::Literal(text) => Some(text.chars().count() as u32).map(|length| (length, length)),
-        Shape::Class(class) => (!class.ranges().is_empty()).then_some((1, 1)),
-        Shape::Sequence(_) => parts.try_fold((0u32, 0u32), |sum, part| {
-            part.map(|part| (sum.0.saturating_add(part.0), sum.1.saturating_add(part.1)))
-        }),
-        Shape::Choice(_) => parts.flatten().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))),
-        Shape::Repeat { min, max, .. } => parts.next()?.map(|(shortest, longest)| {
-            (shortest.saturating_mul(*min), longest.saturating_mul(max.unwrap_or(u32::MAX)))
-        }),
-        _ => None,
+/// Tests membership in a list of texts, with a table if that pays.
+fn lookup<'t>(texts: &'t [Text], questions: usize) -> impl Fn(&str) -> bool + 't {
+    let table: Option<FxHashSet<&str>> =
+        (texts.len().min(questions) > 8).then(|| texts.iter().map(|text| &**text).collect());
+    move |text| {
+        table.as_ref().map_or_else(|| texts.iter().any(|it| it == text), |it| it.contains(text))
     }
 }
