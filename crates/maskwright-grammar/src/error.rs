@@ -78,8 +78,7 @@ impl GrammarError {
         &self.0.message
     }
 
-    #[doc(hidden)]
-    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Box::new(Details { kind, location: None, message: message.into() }))
     }
 

@@ -173,7 +173,7 @@ impl Builder {
     }
 
     /// What has been written so far.
-    pub fn definition(&self) -> &Definition {
+    pub(crate) fn definition(&self) -> &Definition {
         &self.0
     }
 
@@ -228,7 +228,7 @@ impl Builder {
     }
 
     /// Also takes over the grammar's warnings.
-    pub fn embed(&mut self, grammar: &Grammar) -> ExprId {
+    pub(crate) fn embed(&mut self, grammar: &Grammar) -> ExprId {
         for warning in grammar.warnings() {
             self.warn(warning.clone());
         }
@@ -256,7 +256,7 @@ impl Builder {
         self.call(rule)
     }
 
-    pub fn warn(&mut self, warning: String) {
+    pub(crate) fn warn(&mut self, warning: String) {
         self.0.warnings.push(warning);
     }
 

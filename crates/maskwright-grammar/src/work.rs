@@ -41,7 +41,7 @@ pub struct Meter {
 
 impl Meter {
     /// A meter for turning a source into a grammar.
-    pub fn normalization(limits: &Limits) -> Self {
+    pub(crate) fn normalization(limits: &Limits) -> Self {
         Self::new("normalization_work", limits.normalization_work)
     }
 

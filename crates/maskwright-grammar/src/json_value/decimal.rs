@@ -81,7 +81,7 @@ impl Decimal {
         self.negative
     }
 
-    pub(crate) fn is_integer(&self) -> bool {
+    pub(super) fn is_integer(&self) -> bool {
         self.exponent >= 0
     }
 
@@ -89,7 +89,7 @@ impl Decimal {
         self.float
     }
 
-    pub(crate) fn is_multiple_of(&self, step: &Self) -> bool {
+    pub(super) fn is_multiple_of(&self, step: &Self) -> bool {
         // The last digit is not zero, so no multiple of the step ends to the right of it.
         self.is_zero()
             || (!step.is_zero()

@@ -150,7 +150,7 @@ impl NumberSet {
         Self::uncut(Rule::constant(Member::Any))
     }
 
-    pub(crate) fn none() -> Self {
+    pub(super) fn none() -> Self {
         Self::uncut(Rule::constant(Member::Out))
     }
 

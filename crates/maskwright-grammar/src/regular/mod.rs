@@ -16,5 +16,6 @@ mod terms;
 
 pub use automaton::{Automaton, State, StateId};
 pub use byte_set::{Alphabet, ByteSet};
-pub use regex::{CharClass, Graph, GraphState, Regex, Shape};
+pub(crate) use regex::{CharClass, Graph};
+pub use regex::{GraphState, Regex, Shape};
 pub use terminal::{Counting, Escapes, Spelling, Terminal, Window};

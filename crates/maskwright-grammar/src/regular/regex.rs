@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-pub use regex_syntax::hir::ClassUnicode as CharClass;
+pub(crate) use regex_syntax::hir::ClassUnicode as CharClass;
 use regex_syntax::hir::ClassUnicodeRange;
 use rustc_hash::FxHasher;
 
@@ -46,7 +46,7 @@ pub enum Shape {
 }
 
 /// A nondeterministic automaton that starts in state 0, for languages whose expression would be huge.
-pub type Graph = Vec<GraphState>;
+pub(crate) type Graph = Vec<GraphState>;
 
 /// A state of a [`Graph`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -107,7 +107,7 @@ impl Regex {
 
     /// Equal for clones of one expression. A memo keyed by it makes a traversal linear where
     /// operands are shared.
-    pub fn address(&self) -> usize {
+    pub(crate) fn address(&self) -> usize {
         Arc::as_ptr(&self.0) as usize
     }
 
@@ -117,7 +117,7 @@ impl Regex {
     }
 
     /// Matches nothing.
-    pub fn nothing() -> Self {
+    pub(crate) fn nothing() -> Self {
         Self::new(Shape::Choice(Vec::new()))
     }
 
@@ -134,7 +134,7 @@ impl Regex {
         Self::new(Shape::Literal(text.into()))
     }
 
-    pub fn class(class: CharClass) -> Self {
+    pub(crate) fn class(class: CharClass) -> Self {
         Self::new(Shape::Class(class))
     }
 
