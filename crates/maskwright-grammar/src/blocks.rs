@@ -119,3 +119,19 @@ fn include(builder: &mut Builder, grammar: &Grammar) -> ExprId {
         _ => builder.embed(grammar),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::json_schema::Options;
+
+    #[test]
+    fn a_shared_part_warns_once() {
+        let options = Options { lenient: true, ..Options::default() };
+        let part = Grammar::json_schema(r#"{"$ref": "elsewhere"}"#, &options).unwrap();
+        let doubled =
+            (0..12).fold(part.clone(), |half, _| Grammar::sequence(&[half.clone(), half]));
+        assert_eq!(part.warnings().len(), 1);
+        assert_eq!(doubled.warnings(), part.warnings());
+    }
+}

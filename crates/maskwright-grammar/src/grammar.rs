@@ -9,7 +9,7 @@ use crate::ir::Definition;
 pub struct Grammar(pub(crate) Arc<Definition>);
 
 impl Grammar {
-    /// What a lenient front end dropped, each with its location.
+    /// What a lenient front end dropped, each once and with its location.
     pub fn warnings(&self) -> &[String] {
         &self.0.warnings
     }

@@ -6,6 +6,7 @@
 //! followed directly. So a front end puts whatever repeats character by character in a terminal,
 //! and keeps what is peculiar to one grammar (keys, names, enum values) in literals.
 
+use std::collections::HashSet;
 use std::ops::{Index, RangeInclusive};
 use std::sync::Arc;
 
@@ -262,6 +263,9 @@ impl Builder {
 
     pub fn finish(mut self, root: ExprId) -> Grammar {
         self.0.root = root;
+        // A grammar that is embedded twice at each level would otherwise double its warnings too.
+        let mut seen = HashSet::new();
+        self.0.warnings.retain(|warning| seen.insert(warning.clone()));
         Grammar(Arc::new(self.0))
     }
 }
