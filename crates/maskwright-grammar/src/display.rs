@@ -1,4 +1,5 @@
-//! A grammar as rules for people to read, in a notation close to GBNF. It is not meant to be parsed.
+//! A grammar as rules for people to read, in a notation close to GBNF. It is not meant to be
+//! parsed.
 //!
 //! Whatever is large and used twice is written once, under a name, so the text grows with the
 //! grammar's size in memory and not with its expansion.

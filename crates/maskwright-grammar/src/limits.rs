@@ -36,11 +36,8 @@ impl Default for Limits {
 impl Limits {
     pub(crate) fn check_source(&self, source: &str) -> Result<()> {
         if source.len() > self.source_bytes {
-            return Err(GrammarError::limit(
-                "the source's size",
-                "source_bytes",
-                self.source_bytes,
-            ));
+            let what = "the source's size";
+            return Err(GrammarError::limit(what, "source_bytes", self.source_bytes));
         }
         Ok(())
     }

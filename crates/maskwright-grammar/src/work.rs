@@ -69,11 +69,8 @@ impl Meter {
     #[cold]
     fn check(&mut self) -> Result<()> {
         if self.spent > self.limit {
-            return Err(GrammarError::limit(
-                "the work this constraint needs",
-                self.name,
-                self.limit,
-            ));
+            let what = "the work this constraint needs";
+            return Err(GrammarError::limit(what, self.name, self.limit));
         }
         if INTERRUPT.get().is_some_and(|should_stop| should_stop()) {
             return Err(GrammarError::new(ErrorKind::Interrupted, "interrupted"));

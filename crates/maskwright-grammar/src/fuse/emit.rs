@@ -13,7 +13,8 @@ use crate::regular::{Regex, Shape, Terminal};
 use crate::work::deeper;
 use crate::{Grammar, GrammarError, Result};
 
-/// Parts are not joined into a terminal of a greater [`Regex::size`], unless the source is as large.
+/// Parts are not joined into a terminal of a greater [`Regex::size`], unless the source is as
+/// large.
 const LARGEST_TERMINAL: usize = 10_000;
 /// A regular grammar within these bounds is one terminal.
 const SMALL_GRAMMAR_SIZE: usize = 500;

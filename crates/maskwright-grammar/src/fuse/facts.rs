@@ -124,12 +124,12 @@ impl Facts {
 
     fn combine(regex: Regex, parts: &[Self]) -> Self {
         let any = |flag: fn(&Self) -> bool| parts.iter().any(flag);
-        let is_word = |regex: &Regex| matches!(regex.shape(), Shape::Literal(text) if text.len() >= WORD_BYTES);
+        let is_word = matches!(regex.shape(), Shape::Literal(text) if text.len() >= WORD_BYTES);
         Self {
             width: parts.iter().fold(0, |width, part| part.width.saturating_add(width)),
             lexeme: parts.iter().map(|part| part.lexeme).max().unwrap_or(Lexeme::None),
             stepwise: any(|part| part.stepwise),
-            words: any(|part| part.words) || is_word(&regex),
+            words: any(|part| part.words) || is_word,
             shortest: parts.iter().map(|part| part.shortest).min().unwrap_or(u32::MAX),
             classes: any(|part| part.classes),
             loops: any(|part| part.loops),

@@ -34,7 +34,8 @@ pub(crate) enum Node {
     },
 }
 
-/// Operators under which context-free languages are not closed. Only the first has several operands.
+/// Operators under which context-free languages are not closed. Only the first has several
+/// operands.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Trim {
     Intersection,

@@ -121,12 +121,8 @@ impl<'a> Parser<'a> {
         })?;
         self.skip();
         if !self.scanner.eat("::=") {
-            let lark = self.scanner.peek() == Some(':');
-            return Err(self.scanner.expected(if lark {
-                "`::=` (is this Lark?)"
-            } else {
-                "`::=`"
-            }));
+            let hint = if self.scanner.peek() == Some(':') { " (is this Lark?)" } else { "" };
+            return Err(self.scanner.expected(&format!("`::=`{hint}")));
         }
         let body = self.choice()?;
         // A lookahead only tells xgrammar what the callers already say.

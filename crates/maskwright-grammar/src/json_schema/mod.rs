@@ -1,7 +1,8 @@
 //! JSON Schema as a grammar.
 //!
 //! A schema is read (`read`) into sets of values (`sets`), which are normalized and then written as
-//! grammar expressions (`emit`). Each step is taken only for the subschemas that an output can reach.
+//! grammar expressions (`emit`). Each step is taken only for the subschemas that an output can
+//! reach.
 
 mod emit;
 mod fault;
@@ -76,11 +77,8 @@ pub(crate) fn emit(
         GrammarError::new(error.kind(), message).at(sets.references.locate(at.unwrap_or(root)))
     })?;
     for Fault { error, at } in &sets.dropped {
-        builder.warn(format!(
-            "{}: dropped: {}",
-            sets.references.locate(at.unwrap_or(root)),
-            error.message()
-        ));
+        let place = sets.references.locate(at.unwrap_or(root));
+        builder.warn(format!("{place}: dropped: {}", error.message()));
     }
     Ok(written)
 }

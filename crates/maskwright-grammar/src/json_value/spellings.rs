@@ -199,8 +199,9 @@ impl Speller<'_> {
             return Ok(());
         } else if exceeds(most) {
             return Err(GrammarError::unsupported(format!(
-                "multipleOf needs more than {most} remainders here; use a rounder value, set bounds \
-                 that hold at most {MOST_LISTED} multiples, or raise the limit automaton_states"
+                "multipleOf needs more than {most} remainders here; use a rounder value, set \
+                 bounds that hold at most {MOST_LISTED} multiples, or raise the limit \
+                 automaton_states"
             )));
         }
         let steps = rule.steps.iter().map(|(step, member)| (Some(step), *member));

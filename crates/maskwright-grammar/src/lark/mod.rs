@@ -66,10 +66,8 @@ impl<'a> Resolver<'a> {
             self.gap = rules.add(Node::Call(rule));
         }
         let Some(at) = self.syntax.definitions.get("start").map(|start| start.at) else {
-            return Err(self
-                .syntax
-                .scanner
-                .invalid(0, "there is no rule `start`; add `start: ...`"));
+            let message = "there is no rule `start`; add `start: ...`";
+            return Err(self.syntax.scanner.invalid(0, message));
         };
         // Unused definitions are resolved too, and in order, so that the first mistake is reported.
         let plain = self.syntax.definitions.iter().filter(|(_, known)| known.parameters.is_empty());
@@ -183,9 +181,8 @@ impl<'a> Resolver<'a> {
                 return self.all(&items, scope).map(|options| self.syntax.rules.choice(options));
             }
             Item::Repeat(body, min, max) => {
-                return self
-                    .all(&[body], scope)
-                    .map(|body| self.syntax.rules.repeat(body[0], min, max));
+                let body = deeper(|| self.item(body, scope))?;
+                return Ok(self.syntax.rules.repeat(body, min, max));
             }
             Item::Intersection(items) => {
                 let operands = self.all(&items, unbroken)?;

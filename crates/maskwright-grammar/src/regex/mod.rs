@@ -1,8 +1,8 @@
 //! Regular expressions in Python's and ECMA-262's syntax.
 //!
-//! `parser` reads a [`Pattern`](pattern::Pattern), in which assertions may stand anywhere. `resolve`
-//! restates them with intersection and complement, which cost nothing until they are matched, and
-//! leaves what it cannot restate to `unfold`, which builds an automaton.
+//! `parser` reads a [`Pattern`](pattern::Pattern), in which assertions may stand anywhere.
+//! `resolve` restates them with intersection and complement, which cost nothing until they are
+//! matched, and leaves what it cannot restate to `unfold`, which builds an automaton.
 
 mod cache;
 pub(crate) mod classes;

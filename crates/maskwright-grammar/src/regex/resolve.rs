@@ -1,7 +1,7 @@
 //! Restates assertions with intersection and complement, wherever that needs no automaton.
 //!
-//! An assertion at either end of the text is a condition on the whole text. A lookahead elsewhere is
-//! a condition on the rest of it, which is known if the pattern is read backwards.
+//! An assertion at either end of the text is a condition on the whole text. A lookahead elsewhere
+//! is a condition on the rest of it, which is known if the pattern is read backwards.
 
 use super::classes;
 use super::flat::{self, concatenate, intersect, negate, unite};
@@ -116,8 +116,8 @@ impl Resolver<'_> {
         })
     }
 
-    /// What may follow a position if a match of `pattern` starts there and `rest` follows the match.
-    /// `None` for a lookbehind, or an assertion in a loop.
+    /// What may follow a position if a match of `pattern` starts there and `rest` follows the
+    /// match. `None` for a lookbehind, or an assertion in a loop.
     fn before(&mut self, pattern: &Pattern, rest: Rest) -> Result<Option<Rest>> {
         let size = rest.anywhere.size() + rest.at_start.size();
         self.meter.spend(1 + size / 16)?;

@@ -1,4 +1,5 @@
-//! Listed cases, the shapes that the engine relies on, and random patterns against their definition.
+//! Listed cases, the shapes that the engine relies on, and random patterns against their
+//! definition.
 
 use std::collections::BTreeSet;
 

@@ -202,12 +202,9 @@ impl Automaton {
         if !live? {
             return Ok(StateId::DEAD);
         }
-        if self.state_count() > self.limits.automaton_states {
-            return Err(GrammarError::limit(
-                "an automaton's size",
-                "automaton_states",
-                self.limits.automaton_states,
-            ));
+        let most = self.limits.automaton_states;
+        if self.state_count() > most {
+            return Err(GrammarError::limit("an automaton's size", "automaton_states", most));
         }
         let id = self.push_state(terms, term, character);
         ids.insert((term, character), id);

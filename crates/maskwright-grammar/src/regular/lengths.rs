@@ -1,7 +1,8 @@
 //! Which counts a text can still reach: what keeps a bounded terminal free of dead ends.
 //!
 //! From a state, the sets of states that are reached after 0, 1, 2, ... counted units form a
-//! sequence of *levels* that is eventually periodic. It is followed only as far as a question needs.
+//! sequence of *levels* that is eventually periodic. It is followed only as far as a question
+//! needs.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};

@@ -23,7 +23,8 @@ impl Liveness {
         }
     }
 
-    /// Searches the derivatives by `representatives`, one byte of each class, nearest the end first.
+    /// Searches the derivatives by `representatives`, one byte of each class, nearest the end
+    /// first.
     pub fn is_live(
         &mut self,
         terms: &mut Terms,

@@ -45,7 +45,8 @@ pub enum Shape {
     Multiple(u64),
 }
 
-/// A nondeterministic automaton that starts in state 0, for languages whose expression would be huge.
+/// A nondeterministic automaton that starts in state 0, for languages whose expression would be
+/// huge.
 pub(crate) type Graph = Vec<GraphState>;
 
 /// A state of a [`Graph`].
@@ -201,8 +202,8 @@ impl Regex {
         if modulus <= 1 { Self::any_text() } else { Self::new(Shape::Multiple(modulus)) }
     }
 
-    /// The texts that contain none of `needles`. Their order does not matter, so that equal sets share
-    /// token tables.
+    /// The texts that contain none of `needles`. Their order does not matter, so that equal sets
+    /// share token tables.
     pub(crate) fn avoiding(needles: &[&str]) -> Self {
         if needles.is_empty() {
             return Self::any_text();
@@ -245,7 +246,8 @@ impl Regex {
     /// Whether this is written as [`Regex::any_text`] is. Other forms may match every text too.
     pub fn is_any_text(&self) -> bool {
         let Shape::Repeat { body, min: 0, max: None } = self.shape() else { return false };
-        matches!(body.shape(), Shape::Class(class) if class.ranges() == [ClassUnicodeRange::new('\0', char::MAX)])
+        let all = [ClassUnicodeRange::new('\0', char::MAX)];
+        matches!(body.shape(), Shape::Class(class) if class.ranges() == all)
     }
 }
 

@@ -230,13 +230,8 @@ fn push_escapes(class: &CharClass, ascii: ByteSet, escapes: Escapes, paths: &mut
             let low =
                 controls.iter().map(|byte| b"0123456789abcdef"[usize::from(byte & 15)]).collect();
             if !controls.is_empty() {
-                paths.push(
-                    [b'\\', b'u', b'0', b'0', b'0' + high]
-                        .map(one)
-                        .into_iter()
-                        .chain([low])
-                        .collect(),
-                );
+                let head = [b'\\', b'u', b'0', b'0', b'0' + high].map(one);
+                paths.push(head.into_iter().chain([low]).collect());
             }
         }
     }

@@ -146,10 +146,8 @@ impl Terms {
         if set.is_empty() {
             return NOTHING;
         }
-        self.intern(
-            Term::Bytes(set),
-            Facts { nullable: false, inhabited: true, shortest: 1, first: set },
-        )
+        let facts = Facts { nullable: false, inhabited: true, shortest: 1, first: set };
+        self.intern(Term::Bytes(set), facts)
     }
 
     pub fn concat(&mut self, head: TermId, tail: TermId) -> TermId {
@@ -195,12 +193,8 @@ impl Terms {
             return NOTHING;
         }
         let Facts { nullable, shortest, first, .. } = self[keep];
-        self.intern_searchable(
-            Term::Minus(keep, drop),
-            nullable && !self[drop].nullable,
-            shortest,
-            first,
-        )
+        let nullable = nullable && !self[drop].nullable;
+        self.intern_searchable(Term::Minus(keep, drop), nullable, shortest, first)
     }
 
     fn intern_searchable(
@@ -213,15 +207,8 @@ impl Terms {
         if first.is_empty() {
             return if nullable { EMPTY } else { NOTHING };
         }
-        self.intern(
-            term,
-            Facts {
-                nullable,
-                inhabited: nullable,
-                shortest: shortest.max(u32::from(!nullable)),
-                first,
-            },
-        )
+        let shortest = shortest.max(u32::from(!nullable));
+        self.intern(term, Facts { nullable, inhabited: nullable, shortest, first })
     }
 
     pub fn repeat(&mut self, body: TermId, min: u32, max: u32) -> TermId {
@@ -241,12 +228,8 @@ impl Terms {
 
     pub fn remainder(&mut self, modulus: u64, remainder: u64, other: TermId) -> TermId {
         let first = self[other].first | ByteSet::range(b'0'..=b'9');
-        self.intern_searchable(
-            Term::Remainder { modulus, remainder, other },
-            remainder == 0,
-            0,
-            first,
-        )
+        let term = Term::Remainder { modulus, remainder, other };
+        self.intern_searchable(term, remainder == 0, 0, first)
     }
 
     /// A term with these facts, whose body [`Terms::define`] gives later.
@@ -306,11 +289,8 @@ impl Terms {
                     continue;
                 }
                 Term::Repeat(body, min, max) => {
-                    let more = self.repeat(
-                        body,
-                        min.saturating_sub(1),
-                        if max == UNBOUNDED { max } else { max - 1 },
-                    );
+                    let max = if max == UNBOUNDED { max } else { max - 1 };
+                    let more = self.repeat(body, min.saturating_sub(1), max);
                     let after = self.concat(more, rest);
                     deeper(|| self.follow(body, after, byte, found));
                 }

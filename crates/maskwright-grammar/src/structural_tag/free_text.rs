@@ -85,7 +85,8 @@ impl Translator<'_> {
         Ok(self.builder.sequence(parts))
     }
 
-    /// One ordinary token that is none of `triggers`, not excluded, and not the enclosing tag's end.
+    /// One ordinary token that is none of `triggers`, not excluded, and not the enclosing tag's
+    /// end.
     pub(super) fn other_token<'a>(
         &mut self,
         node: &Node<'a>,

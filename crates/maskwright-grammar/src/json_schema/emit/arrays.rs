@@ -29,18 +29,17 @@ struct State {
 impl<'a> Emitter<'_, 'a> {
     pub(super) fn array(&mut self, shape: &ArrayShape<'a>, name: &str) -> Outcome<'a, ExprId> {
         if let Some((unique, source)) = shape.unique {
-            let most =
+            let forbidden =
                 shape.prefix.iter().chain([&shape.rest]).position(|&it| it == SetId::NOTHING);
-            let written = match (
-                unique,
-                most.unwrap_or(usize::MAX).min(shape.count.max as usize) > 1,
-            ) {
+            let most = forbidden.unwrap_or(usize::MAX).min(shape.count.max as usize);
+            let written = match (unique, most > 1) {
                 (true, true) => self.unique_array(shape, source, name),
                 (true, false) => self.array_of_states(shape, None, name),
                 (false, false) => Ok(Builder::NOTHING),
                 (false, true) => Err(Fault::unsupported(
                     source,
-                    "an array with a repeated item, as not, oneOf or if needs here, cannot be enforced",
+                    "an array with a repeated item, as not, oneOf or if needs here, \
+                     cannot be enforced",
                 )),
             };
             match written {
@@ -158,14 +157,8 @@ impl<'a> Emitter<'_, 'a> {
                     kinds.push((matching, next));
                 }
                 let is_guessed = max == u32::MAX && min <= LARGEST_GUESSED_COUNT;
-                kinds.push((
-                    if is_guessed {
-                        items
-                    } else {
-                        self.sets.and(items, contains.items.negated())?
-                    },
-                    state,
-                ));
+                let uncounted = if is_guessed { SetId::ANY } else { contains.items.negated() };
+                kinds.push((self.sets.and(items, uncounted)?, state));
             }
         }
         self.sets.meter.spend(8 * (1 + kinds.len()))?;

@@ -103,7 +103,9 @@ impl<'a> Emitter<'_, 'a> {
         let cause = loop {
             set = self.sets.resolve(set)?;
             if !visited.insert(set) {
-                break "every value would have to hold another one, without end; make that part optional".into();
+                break "every value would have to hold another one, without end; \
+                       make that part optional"
+                    .into();
             }
             let Some(inner) = self.empty_part(set)? else {
                 let evident =
@@ -111,7 +113,8 @@ impl<'a> Emitter<'_, 'a> {
                 break match (evident, key) {
                     (Some(cause), _) => cause,
                     (_, Some(key)) => format!(
-                        "the key \"{key}\" is required, but can have no value; allow it one, or make it optional"
+                        "the key \"{key}\" is required, but can have no value; \
+                         allow it one, or make it optional"
                     ),
                     _ => "its keywords contradict each other; loosen one of them".into(),
                 };

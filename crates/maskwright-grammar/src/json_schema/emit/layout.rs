@@ -78,10 +78,8 @@ impl<'a> Emitter<'_, 'a> {
         let mut classes = vec![KeyRule { keys: self.sets.typed(Types::STRING), value: SetId::ANY }];
         for rule in rules {
             for class in std::mem::take(&mut classes) {
-                let (keys, value) = (
-                    self.sets.and(class.keys, rule.keys)?,
-                    self.sets.and(class.value, rule.value)?,
-                );
+                let keys = self.sets.and(class.keys, rule.keys)?;
+                let value = self.sets.and(class.value, rule.value)?;
                 if value == class.value || (keys != class.keys && self.sets.is_empty(keys)?) {
                     classes.push(class);
                     continue;
@@ -89,8 +87,8 @@ impl<'a> Emitter<'_, 'a> {
                 let others = self.sets.and(class.keys, rule.keys.negated())?;
                 let has_others = !self.sets.is_empty(others)?;
                 if value != SetId::NOTHING {
-                    classes
-                        .push(KeyRule { keys: if has_others { keys } else { class.keys }, value });
+                    let keys = if has_others { keys } else { class.keys };
+                    classes.push(KeyRule { keys, value });
                 }
                 classes.extend(has_others.then_some(KeyRule { keys: others, ..class }));
             }
@@ -133,10 +131,8 @@ impl<'a> Emitter<'_, 'a> {
         }
         // One member may serve several witnesses.
         for (index, class) in layout.needed.iter().chain(&layout.classes).enumerate() {
-            let (keys, value) = (
-                self.sets.and(class.keys, witness.keys)?,
-                self.sets.and(class.value, witness.value)?,
-            );
+            let keys = self.sets.and(class.keys, witness.keys)?;
+            let value = self.sets.and(class.value, witness.value)?;
             if index < layout.needed.len() && (KeyRule { keys, value }) == *class {
                 return deeper(|| self.place(layout.clone(), later, layouts));
             }

@@ -121,10 +121,8 @@ impl<'e, 'a> Emitter<'e, 'a> {
         let has_order = shape.requires || (is_declared && others.is_empty());
         let ordered = has_order && self.sets.options.key_order == KeyOrder::Schema;
         let (separator, distinct) = (notation.separator, *distinct && !others.is_empty());
-        Ok(self.counted(
-            Members { declared, others, separator, ordered, distinct, min: 0, max: None },
-            shape.count,
-        ))
+        let members = Members { declared, others, separator, ordered, distinct, min: 0, max: None };
+        Ok(self.counted(members, shape.count))
     }
 
     /// The non-empty lists of `members` whose length is in `count`. A bound that the members meet
@@ -132,12 +130,8 @@ impl<'e, 'a> Emitter<'e, 'a> {
     pub(super) fn counted(&mut self, mut members: Members, count: Window) -> ExprId {
         let possible = members.declared.iter().filter(|member| member.value != Builder::NOTHING);
         let most = if members.others.is_empty() { possible.count() as u32 } else { u32::MAX };
-        let required = members
-            .declared
-            .iter()
-            .map(|it| it.required)
-            .chain(members.others.iter().map(|it| it.required));
-        let fewest = required.filter(|&required| required).count() as u32;
+        let fewest = members.declared.iter().filter(|it| it.required).count() as u32
+            + members.others.iter().filter(|it| it.required).count() as u32;
         let min = count.min.max(1);
         if min.max(fewest) > count.max.min(most) {
             return Builder::NOTHING;

@@ -39,8 +39,8 @@ impl<'a> Emitter<'_, 'a> {
             [] if is_list => None,
             [it] if is_list && (it.from, it.count) == (0, Window::new(1, None)) => Some(it.items),
             _ => {
-                let message = "uniqueItems can be enforced over a list of scalars, or over a few listed values, \
-                               but not over these items";
+                let message = "uniqueItems can be enforced over a list of scalars, or over a few \
+                               listed values, but not over these items";
                 let values =
                     self.few_values(shape)?.ok_or_else(|| Fault::unsupported(source, message))?;
                 return self.array_of_states(shape, Some(&values), name);

@@ -112,15 +112,13 @@ impl<'a> Sets<'a> {
             if multiple.is_zero() || multiple.is_negative() {
                 return Err(Fault::malformed(step, "a number above 0"));
             }
-            // Whether multiples can be written shows only later, when it is too late to drop just them.
-            let multiples =
-                numbers.intersect(&NumberSet::multiples(multiple)).and_then(|multiples| {
-                    let spelled = self
-                        .options
-                        .lenient
-                        .then(|| multiples.language(false, &self.options.limits));
-                    spelled.transpose().map(|_| multiples)
-                });
+            // Whether multiples can be written shows only later, when it is too late to drop just
+            // them.
+            let mut multiples = numbers.intersect(&NumberSet::multiples(multiple));
+            if self.options.lenient {
+                let limits = &self.options.limits;
+                multiples = multiples.and_then(|set| set.language(false, limits).map(|_| set));
+            }
             match multiples {
                 Ok(multiples) => numbers = multiples,
                 Err(error) => {

@@ -81,7 +81,8 @@ impl<'a> Sets<'a> {
             scope = self.references.enter(scope, schema);
         }
         if scope.draft == Draft::Three {
-            let message = "draft 3 is not supported, even with lenient=True; rewrite the schema in a later draft";
+            let message = "draft 3 is not supported, even with lenient=True; \
+                           rewrite the schema in a later draft";
             return Err(Fault::unsupported(schema.get("$schema").unwrap_or(schema), message));
         }
         Ok((Keywords::new(map, scope.draft), scope))

@@ -2,7 +2,8 @@
 //!
 //! What counts as evaluated depends on which subschemas a value passes. Each combination is a
 //! case, and a value is valid if in some case that it meets, all that is left passes the keyword.
-//! A value that meets one case may meet smaller ones too; those allow no more, so they are harmless.
+//! A value that meets one case may meet smaller ones too; those allow no more, so they are
+//! harmless.
 
 use std::rc::Rc;
 

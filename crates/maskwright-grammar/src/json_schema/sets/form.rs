@@ -111,7 +111,8 @@ impl Form<'_> {
             + self.objects.len()
     }
 
-    /// The values that it gives one by one or as ranges, and those that it gives as shapes and pieces.
+    /// The values that it gives one by one or as ranges, and those that it gives as shapes and
+    /// pieces.
     pub(super) fn split(&self) -> (Self, Self) {
         let mut plain = self.clone();
         let shaped = Self {
