@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Builder, Expr};
+use crate::ir::{Builder, Definition, Expr};
 use crate::regex::classes;
 use crate::regular::{GraphState, Regex, Shape, Spelling, Terminal};
 use crate::work::deeper;
@@ -22,11 +22,16 @@ impl Grammar {
 struct Escaper {
     /// By address. The original is kept so that its address is not used again.
     regexes: FxHashMap<usize, (Regex, Regex)>,
+    /// By address too. The originals are parts of the grammar that is being rewritten.
+    grammars: FxHashMap<*const Definition, Grammar>,
 }
 
 impl Escaper {
     fn grammar(&mut self, grammar: &Grammar) -> Result<Grammar> {
         let definition = grammar.definition();
+        if let Some(escaped) = self.grammars.get(&std::ptr::from_ref(definition)) {
+            return Ok(escaped.clone());
+        }
         let mut builder = Builder::default();
         // Expressions and rules keep their ids.
         for expr in &definition.exprs[builder.definition().exprs.len()..] {
@@ -46,7 +51,9 @@ impl Escaper {
             let id = builder.rule(&rule.name);
             builder.define(id, rule.body);
         }
-        Ok(builder.finish(definition.root))
+        let escaped = builder.finish(definition.root);
+        self.grammars.insert(definition, escaped.clone());
+        Ok(escaped)
     }
 
     fn terminal(&mut self, terminal: &Terminal) -> Result<Terminal> {

@@ -77,6 +77,7 @@ fn doubling_stays_small() {
 
     let embedded = (0..100).fold(grammar, |half, _| Grammar::sequence(&[half.clone(), half]));
     assert!(embedded.to_string().len() < 30_000);
+    assert!(embedded.json_escaped().unwrap().to_string().len() < 30_000);
 }
 
 #[test]
