@@ -177,7 +177,6 @@ impl Search<'_, '_> {
             }
         };
         let table = self.cache.table(&found);
-        table.accepted.prefetch();
         let Plan { near, far, leads, waiting, .. } = &mut *self.plan;
         let index = (near.tables.len() + if hops == 0 { 0 } else { far.tables.len() }) as u32;
         leads.extend(self.mode.is_priced().then_some(Lead::Table {

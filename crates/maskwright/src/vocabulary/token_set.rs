@@ -1,7 +1,6 @@
 //! Sets of tokens, as bitmask rows or as lists.
 
 use super::TokenId;
-use super::memory::prefetch;
 use super::row::{self, clear_bit, has_bit, set_bit};
 
 /// Setting one listed token's bit takes about as long as adding this many words of a row.
@@ -51,15 +50,6 @@ impl TokenSet {
         match self {
             Self::Dense(row) => row,
             Self::Listed(_) => unreachable!("it was made dense above"),
-        }
-    }
-
-    /// Starts loading what [`TokenSet::add_to`] will read first.
-    #[inline]
-    pub fn prefetch(&self) {
-        match self {
-            Self::Listed(list) => list.iter().step_by(16).take(4).for_each(prefetch),
-            Self::Dense(bits) => bits.iter().step_by(16).take(4).for_each(prefetch),
         }
     }
 
