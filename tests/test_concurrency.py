@@ -8,6 +8,7 @@ import functools
 import itertools
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -157,6 +158,8 @@ def ctrl_c_stops_a_compile_that_would_not_end():
         assert bystander.accept_token(ord("a"))
         _thread.interrupt_main()
 
+    # A shell starts its background jobs with Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.3, interrupt).start()
     with pytest.raises(KeyboardInterrupt):
         masker.compile(mw.Grammar.json_schema({"type": "string", "allOf": both}, limits=limits))

@@ -156,7 +156,7 @@ impl Cache {
     }
 
     pub fn info(&self) -> CacheInfo {
-        let bytes = self.bytes.load(Relaxed);
+        let bytes = self.settle();
         let hits = self.counts.iter().map(|counts| counts.hits.load(Relaxed)).sum();
         let misses = self.counts.iter().map(|counts| counts.misses.load(Relaxed)).sum();
         CacheInfo { bytes, hits, misses }
@@ -275,18 +275,24 @@ impl Cache {
             bytes += now.saturating_sub(automaton.charged.fetch_max(now, Relaxed));
         }
         if self.bytes.fetch_add(bytes, Relaxed) + bytes > self.capacity {
-            self.evict();
+            self.settle();
         }
     }
 
-    /// Sweeps the shards like a clock's hand, dropping what was not used since it last came by.
+    /// Waits for, or does, the sweeps that bring the cache within its capacity, and returns its size.
     #[cold]
-    fn evict(&self) {
+    fn settle(&self) -> usize {
         let hand = &mut *self.hand.lock().unwrap_or_else(PoisonError::into_inner);
-        let counted = self.bytes.load(Relaxed);
-        if counted <= self.capacity {
-            return;
+        loop {
+            match self.bytes.load(Relaxed) {
+                counted if counted <= self.capacity => return counted,
+                counted => self.sweep(hand, counted),
+            }
         }
+    }
+
+    /// Goes round the shards like a clock's hand, dropping what was not used since it last came by.
+    fn sweep(&self, hand: &mut usize, counted: usize) {
         let (mut sizes, pinned) = (self.shards.each_ref().map(Shard::weigh), self.pinned.bytes());
         while sizes.iter().sum::<usize>() + pinned > self.capacity - self.capacity / 8 {
             *hand = (*hand + 1) % SHARDS;
