@@ -24,7 +24,7 @@ fn text(dice: &mut Dice, least: usize, most: usize) -> String {
 }
 
 /// About `count` longer tokens beside the single bytes, of which a few may be missing. Tokens may
-/// start or end inside a character, and some are empty or equal.
+/// start or end inside a character, some are empty or equal, and a few are long runs.
 pub fn tokens(dice: &mut Dice, count: usize) -> Tokens {
     let missing = if dice.one_in(3) {
         dice.several(1, 3, |dice| dice.pick(b"c7\\u\"\x80\xa9\xe2\x9fdE"))
@@ -35,6 +35,10 @@ pub fn tokens(dice: &mut Dice, count: usize) -> Tokens {
     let dice = &mut dice.spawn(32 * count + 2048);
     let bytes = (0..=u8::MAX).filter(|byte| !missing.contains(byte)).map(|byte| vec![byte]);
     let longer = (0..count).map(|_| {
+        if dice.one_in(24) {
+            let run = dice.pick(&["a", "b", "ab", "0", "a,", "é"]).repeat(2 + dice.below(11));
+            return (run + &text(dice, 0, 2)).into_bytes();
+        }
         let lettered = count > 1000 && !dice.one_in(3);
         let pieces = dice.several(1, 5, |dice| match dice.below(8) {
             1.. if lettered => dice.pick(b"abcdexyzQ ").escape_ascii().to_string(),
@@ -115,11 +119,28 @@ fn regex(dice: &mut Dice, depth: usize) -> Regex {
     }
 }
 
+/// Repeats with counts around the lengths of the longest tokens.
+fn counted(dice: &mut Dice, depth: usize) -> Regex {
+    let parts = dice.several(1, 2, |dice| {
+        let body = match dice.below(6) {
+            0 => Regex::literal(dice.pick(&["a", "ab", "a,", "é"])),
+            1 if depth > 0 => counted(dice, depth - 1),
+            2 => Regex::choice([class(dice), regex(dice, 0)]),
+            _ => class(dice),
+        };
+        let min = if dice.one_in(3) { dice.below(30) } else { dice.below(2) } as u32;
+        let max = (!dice.one_in(6)).then(|| min + dice.below(20) as u32);
+        Regex::sequence([body.repeat(min, max), Regex::literal(&text(dice, 0, 1))])
+    });
+    if dice.one_in(4) { Regex::choice(parts) } else { Regex::sequence(parts) }
+}
+
 fn terminal(dice: &mut Dice) -> Terminal {
     let escapes = [Escapes::Any, Escapes::Canonical, Escapes::NonAscii];
     let spelling =
         if dice.one_in(3) { Spelling::Json(dice.pick(&escapes)) } else { Spelling::Utf8 };
     let language = match dice.below(10) {
+        6 if dice.one_in(2) => counted(dice, 0),
         7 => {
             let needle = Regex::literal(&text(dice, 1, 3));
             let holding = Regex::sequence([Regex::any_text(), needle, Regex::any_text()]);
@@ -159,6 +180,14 @@ pub fn grammar(dice: &mut Dice, tokens: &Tokens) -> Grammar {
         root = writer.builder.sequence([root, ending]);
     }
     writer.builder.finish(root)
+}
+
+/// One terminal with distant counts, and what may follow it within a token.
+pub fn counted_grammar(dice: &mut Dice) -> Grammar {
+    let mut builder = Builder::default();
+    let parts = [counted(dice, 1), regex(dice, 1)].map(|it| builder.terminal(Terminal::text(it)));
+    let root = builder.sequence(parts);
+    builder.finish(root)
 }
 
 /// Rules over literals and single characters, often recursive at one end. Its text is GBNF.

@@ -35,6 +35,19 @@ fn masks_are_exact_on_large_vocabularies() {
 }
 
 #[test]
+fn distant_counts_are_exact_and_priced() {
+    check(150, |dice| {
+        let tokens = generate::tokens(dice, 900);
+        let (masker, grammar) = (compare::masker(dice, &tokens), generate::counted_grammar(dice));
+        if let Some(case) = Case::new(masker.compile(&grammar), &tokens, &grammar, &grammar) {
+            case.walk(dice, 10);
+            let budget = 1 + dice.below(30);
+            case.walk_within(dice, budget);
+        }
+    });
+}
+
+#[test]
 fn gbnf_keeps_the_language() {
     check(500, |dice| compare::through_gbnf(dice, 60, 12));
 }

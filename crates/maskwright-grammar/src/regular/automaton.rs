@@ -5,6 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::FxHashMap;
 
+use super::blur::{Blurred, Blurs};
 use super::lengths::{KnownLengths, Levels};
 use super::liveness::Liveness;
 use super::spelling::Speller;
@@ -66,6 +67,7 @@ pub struct Automaton {
 struct Construction {
     terms: Terms,
     liveness: Liveness,
+    blurs: Blurs,
     ids: FxHashMap<(TermId, TermId), StateId>,
 }
 
@@ -106,6 +108,7 @@ impl Automaton {
             construction: Mutex::new(Construction {
                 terms,
                 liveness: Liveness::default(),
+                blurs: Blurs::default(),
                 ids: FxHashMap::default(),
             }),
             levels: Mutex::default(),
@@ -188,7 +191,7 @@ impl Automaton {
         term: TermId,
         character: TermId,
     ) -> Result<StateId> {
-        let Construction { terms, liveness, ids } = construction;
+        let Construction { terms, liveness, blurs, ids } = construction;
         if let Some(&id) = ids.get(&(term, character)) {
             return Ok(id);
         }
@@ -196,8 +199,10 @@ impl Automaton {
         let mut meter = Meter::mask(&self.limits);
         let live = liveness.is_live(terms, term, self.representatives, &mut meter);
         let state_bytes = 2 * size_of::<State>() + self.classes.len() * size_of::<AtomicU32>();
-        let bytes =
-            size_of::<Self>() + terms.heap_bytes() + self.state_count().max(16) * state_bytes;
+        let bytes = size_of::<Self>()
+            + terms.heap_bytes()
+            + blurs.heap_bytes()
+            + self.state_count().max(16) * state_bytes;
         self.heap_bytes.store(bytes, Ordering::Relaxed);
         if !live? {
             return Ok(StateId::DEAD);
@@ -224,6 +229,20 @@ impl Automaton {
             next: self.classes.iter().map(|_| AtomicU32::new(UNKNOWN)).collect(),
         });
         StateId(index as u32)
+    }
+
+    /// Another state that acts as this one for at least `reach` bytes, and stands in for all that
+    /// differ only in counts beyond that.
+    pub fn blurred(&self, id: StateId, reach: u32) -> Result<Option<Blurred<StateId>>> {
+        let (state, construction) = (self.state(id), &mut *lock(&self.construction));
+        let blurred = construction.blurs.of(&mut construction.terms, state.term, reach);
+        let Some(Blurred { model, horizon, longest_finish }) =
+            blurred.filter(|blurred| blurred.model != state.term)
+        else {
+            return Ok(None);
+        };
+        let model = self.state_of(construction, model, state.character)?;
+        Ok(Some(Blurred { model, horizon, longest_finish }))
     }
 
     /// The state and the window that are left after `byte`, if the text can still be finished.

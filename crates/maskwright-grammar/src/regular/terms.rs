@@ -20,7 +20,7 @@ pub(super) const EMPTY: TermId = TermId(1);
 pub(super) const UNBOUNDED: u32 = u32::MAX;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Term {
+pub(super) enum Term {
     Nothing,
     Empty,
     Bytes(ByteSet),
@@ -122,6 +122,10 @@ impl Terms {
 
     pub fn heap_bytes(&self) -> usize {
         self.bytes
+    }
+
+    pub fn term(&self, id: TermId) -> &Term {
+        &self.terms[id.0 as usize].0
     }
 
     /// Every set of bytes that some term tells from the rest.

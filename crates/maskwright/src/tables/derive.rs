@@ -2,12 +2,14 @@
 //!
 //! Free text that has just had the `<` of a marker takes nearly every first byte back to where it
 //! was before, and so does a string that must contain a pattern. Below such a byte the two states'
-//! tables are the same.
+//! tables are the same. And states that differ only in distant counts, such as those of
+//! `.{1,400}` within a larger pattern, agree on all but the longest tokens.
 
-use maskwright_grammar::regular::{ByteSet, StateId, Window};
+use maskwright_grammar::regular::{Blurred, ByteSet, StateId, Window};
+use rustc_hash::FxHashSet;
 
-use super::walk::{Task, Walk};
-use super::{Cache, Exits, Question, SharedAutomaton, Source, Table};
+use super::walk::{Departures, Task, Walk};
+use super::{Cache, Question, SharedAutomaton, Source, Table, TableRef};
 use crate::Result;
 use crate::vocabulary::{Entry, TokenSet, Trie, clear_bit};
 
@@ -26,14 +28,73 @@ impl Cache {
         if source.place() != (trie.id, Trie::ROOT) || question.window != Window::ANY {
             return Ok(None);
         }
-        let Some((like, differing)) = like_question(trie, automaton, question)? else {
-            return Ok(None);
-        };
-        let model = match self.known_table(source.place(), automaton, like)? {
-            Some(model) => model,
-            None => self.build_table(source, automaton, like)?,
-        };
-        let model = self.table(&model);
+        let reach = self.vocabulary.long().threshold;
+        if let Some(blurred) = automaton.blurred(question.state, reach)? {
+            return self.but_for_long_tokens(source, automaton, question, blurred).map(Some);
+        }
+        match like_question(trie, automaton, question)? {
+            // A blurred state's table has no ends, and its model could lead back here.
+            Some((like, differing)) if automaton.blurred(like.state, reach)?.is_none() => {
+                self.but_for_first_bytes(source, automaton, question, like, differing).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn model(
+        &self,
+        source: Source,
+        automaton: &SharedAutomaton,
+        like: Question,
+    ) -> Result<TableRef> {
+        let known = self.known_table(source.place(), automaton, like)?;
+        known.map_or_else(|| self.build_table(source, automaton, like), Ok)
+    }
+
+    fn but_for_long_tokens(
+        &self,
+        source: Source,
+        automaton: &SharedAutomaton,
+        question: Question,
+        Blurred { model, horizon, longest_finish }: Blurred<StateId>,
+    ) -> Result<Table> {
+        let model = self.model(source, automaton, Question { state: model, ..question })?;
+        let (model, vocabulary) = (self.table(&model), &self.vocabulary);
+        let walk = Walk::run(self, source, automaton, question, Task::AcceptLonger(horizon))?;
+        let is_long = |token| vocabulary.bytes(token).len() > horizon as usize;
+        let mut accepted = model.accepted.clone();
+        match &mut accepted {
+            TokenSet::Listed(tokens) => tokens.retain(|&token| !is_long(token)),
+            TokenSet::Dense(row) => {
+                vocabulary.long().longer_than(horizon).for_each(|token| clear_bit(row, token))
+            }
+        }
+        accepted.unite(&walk.accepted, vocabulary.bitmask_words());
+
+        // In the model's order, so that equal leftovers are found to be equal.
+        let Departures { mut children, entries: walked } = walk.departures;
+        let mut own =
+            FxHashSet::from_iter(walked.iter().map(|it| it.0).filter(|it| is_long(it.token)));
+        let shared = model.exits.entries().filter(|it| !is_long(it.token) || own.remove(it));
+        let mut entries = Vec::from_iter(shared.map(|entry| (entry, 0)));
+        entries.extend(walked.iter().filter(|it| own.remove(&it.0)));
+        children.retain(|child| !model.exits.children.contains(&child.0));
+        children.extend(model.exits.children.iter().map(|&child| (child, 0)));
+        let exits = self.exits(&Departures { children, entries }, Window::ANY);
+        let longest_finish = u64::from(longest_finish).into();
+        Ok(Table { longest_finish, ..Table::new(accepted, exits, Vec::new()) })
+    }
+
+    fn but_for_first_bytes(
+        &self,
+        source: Source,
+        automaton: &SharedAutomaton,
+        question: Question,
+        like: Question,
+        differing: ByteSet,
+    ) -> Result<Table> {
+        let model = self.model(source, automaton, like)?;
+        let (model, trie) = (self.table(&model), source.trie);
         let Walk { accepted, mut departures, mut ends, .. } =
             Walk::run(self, source, automaton, question, Task::Accept(differing))?;
         let words = self.vocabulary.bitmask_words();
@@ -46,15 +107,13 @@ impl Cache {
         }
         accepted.add_to(&mut row);
 
-        let Exits { children: shared_children, leftovers } = &model.exits;
-        let is_shared = |entry: &&Entry| !differing.contains(self.vocabulary.bytes(entry.token)[0]);
-        let entries = leftovers.iter().flat_map(|it| it.trie.through(it.trie.node(Trie::ROOT)));
-        departures.entries.extend(entries.filter(is_shared).map(|&entry| (entry, 0)));
-        let shared_children = shared_children.iter().filter(|child| !children.contains(child));
+        let is_shared = |entry: &Entry| !differing.contains(self.vocabulary.bytes(entry.token)[0]);
+        departures.entries.extend(model.exits.entries().filter(is_shared).map(|entry| (entry, 0)));
+        let shared_children = model.exits.children.iter().filter(|child| !children.contains(child));
         departures.children.extend(shared_children.map(|&child| (child, 0)));
         ends.extend(&model.ends);
         let exits = self.exits(&departures, Window::ANY);
-        Ok(Some(Table::new(TokenSet::Dense(row), exits, ends.into_iter().collect())))
+        Ok(Table::new(TokenSet::Dense(row), exits, ends.into_iter().collect()))
     }
 }
 

@@ -25,7 +25,7 @@ pub(crate) use pinned::TableRef;
 use walk::{Departures, Task, Walk};
 
 use crate::Result;
-use crate::vocabulary::{TokenId, TokenSet, Trie, TrieId, TrieNodeId};
+use crate::vocabulary::{Entry, TokenId, TokenSet, Trie, TrieId, TrieNodeId};
 
 /// The entries that go on past one node of a trie, less the `depth` bytes that lead to it.
 #[derive(Clone, Copy)]
@@ -103,7 +103,8 @@ pub(crate) struct Table {
     pub accepted: TokenSet,
     /// Tokens that a bound rules out of `accepted`, but that may leave the terminal before it binds.
     pub suspects: Vec<TokenId>,
-    /// Each state, with the count added, in which an accepted token may end.
+    /// Each state, with the count added, in which an accepted token may end. Empty if
+    /// `longest_finish` is known without them.
     pub ends: Vec<(StateId, u32)>,
     /// The most bytes that finishing the terminal takes from one of `ends`; for budgets.
     pub longest_finish: OnceLock<u64>,
@@ -133,6 +134,12 @@ pub(crate) struct Exits {
     pub children: SmallVec<[TrieNodeId; 2]>,
     /// The bytes that are left of all the others.
     pub leftovers: Option<Leftovers>,
+}
+
+impl Exits {
+    fn entries(&self) -> impl Iterator<Item = Entry> {
+        self.leftovers.iter().flat_map(|it| it.trie.through(it.trie.node(Trie::ROOT))).copied()
+    }
 }
 
 /// A trie, with a copy of all that finding a known table over it needs.

@@ -18,6 +18,8 @@ const SMALLEST_TAKEN: usize = 4;
 pub(super) enum Task {
     /// To find the accepted tokens among those that go on with one of these bytes.
     Accept(ByteSet),
+    /// To find the accepted tokens with more bytes than this, which are all long, and maybe others.
+    AcceptLonger(u32),
     /// To sort all tokens by their outcome.
     Group,
 }
@@ -55,6 +57,8 @@ pub(super) struct Walk<'a> {
     question: Question,
     grouping: bool,
     first: ByteSet,
+    /// Entries with no more bytes than this may be skipped.
+    horizon: u32,
     words: usize,
     runs: Vec<Run<'a>>,
 }
@@ -80,11 +84,15 @@ impl<'a> Walk<'a> {
             question,
             grouping: task == Task::Group,
             first,
+            horizon: 0,
             words: vocabulary.bitmask_words(),
             runs: Vec::new(),
         };
         let node = source.trie.node(source.node);
-        if source.trie.id == vocabulary.trie().id && node.size() >= LARGE_DEPARTURE {
+        if let Task::AcceptLonger(horizon) = task {
+            walk.horizon = horizon;
+            walk.subtree(&vocabulary.long().trie, Trie::ROOT, 0, None)?;
+        } else if source.trie.id == vocabulary.trie().id && node.size() >= LARGE_DEPARTURE {
             let path = &vocabulary.suffix(source.trie.through(node)[0])[..source.depth as usize];
             for slice in vocabulary.slices() {
                 if let Some(node) = slice.trie.find(path) {
@@ -134,8 +142,12 @@ impl<'a> Walk<'a> {
             if depth == 1 {
                 first_byte = byte;
             }
+            let node = trie.node(id);
+            if depth <= self.horizon && depth + node.height <= self.horizon {
+                continue;
+            }
             let next = automaton.next(frame.state, byte)?;
-            let (node, state) = (trie.node(id), automaton.state(next));
+            let state = automaton.state(next);
             let outcome = Outcome {
                 state: next,
                 count: frame.count + u32::from(counting && state.counts),

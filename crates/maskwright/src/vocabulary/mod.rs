@@ -1,5 +1,6 @@
 //! The bytes of each token, indexed for walking.
 
+mod long;
 mod memory;
 mod row;
 mod slices;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use maskwright_grammar::regular::Alphabet;
 use rustc_hash::FxHashMap;
 
+pub(crate) use long::LongTokens;
 pub(crate) use row::{clear_bit, has_bit, reset_row, set_bit};
 pub(crate) use slices::Slice;
 pub(crate) use token_set::TokenSet;
@@ -45,6 +47,7 @@ struct Tokens {
     names: Trie,
     trie: Trie,
     slices: Vec<Slice>,
+    long: LongTokens,
     stop: Vec<TokenId>,
     alphabet: Alphabet,
 }
@@ -140,6 +143,7 @@ impl Vocabulary {
                 .collect(),
             names: Trie::from_sorted(named, text),
             slices: slices::split(&ordinary, text, words)?,
+            long: LongTokens::new(&ordinary, text),
             stop: stop_once,
             alphabet: ordinary
                 .iter()
@@ -247,6 +251,10 @@ impl Vocabulary {
 
     pub(crate) fn slices(&self) -> &[Slice] {
         &self.0.slices
+    }
+
+    pub(crate) fn long(&self) -> &LongTokens {
+        &self.0.long
     }
 
     /// The bytes that are tokens by themselves. Only these can be supplied wherever they are due.
