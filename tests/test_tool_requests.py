@@ -1,5 +1,6 @@
 """The shapes in which tools, choices and response formats arrive, and the errors for bad ones."""
 
+import pickle
 from typing import Literal
 
 import pydantic
@@ -88,7 +89,17 @@ def test_a_bad_schema_names_its_tool_and_place(format):
     with pytest.raises(mw.UnsupportedError, match="tool 'twice'") as error:
         mw.Grammar.tools(tools, format=format, tool_choice="none")
     assert error.value.location == "#/properties/code/pattern"
-    assert mw.Grammar.tools(tools, format=format, lenient=True).warnings
+
+
+@pytest.mark.parametrize("format", ["harmony", "hermes", "glm"])
+def test_what_lenient_drops_names_its_tool_and_place(format):
+    tools = [function(name, code={"type": "string", "pattern": r"(a+)\1"}) for name in ("one", "two")]
+    grammar = mw.Grammar.tools(tools, format=format, lenient=True)
+    for copy in (grammar, pickle.loads(pickle.dumps(grammar))):
+        assert [warning.partition(": dropped: ")[0] for warning in copy.warnings] == [
+            "tool 'one': #/properties/code/pattern",
+            "tool 'two': #/properties/code/pattern",
+        ]
 
 
 @pytest.mark.parametrize(

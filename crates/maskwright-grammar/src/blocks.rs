@@ -98,6 +98,17 @@ impl Grammar {
             builder.add(Expr::IfToken { name: name.into(), present, absent })
         })
     }
+
+    /// This grammar, with `subject` in front of each of its warnings.
+    #[doc(hidden)]
+    pub fn about(&self, subject: &str) -> Self {
+        Builder::build(|builder| {
+            for warning in self.warnings() {
+                builder.warn(format!("{subject}: {warning}"));
+            }
+            builder.add(Expr::Embed(self.clone()))
+        })
+    }
 }
 
 fn check_options(count: usize) -> Result<()> {

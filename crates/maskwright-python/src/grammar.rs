@@ -188,6 +188,12 @@ impl Grammar {
         parse(py, || inner.json_escaped())
     }
 
+    #[staticmethod]
+    fn about(py: Python<'_>, subject: &str, operands: [PyRef<'_, Self>; 1]) -> PyResult<Self> {
+        let inner = &operands[0].0;
+        wrap(py, || Ok(inner.about(subject)))
+    }
+
     #[getter]
     fn warnings(&self) -> Vec<String> {
         self.0.warnings().to_vec()

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from maskwright._grammar import Grammar
 from maskwright._native import GrammarError, Limits, UnsupportedError
 from maskwright._schema import describe_type
-from maskwright.tools._fields import blame, plain, quote, unwrap
+from maskwright.tools._fields import for_tool, plain, quote, unwrap
 
 #: Outside Harmony, a custom tool is written as a function with this one string parameter.
 CUSTOM_KEY = "input"
@@ -148,5 +148,5 @@ def _input_grammar(name: str, format: Any, limits: Limits | None) -> Grammar | N
             return None
         if format.get("type") == "grammar" and syntax in ("lark", "regex"):
             read = Grammar.lark if syntax == "lark" else Grammar.regex
-            return blame(f"tool {quote(name)}", read, fields.get("definition"), limits=limits)
+            return for_tool(name, read, fields.get("definition"), limits=limits)
     raise GrammarError(f"tool {quote(name)}: its format must be text, or a grammar in lark or regex syntax")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from maskwright._grammar import Grammar
+from maskwright._grammar import Grammar, make
 from maskwright._native import GrammarError
 
 
@@ -37,3 +37,10 @@ def blame(subject: str, build: Callable[..., Grammar], *arguments: Any, **option
         raise named from None
     except (TypeError, ValueError) as error:
         raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{subject}: {error}") from error
+
+
+def for_tool(name: str, build: Callable[..., Grammar], *arguments: Any, **options: Any) -> Grammar:
+    """Calls `build`, and names the tool in its error or its warnings."""
+    subject = f"tool {quote(name)}"
+    grammar = blame(subject, build, *arguments, **options)
+    return make("about", subject, operands=[grammar]) if grammar.warnings else grammar

@@ -8,7 +8,7 @@ from __future__ import annotations
 from maskwright._grammar import Grammar
 from maskwright.tools._blocks import any_of, mark, marker, sequence
 from maskwright.tools._declarations import Tool
-from maskwright.tools._fields import blame, quote
+from maskwright.tools._fields import for_tool
 from maskwright.tools._marks import Label
 from maskwright.tools._request import Request
 
@@ -92,5 +92,5 @@ def _body(request: Request, index: int, tool: Tool) -> Grammar:
     options = request.schema_options
     if tool.built_in:  # The model learned these by heart, in no fixed order.
         options = {**options, "key_order": "any"}
-    arguments = blame(f"tool {quote(tool.name)}", Grammar.json_schema, tool.parameters, **options)
+    arguments = for_tool(tool.name, Grammar.json_schema, tool.parameters, **options)
     return sequence(_BEFORE_JSON, named, Label.ARGUMENTS, arguments)

@@ -20,7 +20,7 @@ from maskwright.tools._blocks import (
     xml_parameters,
 )
 from maskwright.tools._declarations import CUSTOM_KEY, Tool
-from maskwright.tools._fields import blame, quote
+from maskwright.tools._fields import for_tool, quote
 from maskwright.tools._format import Format
 from maskwright.tools._marks import Label
 from maskwright.tools._request import Request
@@ -134,18 +134,20 @@ class Turn:
 
     def _named_call(self, index: int, tool: Tool) -> Grammar:
         """A call from its name to the end of its arguments. Names come first, to share one trie."""
-        subject, named = f"tool {quote(tool.name)}", mark(Label.FIRST_TOOL + index)
-        xml = self._format.parameters
+        name, named = tool.name, mark(Label.FIRST_TOOL + index)
+        xml, options = self._format.parameters, self._request.schema_options
         if tool.built_in:
-            raise UnsupportedError(f"{subject} is built into the harmony format only; declare a function")
+            raise UnsupportedError(
+                f"tool {quote(name)} is built into the harmony format only; declare a function"
+            )
         if tool.parameters is None:
-            return sequence(tool.name, self._header_end, blame(subject, self._input, tool.grammar, named))
+            return sequence(name, self._header_end, for_tool(name, self._input, tool.grammar, named))
         if xml is None:
-            arguments = blame(subject, Grammar.json_schema, tool.parameters, **self._request.schema_options)
-            return sequence(tool.name, self._header_end, named, Label.ARGUMENTS, arguments)
+            arguments = for_tool(name, Grammar.json_schema, tool.parameters, **options)
+            return sequence(name, self._header_end, named, Label.ARGUMENTS, arguments)
         layout = (self._frames, xml.closing_tag, xml.python_scalars)
-        arguments = blame(subject, xml_parameters, tool.parameters, *layout, **self._request.schema_options)
-        return sequence(tool.name, self._header_end, named, Label.PARAMETERS, arguments)
+        arguments = for_tool(name, xml_parameters, tool.parameters, *layout, **options)
+        return sequence(name, self._header_end, named, Label.PARAMETERS, arguments)
 
     def _input(self, grammar: Grammar | None, named: Grammar) -> Grammar:
         if (xml := self._format.parameters) is None:
