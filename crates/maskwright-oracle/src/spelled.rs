@@ -1,7 +1,7 @@
 //! A terminal, byte by byte: decodes each character, and searches for a way to finish.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
@@ -25,6 +25,8 @@ pub struct Place {
 }
 
 type Steps = Rc<[(u8, Place)]>;
+/// Letters, each with the length of its first spelling in byte order. In UTF-8 none is shorter.
+type Completions = BTreeMap<usize, usize>;
 
 enum Decoded {
     Char(char),
@@ -38,7 +40,7 @@ pub struct Spelled {
     alphabet: Vec<u8>,
     letters: Letters,
     dfa: Dfa,
-    completions: RefCell<FxHashMap<Vec<u8>, BTreeSet<usize>>>,
+    completions: RefCell<FxHashMap<Vec<u8>, Rc<Completions>>>,
     steps: RefCell<FxHashMap<Place, Steps>>,
     live: RefCell<FxHashMap<Place, bool>>,
     within: RefCell<FxHashMap<(Place, u32), bool>>,
@@ -131,38 +133,53 @@ impl Spelled {
         if self.is_json() && !self.alphabet.contains(&b'"') {
             return false;
         }
-        if let Some(&known) = self.live.borrow().get(start) {
-            return known;
+        let mut known = self.live.borrow_mut();
+        if let Some(&live) = known.get(start) {
+            return live;
         }
         let (mut seen, mut pending) = (FxHashSet::default(), vec![start.clone()]);
         let live = loop {
             let Some(place) = pending.pop() else { break false };
-            if self.may_end(&place) {
-                break true;
+            match known.get(&place) {
+                Some(&false) => continue,
+                Some(&true) => break true,
+                None if self.may_end(&place) => break true,
+                None => {}
             }
-            let mut completions = self.completions.borrow_mut();
-            let letters = completions.entry(place.pending.clone()).or_insert_with_key(|bytes| {
-                let mut letters = BTreeSet::new();
-                self.complete(&mut bytes.clone(), &mut letters);
-                letters
-            });
-            let next = letters.iter().filter_map(|&letter| self.after(&place, letter));
+            let letters = self.completions(&place);
+            let next = letters.keys().filter_map(|&letter| self.after(&place, letter));
             pending.extend(next.filter(|next| seen.insert(next.clone())));
         };
-        self.live.borrow_mut().insert(start.clone(), live);
+        if !live {
+            known.extend(seen.into_iter().map(|place| (place, false)));
+        }
+        known.insert(start.clone(), live);
         live
     }
 
+    /// The letters that can come next, or finish the character that has begun.
+    fn completions(&self, place: &Place) -> Rc<Completions> {
+        let mut known = self.completions.borrow_mut();
+        let letters = known.entry(place.pending.clone()).or_insert_with_key(|bytes| {
+            let mut letters = Completions::new();
+            self.complete(&mut bytes.clone(), &mut letters);
+            letters.into()
+        });
+        letters.clone()
+    }
+
     /// Finds the letters that have a spelling which starts with `bytes`.
-    fn complete(&self, bytes: &mut Vec<u8>, found: &mut BTreeSet<usize>) {
+    fn complete(&self, bytes: &mut Vec<u8>, found: &mut Completions) {
         for &byte in &self.alphabet {
             bytes.push(byte);
             match self.decode(bytes) {
-                Decoded::Char(c) => drop(found.insert(self.letters.letter(c.into()))),
+                Decoded::Char(c) => {
+                    found.entry(self.letters.letter(c.into())).or_insert(bytes.len());
+                }
                 Decoded::Partial(range) if !range.is_empty() => {
                     let mut letters =
                         self.letters.letter(*range.start())..=self.letters.letter(*range.end());
-                    if letters.any(|letter| !found.contains(&letter)) {
+                    if letters.any(|letter| !found.contains_key(&letter)) {
                         self.complete(bytes, found);
                     }
                 }
@@ -172,8 +189,9 @@ impl Spelled {
         }
     }
 
-    /// Whether the text can be finished in `count` more bytes.
+    /// Whether the text, which is plain UTF-8, can be finished in `count` more bytes.
     pub fn finishes_within(&self, place: &Place, count: u32) -> bool {
+        assert!(!self.is_json(), "only plain text has a cap in tokens");
         if self.is_final(place) || count == 0 {
             return self.is_final(place);
         }
@@ -181,8 +199,11 @@ impl Spelled {
         if let Some(&known) = self.within.borrow().get(&question) {
             return known;
         }
-        let answer =
-            self.steps(place).iter().any(|(_, next)| self.finishes_within(next, count - 1));
+        let answer = self.completions(place).iter().any(|(&letter, &length)| {
+            let left = count.checked_sub((length - place.pending.len()) as u32);
+            left.zip(self.after(place, letter))
+                .is_some_and(|(left, next)| self.finishes_within(&next, left))
+        });
         self.within.borrow_mut().insert(question, answer);
         answer
     }
