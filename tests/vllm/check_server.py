@@ -143,7 +143,8 @@ def test_concurrent_requests_keep_to_their_own_schemas(client):
 
     def sample(seed):
         fields = {"response_format": json_format(schemas[seed]), "temperature": 1, "seed": seed}
-        return json.loads(answer(client, "Pick a number.", **fields))
+        # Room for the longest valid output, since a sampler may fill every gap with whitespace.
+        return json.loads(answer(client, "Pick a number, in JSON.", max_tokens=450, **fields))
 
     with ThreadPoolExecutor(len(schemas) + 1) as pool:
         free = pool.submit(ask, client, "Say hello.", max_tokens=6)
