@@ -4,14 +4,15 @@ use std::sync::{Arc, LazyLock};
 
 use maskwright_grammar::regular::Alphabet;
 
-use crate::program::{Names, NodeId};
-use crate::tables::Cache;
+use crate::fast_path::Tuning;
+use crate::program::Names;
+use crate::shared::Shared;
 use crate::{CompiledGrammar, Error, Grammar, GrammarError, Limits, Result, TokenId, Vocabulary};
 
 const CACHE_BYTES: usize = 16 << 20;
 const MOST_NAMED_BYTES: usize = 6;
 
-static ALL_BYTES: LazyLock<Arc<Cache>> = LazyLock::new(|| byte_cache(Alphabet::ALL));
+static ALL_BYTES: LazyLock<Arc<Shared>> = LazyLock::new(|| single_bytes(Alphabet::ALL));
 
 /// Where a text departs from a grammar.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,13 +26,13 @@ pub struct Mismatch {
 }
 
 /// Token `i` is the byte `i`, or is empty if that is not in `alphabet`.
-fn byte_cache(alphabet: Alphabet) -> Arc<Cache> {
+fn single_bytes(alphabet: Alphabet) -> Arc<Shared> {
     let tokens = (0..=u8::MAX)
         .map(|byte| vec![byte; usize::from(alphabet.contains(byte))])
         .chain([Vec::new()]);
     let vocabulary = Vocabulary::new(tokens.collect(), &[TokenId(256)], &[], None)
         .expect("these ids are in range");
-    Arc::new(Cache::new(vocabulary, CACHE_BYTES, Limits::default()))
+    Arc::new(Shared::new(vocabulary, CACHE_BYTES, Limits::default(), &Tuning::default()))
 }
 
 /// Whether `text` is a whole output of `grammar`. A token that the grammar names by its text
@@ -42,7 +43,7 @@ pub fn accepts(grammar: &Grammar, text: &[u8]) -> Result<bool> {
 
 /// As [`accepts`], but says where the text went wrong.
 pub fn find_mismatch(grammar: &Grammar, text: &[u8]) -> Result<Option<Mismatch>> {
-    let mut matcher = CompiledGrammar::new(grammar, ALL_BYTES.clone(), Names::Spellings)?.matcher();
+    let mut matcher = CompiledGrammar::new(grammar, ALL_BYTES.clone(), Names::AsText)?.matcher();
     let mut check = || {
         let mut offset = 0;
         while offset < text.len() && matcher.accept_token(TokenId(text[offset].into()))? {
@@ -64,8 +65,8 @@ pub fn find_mismatch(grammar: &Grammar, text: &[u8]) -> Result<Option<Mismatch>>
 /// could be left out. There are none if the alphabet is not to blame.
 pub(crate) fn missing_bytes(grammar: &Grammar, alphabet: Alphabet) -> Result<Vec<u8>> {
     let has_output = |more: &[u8]| -> Result<bool> {
-        let cache = byte_cache(alphabet | more.iter().copied().collect());
-        Ok(CompiledGrammar::new(grammar, cache, Names::Spellings)?.0.start != NodeId::NOWHERE)
+        let shared = single_bytes(alphabet | more.iter().copied().collect());
+        Ok(CompiledGrammar::new(grammar, shared, Names::AsText)?.has_output())
     };
     let (mut needed, mut candidates) = (Vec::new(), Vec::from_iter((!alphabet).iter()));
     if !has_output(&candidates)? {

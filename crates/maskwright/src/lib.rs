@@ -22,7 +22,9 @@ mod apply;
 mod batch;
 mod budget;
 mod check;
+mod compiled;
 mod error;
+mod fast_path;
 mod forced;
 mod log;
 mod mask;
@@ -31,6 +33,8 @@ mod matcher;
 mod parser;
 mod pool;
 mod program;
+mod shared;
+mod store;
 mod tables;
 mod vocabulary;
 mod warm_up;
@@ -42,15 +46,18 @@ pub use batch::PendingBitmasks;
 pub use check::accepts;
 #[doc(hidden)]
 pub use check::{Mismatch, find_mismatch};
+pub use compiled::CompiledGrammar;
 pub use error::Error;
-pub use masker::{CompiledGrammar, Masker, MaskerOptions};
+#[doc(hidden)]
+pub use fast_path::{FastPath, Tuning};
+pub use masker::{Masker, MaskerOptions};
 pub use maskwright_grammar::{ErrorKind, Grammar, GrammarError, Limits, Location, json_schema};
 pub use matcher::Matcher;
 #[doc(hidden)]
 pub use matcher::Settled;
 #[doc(hidden)]
 pub use parser::Symbol;
-pub use tables::CacheInfo;
+pub use shared::CacheInfo;
 pub use vocabulary::{TokenId, Vocabulary};
 
 type Result<T, E = GrammarError> = std::result::Result<T, E>;

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use crate::fast_path::FastPath;
 use crate::json_schema::Options;
-use crate::program::{Names, NodeId};
-use crate::tables::Cache;
+use crate::program::Names;
+use crate::shared::Shared;
 use crate::{CompiledGrammar, Error, Grammar};
 
 /// Below these sizes tables are built in no time, or would not be kept.
@@ -29,22 +30,25 @@ const SAMPLES: &[(&str, &str)] = &[
     (r#"{"format": "uuid"}"#, r#""00000000-0000-4000-8000-000000000000""#),
 ];
 
-pub(crate) fn run(cache: &Arc<Cache>) {
-    if cache.vocabulary.size() >= FEWEST_TOKENS && cache.capacity() >= FEWEST_CACHE_BYTES {
+pub(crate) fn run(shared: &Arc<Shared>, cache_bytes: usize) {
+    if shared.vocabulary.size() >= FEWEST_TOKENS
+        && cache_bytes >= FEWEST_CACHE_BYTES
+        && shared.paths.take(FastPath::WarmUp)
+    {
         // If the vocabulary or the limits rule a sample out, only its head start is lost.
-        SAMPLES.iter().for_each(|(schema, text)| _ = follow(cache, schema, text));
-        cache.reset_counts();
+        SAMPLES.iter().for_each(|(schema, text)| _ = follow(shared, schema, text));
+        shared.forget_lookups();
     }
 }
 
-fn follow(cache: &Arc<Cache>, schema: &str, text: &str) -> Result<(), Error> {
+fn follow(shared: &Arc<Shared>, schema: &str, text: &str) -> Result<(), Error> {
     let compiled = CompiledGrammar::new(
         &Grammar::json_schema(schema, &Options::default())?,
-        cache.clone(),
+        shared.clone(),
         Names::Tokens,
     )?;
-    let (mut matcher, mut row) = (compiled.matcher(), vec![0; cache.vocabulary.bitmask_words()]);
-    for byte in text.bytes().take_while(|_| compiled.0.start != NodeId::NOWHERE) {
+    let (mut matcher, mut row) = (compiled.matcher(), vec![0; shared.vocabulary.bitmask_words()]);
+    for byte in text.bytes().take_while(|_| compiled.has_output()) {
         matcher.fill_bitmask(&mut row)?;
         matcher.accept_bytes(&[byte])?;
     }

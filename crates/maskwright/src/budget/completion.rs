@@ -10,8 +10,8 @@ use rustc_hash::FxHashSet;
 use super::Pricing;
 use super::costs::ENDLESS;
 use crate::Result;
-use crate::parser::{Excluded, Item, NONE, StackId, Symbol, WordSet};
-use crate::program::{Node, NodeId, Text, Word};
+use crate::parser::{Excluded, FrameId, Item, KeySet, NONE, Register, Symbol};
+use crate::program::{CompiledTerminal, Literal, Node, NodeId};
 
 /// Where the symbols go, if they are wanted.
 pub(super) type Sink<'s> = Option<&'s mut Vec<Symbol>>;
@@ -30,48 +30,50 @@ impl Pricing<'_, '_> {
             let frame = self.finish_frame(item.node, item.register, sink)?;
             return Ok(frame.saturating_add(self.finish_stack(item.stack, sink)?));
         }
-        if let Some(text) = self.parser.text_of(item.node) {
+        if let Some(terminal) = self.parser.terminal_of(item.node) {
             let excluded = if matches!(program[item.node], Node::Other { .. }) {
                 Excluded::of(item)
             } else {
                 Excluded::NOTHING
             };
-            let rest = self.finish_text(text, item.state, item.window(text), excluded)?;
+            let rest = self.finish_text(terminal, item.state, item.window(terminal), excluded)?;
             write(sink, &rest);
             return Ok(self.after_text(item, Some(&rest), sink)?.saturating_add(rest.len() as u64));
         }
-        let mut best = (ENDLESS, item.words.start as usize);
-        for index in item.words.range() {
-            let word = &program.words[index];
+        let mut best = (ENDLESS, item.literals.start as usize);
+        for index in item.literals.range() {
+            let literal = &program.literals[index];
             let rest = if item.depth == 0 {
-                self.costs.words[index]
+                self.costs.literals[index]
             } else {
-                program.spelling(word).len() as u64 - u64::from(item.depth)
+                program.bytes_of(literal).len() as u64 - u64::from(item.depth)
             };
             if rest < best.0 {
-                best =
-                    best.min((rest.saturating_add(self.after_word(item, word, &mut None)?), index));
+                best = best.min((
+                    rest.saturating_add(self.after_literal(item, literal, &mut None)?),
+                    index,
+                ));
             }
         }
         if sink.is_some() {
-            write(sink, &program.spelling(&program.words[best.1])[item.depth as usize..]);
-            self.after_word(item, &program.words[best.1], sink)?;
+            write(sink, &program.bytes_of(&program.literals[best.1])[item.depth as usize..]);
+            self.after_literal(item, &program.literals[best.1], sink)?;
         }
         Ok(best.0.saturating_add(self.finish_stack(item.stack, sink)?))
     }
 
-    fn after_word(&mut self, item: &Item, word: &Word, sink: &mut Sink) -> Result<u64> {
+    fn after_literal(&mut self, item: &Item, literal: &Literal, sink: &mut Sink) -> Result<u64> {
         let Node::Declared(list) = self.parser.program[item.node] else {
-            return self.finish_frame(word.next, item.register, sink);
+            return self.finish_frame(literal.next, item.register, sink);
         };
         let list = &self.parser.program[list];
         let record = self.parser.record(list, item.register);
-        if !self.parser.allows_declared(list, &record, word) {
+        if !self.parser.allows_declared(list, &record, literal) {
             return Ok(ENDLESS);
         }
-        let record = self.parser.after_declared(list, &record, word.place);
+        let record = self.parser.after_declared(list, &record, literal.ordinal);
         Ok(self
-            .follow(word.next, sink)?
+            .follow(literal.next, sink)?
             .saturating_add(self.finish_list(list, record, true, 0, sink)?))
     }
 
@@ -102,7 +104,7 @@ impl Pricing<'_, '_> {
                             .chain(rest.iter().copied()),
                     );
                     (record.undeclared, unknown_keys) =
-                        (self.parser.arena.with_word(record.undeclared, &key), 0);
+                        (self.parser.arena.with_key(record.undeclared, &key), 0);
                 }
                 self.follow(other.value, sink)?.saturating_add(self.finish_list(
                     list,
@@ -112,13 +114,13 @@ impl Pricing<'_, '_> {
                     sink,
                 )?)
             }
-            Node::Text { next, .. } => self.finish_frame(next, item.register, sink)?,
+            Node::Terminal { next, .. } => self.finish_frame(next, item.register, sink)?,
             _ => unreachable!("the item is in a terminal"),
         };
         Ok(frame.saturating_add(self.finish_stack(item.stack, sink)?))
     }
 
-    fn finish_stack(&mut self, mut stack: StackId, sink: &mut Sink) -> Result<u64> {
+    fn finish_stack(&mut self, mut stack: FrameId, sink: &mut Sink) -> Result<u64> {
         if stack.0 == NONE {
             return Ok(0);
         }
@@ -161,7 +163,7 @@ impl Pricing<'_, '_> {
                     )
                 };
                 if let Some(best) = arena
-                    .edges_of(StackId(frame))
+                    .edges_of(FrameId(frame))
                     .map(price)
                     .min()
                     .filter(|best| best.0 < arena.frame_costs[frame].0)
@@ -169,7 +171,7 @@ impl Pricing<'_, '_> {
                     (*arena.frame_costs.recent_mut(frame), improved) = (best, true);
                 }
             }
-            self.parser.meter.spend(new.len())?;
+            self.parser.fuel.spend(new.len())?;
         }
         Ok(())
     }
@@ -178,7 +180,7 @@ impl Pricing<'_, '_> {
     pub(super) fn finish_frame(
         &mut self,
         node: NodeId,
-        register: u32,
+        register: Register,
         sink: &mut Sink,
     ) -> Result<u64> {
         let program = self.parser.program;
@@ -190,9 +192,11 @@ impl Pricing<'_, '_> {
                 });
                 1
             }
-            Node::Tally(head) => self.finish_frame(head, register + 1, sink)?,
+            Node::Tally(head) => {
+                self.finish_frame(head, Register::of_count(register.count() + 1), sink)?
+            }
             Node::Count { body, times } => {
-                let owed = times.min.saturating_sub(register);
+                let owed = times.min.saturating_sub(register.count());
                 for _ in 0..if sink.is_some() { owed } else { 0 } {
                     self.follow(body, sink)?;
                 }
@@ -200,9 +204,9 @@ impl Pricing<'_, '_> {
             }
             Node::Gap(list) | Node::Key(list) => {
                 let mut record = self.parser.record(&program[list], register);
-                let is_unknown = record.undeclared == WordSet::UNKNOWN;
+                let is_unknown = record.undeclared == KeySet::UNKNOWN;
                 if is_unknown {
-                    record.undeclared = WordSet::EMPTY;
+                    record.undeclared = KeySet::EMPTY;
                 }
                 let may_end = matches!(program[end], Node::Gap(_));
                 self.finish_list(&program[list], record, may_end, u32::from(is_unknown), sink)?
@@ -216,16 +220,16 @@ impl Pricing<'_, '_> {
     pub(super) fn follow(&mut self, mut node: NodeId, sink: &mut Sink) -> Result<u64> {
         let (program, cost) = (self.parser.program, self.costs.route(node).cost);
         while sink.is_some() && cost != ENDLESS && node != self.costs.route(node).end {
-            self.parser.meter.spend(1)?;
+            self.parser.fuel.spend(1)?;
             let choice = self.costs.route(node).choice as usize;
             node = match program[node] {
-                Node::Words(_) => {
-                    write(sink, program.spelling(&program.words[choice]));
-                    program.words[choice].next
+                Node::Literals(_) => {
+                    write(sink, program.bytes_of(&program.literals[choice]));
+                    program.literals[choice].next
                 }
                 Node::Fork(branches) => program.branches(branches)[choice],
-                Node::Text { text, next } => {
-                    write(sink, &self.costs.texts[text.0 as usize].0);
+                Node::Terminal { terminal, next } => {
+                    write(sink, &self.costs.terminals[terminal.0 as usize].0);
                     next
                 }
                 Node::Token { tokens, next } => {
@@ -235,7 +239,7 @@ impl Pricing<'_, '_> {
                     next
                 }
                 Node::Call { entry, next } => {
-                    deeper(|| self.finish_frame(entry, 0, sink)).map(|_| next)?
+                    deeper(|| self.finish_frame(entry, Register::FRESH, sink)).map(|_| next)?
                 }
                 Node::Mark { next, .. } => next,
                 _ => unreachable!("every other node ends a route"),
@@ -247,12 +251,12 @@ impl Pricing<'_, '_> {
     /// A short way to finish a terminal, found best first. The same question always gets the same answer.
     pub(super) fn finish_text(
         &mut self,
-        text: &Text,
+        terminal: &CompiledTerminal,
         state: StateId,
         window: Window,
         excluded: Excluded,
     ) -> Result<Vec<u8>> {
-        let automaton = &text.automaton;
+        let automaton = &terminal.automaton;
         let ends = |state, window: Window, excluded| {
             automaton.state(state).accepting
                 && window.min == 0
@@ -263,7 +267,7 @@ impl Pricing<'_, '_> {
         }
         // Charged up front, so that a text too long to find is refused before it fills memory.
         self.parser
-            .meter
+            .fuel
             .clone()
             .spend(64 * automaton.state(state).shortest.max(window.min) as usize)?;
         let mut steps = vec![(usize::MAX, 0, state, window, excluded)];
@@ -306,10 +310,10 @@ impl Pricing<'_, '_> {
                 }
             }
             if work > 1 << 14 {
-                self.parser.meter.clone().spend(work)?;
+                self.parser.fuel.clone().spend(work)?;
             }
         };
-        self.parser.meter.spend(work / 8)?;
+        self.parser.fuel.spend(work / 8)?;
         let path = std::iter::successors(Some(last), |&index| Some(steps[index].0))
             .take_while(|&index| index != 0);
         let mut bytes = Vec::from_iter(path.map(|index| steps[index].1));

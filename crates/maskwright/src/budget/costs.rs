@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::Pricing;
 use super::spelling::tokenize;
 use crate::Result;
-use crate::parser::{Excluded, Parser};
+use crate::parser::{Excluded, Parser, Register};
 use crate::program::{ListId, Node, NodeId};
 
 pub(super) const ENDLESS: u64 = u64::MAX;
@@ -24,9 +24,9 @@ pub(super) struct Route {
 #[derive(Debug, Default)]
 pub(crate) struct Costs {
     routes: Vec<Route>,
-    pub(super) words: Vec<u64>,
+    pub(super) literals: Vec<u64>,
     /// A short text of each terminal, and its tokens.
-    pub(super) texts: Vec<(Vec<u8>, u64)>,
+    pub(super) terminals: Vec<(Vec<u8>, u64)>,
     longest_keys: Vec<u64>,
     /// For each class of distinct undeclared keys, by its node: enough short keys for its list's minimum.
     pub(super) spare_keys: FxHashMap<NodeId, Vec<Vec<u8>>>,
@@ -37,44 +37,48 @@ pub(crate) struct Costs {
 impl Costs {
     pub fn new(parser: &mut Parser) -> Result<Self> {
         let (program, vocabulary) = (parser.program, parser.vocabulary);
-        let tokens = |text: &[u8]| tokenize(vocabulary, text).len() as u64;
+        let tokens = |bytes: &[u8]| tokenize(vocabulary, bytes).len() as u64;
         let run =
             |byte: u8| vocabulary.trie().prefixes(&[byte; 64]).last().map_or(0, |entry| entry.len);
         let mut preferred_bytes = Vec::from_iter(0..=u8::MAX);
         preferred_bytes.sort_by_cached_key(|&byte| {
             (std::cmp::Reverse(run(byte)), !byte.is_ascii_alphanumeric())
         });
-        let longest_key = |words: &[_]| {
-            words.iter().map(|word| program.spelling(word).len() as u64).max().unwrap_or(0)
+        let longest_key = |literals: &[_]| {
+            literals.iter().map(|literal| program.bytes_of(literal).len() as u64).max().unwrap_or(0)
         };
         let mut costs = Self {
             routes: vec![
                 Route { cost: ENDLESS, end: NodeId::NOWHERE, choice: 0 };
                 program.nodes.len()
             ],
-            words: program.words.iter().map(|word| tokens(program.spelling(word))).collect(),
-            texts: Vec::new(),
+            literals: program
+                .literals
+                .iter()
+                .map(|literal| tokens(program.bytes_of(literal)))
+                .collect(),
+            terminals: Vec::new(),
             spare_keys: FxHashMap::default(),
             longest_keys: program
                 .lists
                 .iter()
-                .map(|list| longest_key(&program.words[list.words.range()]))
+                .map(|list| longest_key(&program.literals[list.literals.range()]))
                 .collect(),
             preferred_bytes,
         };
-        for text in &program.texts {
-            let start = text.automaton.start();
+        for terminal in &program.terminals {
+            let start = terminal.automaton.start();
             let mut bytes = Vec::new();
-            if text.automaton.fits(start, text.window)? {
+            if terminal.automaton.fits(start, terminal.window)? {
                 bytes = Pricing::new(parser, &costs).finish_text(
-                    text,
+                    terminal,
                     start,
-                    text.window,
+                    terminal.window,
                     Excluded::NOTHING,
                 )?;
             }
             let cost = tokens(&bytes);
-            costs.texts.push((bytes, cost));
+            costs.terminals.push((bytes, cost));
         }
         for list in program.lists.iter().filter(|list| list.distinct) {
             for other in &list.others {
@@ -114,7 +118,7 @@ impl Costs {
         if std::mem::replace(&mut visited[id.0 as usize], true) {
             return Ok(self.route(id));
         }
-        parser.meter.spend(1)?;
+        parser.fuel.spend(1)?;
         let program = parser.program;
         let mut visit = |costs: &mut Self, parser: &mut Parser, node| {
             deeper(|| costs.improve(parser, node, visited, improved))
@@ -127,11 +131,11 @@ impl Costs {
         };
         let here = Route { cost: 0, end: id, choice: 0 };
         match program[id] {
-            Node::Words(words) => {
-                for index in words.range() {
+            Node::Literals(literals) => {
+                for index in literals.range() {
                     offer(
-                        visit(self, parser, program.words[index].next)?,
-                        self.words[index],
+                        visit(self, parser, program.literals[index].next)?,
+                        self.literals[index],
                         index,
                     );
                 }
@@ -141,15 +145,19 @@ impl Costs {
                     offer(visit(self, parser, branch)?, 0, index);
                 }
             }
-            Node::Text { text, next } => {
-                offer(visit(self, parser, next)?, self.texts[text.0 as usize].1, 0)
+            Node::Terminal { terminal, next } => {
+                offer(visit(self, parser, next)?, self.terminals[terminal.0 as usize].1, 0)
             }
             Node::Token { next, .. } => offer(visit(self, parser, next)?, 1, 0),
             Node::Mark { next, .. } => offer(visit(self, parser, next)?, 0, 0),
             Node::Call { entry, next } => {
                 visit(self, parser, entry)?;
                 let after = visit(self, parser, next)?;
-                offer(after, Pricing::new(parser, self).finish_frame(entry, 0, &mut None)?, 0);
+                offer(
+                    after,
+                    Pricing::new(parser, self).finish_frame(entry, Register::FRESH, &mut None)?,
+                    0,
+                );
             }
             Node::Count { body, .. } => {
                 visit(self, parser, body)?;
@@ -159,7 +167,8 @@ impl Costs {
                 // Its members lead back here, so it must be settled before they are visited.
                 self.routes[id.0 as usize] = here;
                 let list = &program[list];
-                let values = program.words[list.words.range()].iter().map(|word| word.next);
+                let values =
+                    program.literals[list.literals.range()].iter().map(|literal| literal.next);
                 for node in values
                     .chain(list.others.iter().map(|other| other.value))
                     .chain([list.separator])

@@ -5,7 +5,7 @@ use super::completion::{Sink, write};
 use super::costs::ENDLESS;
 use super::spelling::tokenize;
 use crate::Result;
-use crate::parser::{Excluded, Item, Record};
+use crate::parser::{Excluded, Item, Record, Register};
 use crate::program::{List, Other};
 
 impl Pricing<'_, '_> {
@@ -22,12 +22,12 @@ impl Pricing<'_, '_> {
         if at_gap && list.may_end(&record) {
             return Ok(0);
         }
-        let question = (list.key, record, at_gap, unknown_keys);
-        if let Some(&cost) = self.list_costs.get(&question).filter(|_| sink.is_none()) {
+        let query = (list.key, record, at_gap, unknown_keys);
+        if let Some(&cost) = self.list_costs.get(&query).filter(|_| sink.is_none()) {
             return Ok(cost);
         }
         let cost = self.add_members(list, record, at_gap, unknown_keys, sink)?;
-        self.list_costs.insert(question, cost);
+        self.list_costs.insert(query, cost);
         Ok(cost)
     }
 
@@ -43,15 +43,15 @@ impl Pricing<'_, '_> {
         let (mut cost, mut is_due) = (0u64, !at_gap);
         let mut next_required = 0;
         while is_due || !list.may_end(&record) {
-            self.parser.meter.spend(1)?;
+            self.parser.fuel.spend(1)?;
             if record.count > 0 && !is_due {
                 cost = cost.saturating_add(self.follow(list.separator, sink)?);
             }
             is_due = false;
             let mut undeclared: Option<(u64, Vec<u8>, &Other)> = None;
             let price = |index: u32| {
-                self.costs.words[index as usize]
-                    .saturating_add(self.costs.route(program.words[index as usize].next).cost)
+                self.costs.literals[index as usize]
+                    .saturating_add(self.costs.route(program.literals[index as usize].next).cost)
             };
             let owed = record.required_keys + record.required_classes.count_ones();
             // An ordered, closed list cannot go back for the optional keys that its minimum needs.
@@ -60,7 +60,7 @@ impl Pricing<'_, '_> {
                     || !list.others.is_empty()
                     || record.count + owed >= list.size.min)
             {
-                next_required = next_required.max(record.place);
+                next_required = next_required.max(record.next_ordinal);
                 while !list.keys[next_required as usize].required
                     || self.parser.has_seen(&record, next_required)
                 {
@@ -73,9 +73,9 @@ impl Pricing<'_, '_> {
                 &[]
             };
             let allowed = keys.iter().filter(|key| {
-                self.parser.allows_declared(list, &record, &program.words[key.word as usize])
+                self.parser.allows_declared(list, &record, &program.literals[key.literal as usize])
             });
-            let declared = allowed.map(|key| (price(key.word), key.word)).min();
+            let declared = allowed.map(|key| (price(key.literal), key.literal)).min();
             let wanted = list.others.iter().filter(|other| {
                 record.required_classes == 0 || record.required_classes & other.bit != 0
             });
@@ -91,10 +91,10 @@ impl Pricing<'_, '_> {
                 (Some((price, index)), other)
                     if other.as_ref().is_none_or(|other| price <= other.0) =>
                 {
-                    let word = &program.words[index as usize];
-                    write(sink, program.spelling(word));
-                    self.follow(word.next, sink)?;
-                    record = self.parser.after_declared(list, &record, word.place);
+                    let literal = &program.literals[index as usize];
+                    write(sink, program.bytes_of(literal));
+                    self.follow(literal.next, sink)?;
+                    record = self.parser.after_declared(list, &record, literal.ordinal);
                     price
                 }
                 (_, Some((price, key, other))) => {
@@ -102,7 +102,7 @@ impl Pricing<'_, '_> {
                     self.follow(other.value, sink)?;
                     record = list.after_undeclared(&record, other);
                     if list.distinct {
-                        record.undeclared = self.parser.arena.with_word(record.undeclared, &key);
+                        record.undeclared = self.parser.arena.with_key(record.undeclared, &key);
                     }
                     price
                 }
@@ -118,13 +118,16 @@ impl Pricing<'_, '_> {
 
     /// Short keys of one class, one more than the list's minimum takes.
     pub(super) fn spare_keys(&mut self, list: &List, other: &Other) -> Result<Vec<Vec<u8>>> {
-        let mut record =
-            Record { required_keys: 0, required_classes: other.bit, ..self.parser.record(list, 0) };
+        let mut record = Record {
+            required_keys: 0,
+            required_classes: other.bit,
+            ..self.parser.record(list, Register::FRESH)
+        };
         let mut keys = Vec::new();
         while keys.len() <= list.size.min as usize
             && let Some((_, key)) = self.undeclared_member(list, &record, other, 0)?
         {
-            record.undeclared = self.parser.arena.with_word(record.undeclared, &key);
+            record.undeclared = self.parser.arena.with_key(record.undeclared, &key);
             keys.push(key);
         }
         Ok(keys)
@@ -138,7 +141,7 @@ impl Pricing<'_, '_> {
         other: &Other,
         unknown_keys: u32,
     ) -> Result<Option<(u64, Vec<u8>)>> {
-        let text = &self.parser.program[other.key];
+        let terminal = &self.parser.program[other.key];
         let (mut record, mut first, mut dearest) = (*record, None, 0);
         for _ in 0..=unknown_keys {
             let Some(start) =
@@ -149,16 +152,18 @@ impl Pricing<'_, '_> {
             let mut spare = self.costs.spare_keys.get(&other.node).into_iter().flatten();
             let key = match spare.find(|key| !self.parser.arena.holds(start.earlier, key)) {
                 Some(key) => key.clone(),
-                None => self.finish_text(text, start.state, text.window, Excluded::of(&start))?,
+                None => {
+                    self.finish_text(terminal, start.state, terminal.window, Excluded::of(&start))?
+                }
             };
-            self.parser.meter.spend(record.count as usize / 8)?;
+            self.parser.fuel.spend(record.count as usize / 8)?;
             dearest = dearest.max(if list.distinct {
                 key.len()
             } else {
                 tokenize(self.parser.vocabulary, &key).len()
             });
             if unknown_keys > 0 {
-                record.undeclared = self.parser.arena.with_word(record.undeclared, &key);
+                record.undeclared = self.parser.arena.with_key(record.undeclared, &key);
             }
             first.get_or_insert(key);
         }

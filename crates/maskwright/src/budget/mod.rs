@@ -17,10 +17,10 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use costs::Costs;
 
-use crate::mask::{Lead, Plan};
-use crate::parser::{Excluded, Item, Parser, Record, Symbol, WordSet};
-use crate::program::{Node, NodeId, Span, Text};
-use crate::tables::{Cache, Groups};
+use crate::mask::{Mask, TokenOrigin};
+use crate::parser::{Excluded, Item, KeySet, Parser, Record, Symbol};
+use crate::program::{CompiledTerminal, Node, NodeId, Span};
+use crate::tables::{Groups, Tables};
 use crate::vocabulary::{TokenSet, clear_bit, has_bit, set_bit};
 use crate::{Result, TokenId};
 
@@ -84,7 +84,7 @@ impl<'p, 'a> Pricing<'p, 'a> {
     fn spell(&mut self, prefix: &[Symbol], item: &Item) -> Result<Witness> {
         let mut symbols = prefix.to_vec();
         self.finish(item, &mut Some(&mut symbols))?;
-        self.parser.meter.spend(symbols.len() / 8)?;
+        self.parser.fuel.spend(symbols.len() / 8)?;
         let vocabulary = self.parser.vocabulary;
         Ok(self
             .spelled
@@ -146,29 +146,38 @@ impl<'p, 'a> Pricing<'p, 'a> {
             .map(|witness| witness.to_vec()))
     }
 
-    /// No token of the plan leaves a higher cost.
-    pub fn dearest(&mut self, cache: &Cache, plan: &Plan) -> Result<u64> {
-        plan.leads
+    /// No token of the mask leaves a higher cost.
+    pub fn dearest(
+        &mut self,
+        tables: &Tables,
+        mask: &Mask,
+        origins: &[TokenOrigin],
+    ) -> Result<u64> {
+        origins
             .iter()
-            .try_fold(0, |dearest, lead| Ok(dearest.max(self.bound(cache, plan, lead)?)))
+            .try_fold(0, |dearest, origin| Ok(dearest.max(self.bound(tables, mask, origin)?)))
     }
 
-    fn bound(&mut self, cache: &Cache, plan: &Plan, lead: &Lead) -> Result<u64> {
-        let (table, item, question) = match lead {
-            Lead::Token(_, item) | Lead::Named(_, item) => return self.finish(item, &mut None),
-            Lead::Table { table, item, question, .. } => {
-                (plan.table(cache, *table), item, question)
+    fn bound(&mut self, tables: &Tables, mask: &Mask, origin: &TokenOrigin) -> Result<u64> {
+        let (table, item, query) = match origin {
+            TokenOrigin::Token(_, item) | TokenOrigin::Named(_, item) => {
+                return self.finish(item, &mut None);
+            }
+            TokenOrigin::Table { table, item, query, .. } => {
+                (mask.table(tables, *table), item, query)
             }
         };
-        let text = self.text(item);
+        let terminal = self.terminal(item);
         let mut longest = table.longest_finish.get().copied();
         // Only a loose window shares its table, and with it the completions within the terminal.
         if longest.is_none() {
             let mut most = 0;
             for &(state, count) in &table.ends {
-                let window = question.window.after(count).unwrap_or(Window::ANY);
-                most = most
-                    .max(self.finish_text(text, state, window, Excluded::NOTHING)?.len() as u64);
+                let window = query.window.after(count).unwrap_or(Window::ANY);
+                most =
+                    most.max(
+                        self.finish_text(terminal, state, window, Excluded::NOTHING)?.len() as u64
+                    );
             }
             longest = Some(*table.longest_finish.get_or_init(|| most));
         }
@@ -176,7 +185,7 @@ impl<'p, 'a> Pricing<'p, 'a> {
         let detour = match self.parser.program[item.node] {
             Node::Other { list, .. } if !Excluded::of(item).is_nothing() => {
                 let earlier =
-                    if item.earlier == WordSet::EMPTY { 0 } else { self.parser.arena.output.len() };
+                    if item.earlier == KeySet::EMPTY { 0 } else { self.parser.arena.output.len() };
                 self.costs.longest_key(list) + u64::from(earlier) + 8
             }
             _ => 0,
@@ -184,8 +193,8 @@ impl<'p, 'a> Pricing<'p, 'a> {
         Ok(self.after_text(item, None, &mut None)?.saturating_add(longest.unwrap_or(0) + detour))
     }
 
-    fn text(&self, item: &Item) -> &'a Text {
-        self.parser.text_of(item.node).expect("a table belongs to a terminal")
+    fn terminal(&self, item: &Item) -> &'a CompiledTerminal {
+        self.parser.terminal_of(item.node).expect("a table belongs to a terminal")
     }
 
     /// The witness for `item` if that has fewer than `left` tokens.
@@ -201,65 +210,67 @@ impl<'p, 'a> Pricing<'p, 'a> {
         Ok(Some(self.spell(&[], item)?).filter(|witness| (witness.len() as u64) < left))
     }
 
-    /// Judges every token of `plan`. `stored` is the witness kept for `items`, if any.
+    /// Judges every token of `mask`. `stored` is the witness kept for `items`, if any.
     pub fn judge(
         &mut self,
-        cache: &Cache,
+        tables: &Tables,
         items: &[Item],
-        plan: &Plan,
+        mask: &Mask,
+        origins: &[TokenOrigin],
         stored: Vec<TokenId>,
         left: u64,
     ) -> Result<Verdicts> {
         let (vocabulary, program) = (self.parser.vocabulary, self.parser.program);
         let mut allowed = vec![0; vocabulary.bitmask_words()];
-        plan.write(cache, program, &mut allowed);
+        mask.write(tables, program, &mut allowed);
         let mut verdicts = Verdicts {
             row: vec![0; allowed.len()],
             is_binding: false,
             tokens: FxHashMap::default(),
             sets: Vec::new(),
         };
-        for lead in &plan.leads {
-            match *lead {
-                Lead::Table { item, position, question, .. } => {
-                    let text = self.text(&item);
+        for origin in origins {
+            match *origin {
+                TokenOrigin::Table { item, position, query, .. } => {
+                    let terminal = self.terminal(&item);
                     let groups =
-                        cache.groups(plan.source(cache, position), &text.automaton, question)?;
+                        tables.groups(mask.source(tables, position), &terminal.automaton, query)?;
                     for (index, (outcome, tokens)) in groups.groups.iter().enumerate() {
-                        if !outcome.fits(&text.automaton, question.window)? {
+                        if !outcome.fits(&terminal.automaton, query.window)? {
                             continue;
                         }
                         let next = item.within(
-                            text,
+                            terminal,
                             outcome.state,
-                            outcome.count + u32::from(text.counts_tokens),
+                            outcome.count + u32::from(terminal.counts_tokens),
                         );
-                        let next = Item { words: Span::default(), earlier: WordSet::EMPTY, ..next };
+                        let next =
+                            Item { literals: Span::default(), earlier: KeySet::EMPTY, ..next };
                         if let Some(witness) = self.fitting(&next, left)? {
                             tokens.add_to(&mut verdicts.row);
                             verdicts.sets.push((Passed::Group(groups.clone(), index), witness));
                         }
                     }
                 }
-                Lead::Named(..) | Lead::Token(..) => {}
+                TokenOrigin::Named(..) | TokenOrigin::Token(..) => {}
             }
         }
-        plan.near.suspects.iter().for_each(|&token| clear_bit(&mut verdicts.row, token));
-        for lead in &plan.leads {
-            match *lead {
-                Lead::Named(tokens, item) => {
+        mask.within.context_dependent.iter().for_each(|&token| clear_bit(&mut verdicts.row, token));
+        for origin in origins {
+            match *origin {
+                TokenOrigin::Named(tokens, item) => {
                     if let Some(witness) = self.fitting(&item, left)? {
                         program[tokens].add_to(&mut verdicts.row);
                         verdicts.sets.insert(0, (Passed::Listed(program[tokens].clone()), witness));
                     }
                 }
-                Lead::Token(token, item) if !has_bit(&verdicts.row, token) => {
+                TokenOrigin::Token(token, item) if !has_bit(&verdicts.row, token) => {
                     if let Some(witness) = self.fitting(&item, left)? {
                         set_bit(&mut verdicts.row, token);
                         verdicts.tokens.insert(token, witness);
                     }
                 }
-                Lead::Token(..) | Lead::Table { .. } => {}
+                TokenOrigin::Token(..) | TokenOrigin::Table { .. } => {}
             }
         }
         let witness = if stored.is_empty() {

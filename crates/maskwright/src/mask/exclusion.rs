@@ -2,8 +2,8 @@
 
 use maskwright_grammar::regular::{StateId, Window};
 
-use crate::parser::{Excluded, Parser, WordSet};
-use crate::program::Text;
+use crate::parser::{Excluded, KeySet, Parser};
+use crate::program::CompiledTerminal;
 use crate::vocabulary::{Entry, Trie, TrieNode};
 use crate::{Result, TokenId};
 
@@ -11,10 +11,10 @@ use crate::{Result, TokenId};
 pub(super) struct Exclusion<'e, 'a> {
     pub parser: &'e Parser<'a>,
     pub trie: &'e Trie,
-    pub text: &'e Text,
+    pub terminal: &'e CompiledTerminal,
     /// Whether a token that merely stays on an excluded key matters, and not only one that ends it.
     pub exact: bool,
-    pub suspects: &'e mut Vec<TokenId>,
+    pub context_dependent: &'e mut Vec<TokenId>,
 }
 
 impl Exclusion<'_, '_> {
@@ -26,7 +26,7 @@ impl Exclusion<'_, '_> {
         state: StateId,
         excluded: Excluded,
     ) -> Result<Option<u8>> {
-        let (parser, automaton) = (self.parser, &self.text.automaton);
+        let (parser, automaton) = (self.parser, &self.terminal.automaton);
         let mut without = None;
         let mut open = smallvec::SmallVec::<[_; 8]>::from_elem(
             (node, excluded),
@@ -35,7 +35,7 @@ impl Exclusion<'_, '_> {
         while let Some((node, from)) = open.pop() {
             let children = if self.exact { &node.children } else { self.trie.toward_quote(node) };
             let mut bytes = parser.program.next_bytes(from.declared, from.depth, children);
-            if from.earlier != WordSet::EMPTY {
+            if from.earlier != KeySet::EMPTY {
                 parser.arena.branches(from.earlier).for_each(|(byte, _)| bytes.insert(byte));
             }
             for byte in (bytes & *children).iter() {
@@ -63,6 +63,6 @@ impl Exclusion<'_, '_> {
     }
 
     fn suspect(&mut self, entries: &[Entry]) {
-        self.suspects.extend(entries.iter().map(|entry| entry.token));
+        self.context_dependent.extend(entries.iter().map(|entry| entry.token));
     }
 }

@@ -42,14 +42,14 @@ impl Continuations {
         let mut bytes = ByteSet::NONE;
         for item in &parser.scratch.ready {
             let mut candidates = ByteSet::NONE;
-            match (parser.program[item.node], parser.text_of(item.node)) {
+            match (parser.program[item.node], parser.terminal_of(item.node)) {
                 (Node::End, _) => self.may_stop = true,
                 (Node::Token { tokens, .. }, _) => {
                     self.tokens.extend(parser.program[tokens].iter())
                 }
-                (_, Some(text)) => candidates = text.automaton.state(item.state).first,
+                (_, Some(terminal)) => candidates = terminal.automaton.state(item.state).first,
                 (_, None) => {
-                    candidates = parser.program.next_bytes(item.words, item.depth, &ByteSet::ALL)
+                    candidates = parser.program.next_bytes(item.literals, item.depth, &ByteSet::ALL)
                 }
             }
             for byte in (candidates & !bytes).iter() {

@@ -100,7 +100,7 @@ impl Matcher {
                     (
                         item.node,
                         item.state,
-                        item.words,
+                        item.literals,
                         item.depth,
                         callers(item),
                         arena.trail_len(item.trail).min(known as u32 + 8),

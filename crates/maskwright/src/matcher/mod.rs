@@ -12,9 +12,10 @@ use lookahead::Continuations;
 pub use marks::Settled;
 use steering::Steering;
 
+use crate::compiled::Compiled;
+use crate::fast_path::FastPath;
 use crate::log::Log;
-use crate::mask::{Mode, Plan, Search};
-use crate::masker::Compiled;
+use crate::mask::{Effort, Progress, Search, Workspace};
 use crate::parser::{Arena, Extent, Item, NONE, Parser, Scratch, Symbol};
 use crate::vocabulary::set_bit;
 use crate::{CompiledGrammar, Error, Result, TokenId, Vocabulary};
@@ -60,32 +61,47 @@ struct State {
 struct Buffers {
     scratch: Scratch,
     next_items: Vec<Item>,
-    plan: Plan,
-    /// Whether `plan` is the mask of the current items. Within a long string it stays so.
-    plan_is_current: bool,
+    workspace: Workspace,
+    /// Whether the workspace holds the mask of the current items. Within a long string it stays so.
+    mask_is_current: bool,
     steered: Option<steering::Steered>,
+    /// No token of the workspace's mask leaves a cost to finish above this.
+    dearest: Option<u64>,
 }
 
 impl Compiled {
     #[inline]
     fn parser<'a>(&'a self, arena: &'a mut Arena, scratch: &'a mut Scratch) -> Parser<'a> {
-        let (vocabulary, meter) = (&self.cache.vocabulary, Meter::mask(&self.cache.limits));
+        let (vocabulary, fuel) = (&self.shared.vocabulary, Meter::mask(&self.shared.limits));
         Parser {
             program: &self.program,
             vocabulary,
+            paths: &self.shared.paths,
             arena,
             scratch,
-            meter,
+            fuel,
             unsure: false,
             oldest_frame: NONE,
         }
     }
 }
 
+impl CompiledGrammar {
+    /// A matcher at the start of a new output.
+    pub fn matcher(&self) -> Matcher {
+        Matcher::new(self.clone())
+    }
+
+    /// A matcher that steers so that a valid output and its stop token fit in `max_tokens` tokens.
+    pub fn matcher_with_budget(&self, max_tokens: usize) -> Result<Matcher, Error> {
+        self.matcher().with_budget(max_tokens)
+    }
+}
+
 impl Matcher {
-    pub(crate) fn new(grammar: CompiledGrammar) -> Self {
+    fn new(grammar: CompiledGrammar) -> Self {
         let mut items = Vec::with_capacity(USUAL_ITEMS);
-        items.push(Item::start(grammar.0.start));
+        items.push(Item::start(grammar.0.program.start));
         let state = State {
             items,
             now: Moment::default(),
@@ -95,11 +111,11 @@ impl Matcher {
             max_tokens: None,
             symbols: Log::default(),
         };
-        let (next_items, plan) = (Vec::with_capacity(USUAL_ITEMS), Plan::with_room());
+        let (next_items, workspace) = (Vec::with_capacity(USUAL_ITEMS), Workspace::with_room());
         Self {
             grammar,
             state,
-            buffers: Box::new(Buffers { next_items, plan, ..Buffers::default() }),
+            buffers: Box::new(Buffers { next_items, workspace, ..Buffers::default() }),
         }
     }
 
@@ -110,12 +126,15 @@ impl Matcher {
 
     /// Runs `work` on a parser and the current items, and then forgets what it added to the arena.
     #[inline]
-    fn speculate<T>(&mut self, work: impl FnOnce(&mut Parser, &[Item], &mut Plan) -> T) -> T {
-        let Buffers { scratch, plan, .. } = &mut *self.buffers;
+    pub(crate) fn speculate<T>(
+        &mut self,
+        work: impl FnOnce(&mut Parser, &[Item], &mut Workspace) -> T,
+    ) -> T {
+        let Buffers { scratch, workspace, .. } = &mut *self.buffers;
         let result = work(
             &mut self.grammar.0.parser(&mut self.state.arena, scratch),
             &self.state.items,
-            plan,
+            workspace,
         );
         self.state.arena.truncate(self.state.now.extent);
         result
@@ -124,32 +143,32 @@ impl Matcher {
     /// Sets bit `t % 32` of word `t / 32` if token `t` may come next, and clears every other bit.
     /// Once the output is finished, only stop tokens may.
     pub fn fill_bitmask(&mut self, row: &mut [u32]) -> Result<(), Error> {
-        self.fill(row, Mode::Full).map(drop)
+        self.fill(row, Effort::Full).map(drop)
     }
 
     /// As [`Matcher::fill_bitmask`], but returns false, with `row` untouched, rather than take long.
     #[doc(hidden)]
     pub fn try_fill_bitmask(&mut self, row: &mut [u32]) -> Result<bool, Error> {
-        self.fill(row, Mode::Quick)
+        self.fill(row, Effort::Quick)
     }
 
     #[inline]
-    fn fill(&mut self, row: &mut [u32], mode: Mode) -> Result<bool, Error> {
-        let (words, given) = (self.vocabulary().bitmask_words(), row.len());
-        let Some((row, padding)) = row.split_at_mut_checked(words) else {
+    fn fill(&mut self, row: &mut [u32], effort: Effort) -> Result<bool, Error> {
+        let (literals, given) = (self.vocabulary().bitmask_words(), row.len());
+        let Some((row, padding)) = row.split_at_mut_checked(literals) else {
             return Err(Error::InvalidArgument(format!(
-                "a bitmask row needs {words} words for this vocabulary, not {given}"
+                "a bitmask row needs {literals} literals for this vocabulary, not {given}"
             )));
         };
         if self.is_finished() {
             row.fill(0);
             self.vocabulary().stop_token_ids().iter().for_each(|&stop| set_bit(row, stop));
         } else if self.is_steered() {
-            if !self.fill_steered(row, mode)? {
+            if !self.fill_steered(row, effort)? {
                 return Ok(false);
             }
-        } else if self.update_plan(mode)? {
-            self.buffers.plan.write(&self.grammar.0.cache, &self.grammar.0.program, row);
+        } else if self.update_mask(effort)? {
+            self.write_mask(row);
         } else {
             return Ok(false);
         }
@@ -160,18 +179,30 @@ impl Matcher {
     }
 
     #[inline]
-    fn update_plan(&mut self, mode: Mode) -> Result<bool> {
+    fn write_mask(&self, row: &mut [u32]) {
+        let Compiled { shared, program, .. } = &*self.grammar.0;
+        self.buffers.workspace.mask.write(&shared.tables, program, row);
+    }
+
+    #[inline]
+    fn update_mask(&mut self, effort: Effort) -> Result<bool> {
         let (compiled, buffers) = (&*self.grammar.0, &mut *self.buffers);
-        if buffers.plan_is_current {
+        if buffers.mask_is_current {
             return Ok(true);
         }
         let mut parser = compiled.parser(&mut self.state.arena, &mut buffers.scratch);
-        let is_done =
-            Search::new(&mut parser, &compiled.cache, &compiled.memory, &mut buffers.plan, mode)
-                .run(&self.state.items);
+        let is_done = Search::new(
+            &mut parser,
+            &compiled.shared,
+            &compiled.mask_cache,
+            &mut buffers.workspace,
+            effort,
+        )
+        .run(&self.state.items);
         self.state.arena.truncate(self.state.now.extent);
-        buffers.plan_is_current = is_done?;
-        Ok(buffers.plan_is_current)
+        buffers.mask_is_current = is_done? == Progress::Done;
+        buffers.dearest = None;
+        Ok(buffers.mask_is_current)
     }
 
     /// Adds `token` to the output if it may come next. A finished output takes further stop tokens.
@@ -233,7 +264,9 @@ impl Matcher {
             state.arena.freeze();
         }
         state.now = Moment { extent: state.arena.extent(), is_finished, steering };
-        buffers.plan_is_current &= state.items == buffers.next_items;
+        buffers.mask_is_current = buffers.mask_is_current
+            && state.items == buffers.next_items
+            && self.grammar.0.shared.paths.take(FastPath::SameItems);
         buffers.steered = None;
         std::mem::swap(&mut state.items, &mut buffers.next_items);
         Ok(true)
@@ -276,8 +309,8 @@ impl Matcher {
     }
 
     fn forget_masks(&mut self) {
-        (self.buffers.plan_is_current, self.buffers.steered) = (false, None);
-        self.buffers.plan.forget();
+        (self.buffers.mask_is_current, self.buffers.steered) = (false, None);
+        self.buffers.workspace.forget();
     }
 
     /// An independent matcher in the same state, with the same history.

@@ -3,11 +3,11 @@
 use super::Matcher;
 use crate::budget::{Costs, Pricing, Verdicts};
 use crate::log::Log;
-use crate::mask::{Mode, Plan, Search};
+use crate::mask::{Effort, Progress, Search, Trace, Workspace};
 use crate::parser::{Item, Parser, Symbol};
 use crate::program::Span;
 use crate::vocabulary::{has_bit, set_bit};
-use crate::{Error, GrammarError, Result, TokenId};
+use crate::{Error, Result, TokenId};
 
 /// The part of a matcher's state that narrows its masks.
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,7 +44,7 @@ impl Steering {
 }
 
 impl Matcher {
-    pub(crate) fn with_budget(mut self, max_tokens: usize) -> Result<Self, Error> {
+    pub(super) fn with_budget(mut self, max_tokens: usize) -> Result<Self, Error> {
         let compiled = self.grammar.0.clone();
         if compiled.costs.get().is_none() {
             let costs = self.speculate(|parser, _, _| Costs::new(parser))?;
@@ -91,10 +91,12 @@ impl Matcher {
             .map(|max_tokens| max_tokens.saturating_sub(self.state.past.len()).into())
     }
 
-    fn price<T>(&mut self, work: impl FnOnce(&mut Pricing, &[Item], &mut Plan) -> T) -> T {
+    fn price<T>(&mut self, work: impl FnOnce(&mut Pricing, &[Item], &mut Workspace) -> T) -> T {
         let compiled = self.grammar.0.clone();
         let costs = compiled.costs.get().expect("a budget is set only once the costs are known");
-        self.speculate(|parser, items, plan| work(&mut Pricing::new(parser, costs), items, plan))
+        self.speculate(|parser, items, workspace| {
+            work(&mut Pricing::new(parser, costs), items, workspace)
+        })
     }
 
     fn store(&mut self, symbols: impl IntoIterator<Item = Symbol>) -> Span {
@@ -173,7 +175,7 @@ impl Matcher {
             steering.witness.start += 1;
             return Ok((self.stored_witness()[0] == token).then_some(steering));
         }
-        self.apply_budget(Mode::Full)?;
+        self.apply_budget(Effort::Full)?;
         let mut witness = Vec::new();
         if let Some(Steered::Narrowed(verdicts)) = &self.buffers.steered {
             let Some(rest) = verdicts.witness_after(token) else { return Ok(None) };
@@ -184,21 +186,21 @@ impl Matcher {
         Ok(Some(steering))
     }
 
-    pub(super) fn fill_steered(&mut self, row: &mut [u32], mode: Mode) -> Result<bool> {
+    pub(super) fn fill_steered(&mut self, row: &mut [u32], effort: Effort) -> Result<bool> {
         let required = self.required().next();
         match (required, self.state.max_tokens) {
-            (None, _) if !self.apply_budget(mode)? => return Ok(false),
+            (None, _) if !self.apply_budget(effort)? => return Ok(false),
             (None, _) => match &self.buffers.steered {
                 Some(Steered::Narrowed(verdicts)) => row.copy_from_slice(&verdicts.row),
-                _ => self.buffers.plan.write(&self.grammar.0.cache, &self.grammar.0.program, row),
+                _ => self.write_mask(row),
             },
             (Some(_), Some(_)) => {
                 row.fill(0);
                 set_bit(row, self.stored_witness()[0]);
             }
-            (Some(_), None) if !self.update_plan(mode)? => return Ok(false),
+            (Some(_), None) if !self.update_mask(effort)? => return Ok(false),
             (Some(first), None) => {
-                self.buffers.plan.write(&self.grammar.0.cache, &self.grammar.0.program, row);
+                self.write_mask(row);
                 let mut allowed = match first {
                     Symbol::Byte(byte) => Vec::from_iter(self.vocabulary().extensions(&[byte])),
                     Symbol::Token(token) => vec![token],
@@ -212,47 +214,35 @@ impl Matcher {
         Ok(true)
     }
 
-    /// Sets `buffers.steered`, and with it the plan, unless that is too much for a quick `mode`.
-    fn apply_budget(&mut self, mode: Mode) -> Result<bool> {
+    /// Sets `buffers.steered`, and with it the mask, unless that is too much for a quick `effort`.
+    fn apply_budget(&mut self, effort: Effort) -> Result<bool> {
         if self.buffers.steered.is_some() {
             return Ok(true);
         }
         let left = self.tokens_left().unwrap_or(u64::MAX);
-        let (compiled, is_current) = (self.grammar.0.clone(), self.buffers.plan_is_current);
-        let (cache, memory) = (&compiled.cache, &compiled.memory);
-        if !is_current || self.buffers.plan.dearest.is_none() {
-            self.buffers.plan_is_current = false;
-            let quick = mode == Mode::Quick;
-            self.buffers.plan_is_current = self.price(|pricing, items, plan| {
-                let is_done = Search::new(
-                    pricing.parser,
-                    cache,
-                    memory,
-                    plan,
-                    Mode::Priced { quick, exact: false },
-                )
-                .run(items)?;
-                plan.dearest = is_done.then(|| pricing.dearest(cache, plan)).transpose()?;
-                Ok::<_, GrammarError>(is_done)
+        let (compiled, is_current) = (self.grammar.0.clone(), self.buffers.mask_is_current);
+        let (shared, cache, mut origins) = (&compiled.shared, &compiled.mask_cache, Vec::new());
+        if !is_current || self.buffers.dearest.is_none() {
+            self.buffers.mask_is_current = false;
+            self.buffers.dearest = self.price(|pricing, items, workspace| {
+                let progress = Search::new(pricing.parser, shared, cache, workspace, effort)
+                    .traced(Trace { origins: &mut origins, exact_keys: false })
+                    .run(items)?;
+                let dearest = || pricing.dearest(&shared.tables, &workspace.mask, &origins);
+                (progress == Progress::Done).then(dearest).transpose()
             })?;
+            self.buffers.mask_is_current = self.buffers.dearest.is_some();
         }
-        if self.buffers.plan_is_current
-            && self.buffers.plan.dearest.is_some_and(|dearest| dearest < left)
-        {
+        if self.buffers.dearest.is_some_and(|dearest| dearest < left) {
             self.buffers.steered = Some(Steered::Untouched);
-        } else if mode != Mode::Quick {
+        } else if effort != Effort::Quick {
             let stored = self.stored_witness();
-            self.buffers.plan_is_current = false;
-            let verdicts = self.price(|pricing, items, plan| {
-                Search::new(
-                    pricing.parser,
-                    cache,
-                    memory,
-                    plan,
-                    Mode::Priced { quick: false, exact: true },
-                )
-                .run(items)?;
-                pricing.judge(cache, items, plan, stored, left)
+            self.buffers.mask_is_current = false;
+            let verdicts = self.price(|pricing, items, workspace| {
+                Search::new(pricing.parser, shared, cache, workspace, effort)
+                    .traced(Trace { origins: &mut origins, exact_keys: true })
+                    .run(items)?;
+                pricing.judge(&shared.tables, items, &workspace.mask, &origins, stored, left)
             })?;
             self.buffers.steered = Some(Steered::Narrowed(verdicts));
         }

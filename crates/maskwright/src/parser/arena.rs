@@ -9,20 +9,41 @@ use crate::program::NodeId;
 /// No entry: the bottom of the stack, the start of a trail, the empty set.
 pub(crate) const NONE: u32 = u32::MAX;
 
-/// Set in a register that holds the index of a record, rather than a count.
-const RECORD: u32 = 1 << 31;
+/// A frame's one variable: how often a repetition has gone round, or what a list has had so far.
+///
+/// It is a count or the index of a [`Record`], packed into 32 bits since every item holds one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Register(u32);
+
+impl Register {
+    /// The register of a new frame: a count of zero, or a list without members.
+    pub const FRESH: Self = Self(0);
+    const IS_RECORD: u32 = 1 << 31;
+
+    #[inline]
+    pub fn of_count(count: u32) -> Self {
+        debug_assert!(count < Self::IS_RECORD, "each time round takes a byte of the output");
+        Self(count)
+    }
+
+    #[inline]
+    pub fn count(self) -> u32 {
+        debug_assert!(self.0 < Self::IS_RECORD, "only a repetition asks for a count");
+        self.0
+    }
+}
 
 /// A frame, named by the first of its edges. All callers that enter one rule at one position share
 /// a frame, which keeps ambiguity polynomial and lets left recursion point back at itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct StackId(pub u32);
+pub(crate) struct FrameId(pub u32);
 
 /// One caller of a frame.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Edge {
     pub node: NodeId,
-    pub register: u32,
-    pub stack: StackId,
+    pub register: Register,
+    pub stack: FrameId,
     /// The frame's next edge.
     pub next: u32,
 }
@@ -42,18 +63,18 @@ pub(crate) struct Trail {
 
 /// A node of a persistent trie, and the set of the words' ends below it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct WordSet(u32);
+pub(crate) struct KeySet(u32);
 
-impl WordSet {
+impl KeySet {
     pub const EMPTY: Self = Self(NONE);
     /// Holds a word that was read through a table, whose bytes nobody kept.
     pub const UNKNOWN: Self = Self(NONE - 1);
 }
 
 #[derive(Clone, Copy, Debug)]
-struct WordNode {
+struct KeyNode {
     byte: u8,
-    ends_word: bool,
+    ends_key: bool,
     child: u32,
     sibling: u32,
 }
@@ -63,13 +84,13 @@ struct WordNode {
 pub(crate) struct Record {
     pub count: u32,
     /// The first place that an ordered list has not passed.
-    pub place: u32,
+    pub next_ordinal: u32,
     pub required_keys: u32,
     pub required_classes: u64,
     /// The first 64 declared keys, and where the rest are in [`Arena::bits`], after their length.
     pub seen: u64,
     pub more_seen: u32,
-    pub undeclared: WordSet,
+    pub undeclared: KeySet,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -79,7 +100,7 @@ pub(crate) struct Arena {
     pub bits: Log<u64>,
     pub trails: Log<Trail>,
     pub output: Log<u8>,
-    words: Log<WordNode>,
+    keys: Log<KeyNode>,
     /// For budgets: for each frame, the cost to finish and the edge that has it.
     pub frame_costs: Log<(u64, u32)>,
 }
@@ -92,7 +113,7 @@ pub(crate) struct Extent {
     bits: u32,
     trails: u32,
     output: u32,
-    words: u32,
+    keys: u32,
 }
 
 impl Arena {
@@ -114,7 +135,7 @@ impl Arena {
             bits: self.bits.len(),
             trails: self.trails.len(),
             output: self.output.len(),
-            words: self.words.len(),
+            keys: self.keys.len(),
         }
     }
 
@@ -126,7 +147,7 @@ impl Arena {
         self.bits.truncate(extent.bits);
         self.trails.truncate(extent.trails);
         self.output.truncate(extent.output);
-        self.words.truncate(extent.words);
+        self.keys.truncate(extent.keys);
     }
 
     #[inline]
@@ -137,19 +158,19 @@ impl Arena {
         self.bits.freeze();
         self.trails.freeze();
         self.output.freeze();
-        self.words.freeze();
+        self.keys.freeze();
     }
 
     /// The record that `register` holds, if it holds one.
     #[inline]
-    pub fn record(&self, register: u32) -> Option<&Record> {
-        (register & RECORD != 0).then(|| &self.records[register & !RECORD])
+    pub fn record(&self, register: Register) -> Option<&Record> {
+        register.0.checked_sub(Register::IS_RECORD).map(|index| &self.records[index])
     }
 
     /// A register that holds `record`.
     #[inline]
-    pub fn register(&mut self, record: Record) -> u32 {
-        self.records.push(record) | RECORD
+    pub fn register(&mut self, record: Record) -> Register {
+        Register(self.records.push(record) | Register::IS_RECORD)
     }
 
     /// Where in [`Arena::bits`] the record has its declared keys after the first 64.
@@ -164,7 +185,7 @@ impl Arena {
 
     /// The indexes of a frame's edges.
     #[inline]
-    pub fn edges_of(&self, stack: StackId) -> impl Iterator<Item = u32> {
+    pub fn edges_of(&self, stack: FrameId) -> impl Iterator<Item = u32> {
         std::iter::successors(Some(stack.0), |&edge| {
             Some(self.edges[edge].next).filter(|&next| next != NONE)
         })
@@ -174,52 +195,51 @@ impl Arena {
         if trail.0 == NONE { 0 } else { self.trails[trail.0].len }
     }
 
-    pub fn holds_empty_word(&self, set: WordSet) -> bool {
-        set != WordSet::EMPTY && self.words[set.0].ends_word
+    pub fn holds_empty_key(&self, set: KeySet) -> bool {
+        set != KeySet::EMPTY && self.keys[set.0].ends_key
     }
 
-    pub fn holds(&self, set: WordSet, word: &[u8]) -> bool {
-        self.holds_empty_word(word.iter().fold(set, |set, &byte| self.after(set, byte)))
+    pub fn holds(&self, set: KeySet, key: &[u8]) -> bool {
+        self.holds_empty_key(key.iter().fold(set, |set, &byte| self.after(set, byte)))
     }
 
     /// Each first byte of the set's words, with what follows it.
-    pub fn branches(&self, set: WordSet) -> impl Iterator<Item = (u8, WordSet)> {
+    pub fn branches(&self, set: KeySet) -> impl Iterator<Item = (u8, KeySet)> {
         let present = |index: u32| Some(index).filter(|&index| index != NONE);
-        let first = present(set.0).and_then(|index| present(self.words[index].child));
+        let first = present(set.0).and_then(|index| present(self.keys[index].child));
         let children =
-            std::iter::successors(first, move |&index| present(self.words[index].sibling));
-        children.map(|index| (self.words[index].byte, WordSet(index)))
+            std::iter::successors(first, move |&index| present(self.keys[index].sibling));
+        children.map(|index| (self.keys[index].byte, KeySet(index)))
     }
 
     #[inline]
-    pub fn after(&self, set: WordSet, byte: u8) -> WordSet {
-        self.branches(set).find(|branch| branch.0 == byte).map_or(WordSet::EMPTY, |branch| branch.1)
+    pub fn after(&self, set: KeySet, byte: u8) -> KeySet {
+        self.branches(set).find(|branch| branch.0 == byte).map_or(KeySet::EMPTY, |branch| branch.1)
     }
 
     /// `set` and `word`, sharing all that is off the word's path.
-    pub fn with_word(&mut self, set: WordSet, word: &[u8]) -> WordSet {
+    pub fn with_key(&mut self, set: KeySet, key: &[u8]) -> KeySet {
         let mut path = vec![set];
-        word.iter().for_each(|&byte| path.push(self.after(path[path.len() - 1], byte)));
-        let blank = WordNode { byte: 0, ends_word: false, child: NONE, sibling: NONE };
-        let copy = |arena: &Self, set: WordSet| {
-            if set == WordSet::EMPTY { blank } else { arena.words[set.0] }
+        key.iter().for_each(|&byte| path.push(self.after(path[path.len() - 1], byte)));
+        let blank = KeyNode { byte: 0, ends_key: false, child: NONE, sibling: NONE };
+        let copy = |arena: &Self, set: KeySet| {
+            if set == KeySet::EMPTY { blank } else { arena.keys[set.0] }
         };
-        let mut node = WordNode { ends_word: true, ..copy(self, path[word.len()]) };
-        for (depth, &byte) in word.iter().enumerate().rev() {
+        let mut node = KeyNode { ends_key: true, ..copy(self, path[key.len()]) };
+        for (depth, &byte) in key.iter().enumerate().rev() {
             // The new child comes first. Siblings before the old one are copied to step over it.
             let (parent, old) = (copy(self, path[depth]), path[depth + 1]);
             let mut sibling = parent.child;
-            if old != WordSet::EMPTY {
-                sibling = self.words[old.0].sibling;
+            if old != KeySet::EMPTY {
+                sibling = self.keys[old.0].sibling;
                 for (_, earlier) in
                     Vec::from_iter(self.branches(path[depth]).take_while(|branch| branch.1 != old))
                 {
-                    sibling = self.words.push(WordNode { sibling, ..self.words[earlier.0] });
+                    sibling = self.keys.push(KeyNode { sibling, ..self.keys[earlier.0] });
                 }
             }
-            node =
-                WordNode { child: self.words.push(WordNode { byte, sibling, ..node }), ..parent };
+            node = KeyNode { child: self.keys.push(KeyNode { byte, sibling, ..node }), ..parent };
         }
-        WordSet(self.words.push(node))
+        KeySet(self.keys.push(node))
     }
 }

@@ -1,11 +1,9 @@
 //! Follows items through forks, calls and returns to those that can read a symbol.
 
-use maskwright_grammar::regular::StateId;
-
 use super::arena::Trail;
-use super::{DEPARTED, Edge, Excluded, Item, NONE, Parser, StackId, TrailId};
+use super::{Edge, Excluded, FrameId, Item, NONE, Parser, Phase, Register, TrailId};
 use crate::Result;
-use crate::program::{Node, NodeId, Text};
+use crate::program::{CompiledTerminal, Node, NodeId};
 
 /// More marks than any grammar has reason to pass at one position.
 const MOST_NEW_MARKS: usize = 4096;
@@ -14,8 +12,8 @@ const MOST_NEW_MARKS: usize = 4096;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Arrival {
     pub node: NodeId,
-    pub register: u32,
-    pub stack: StackId,
+    pub register: Register,
+    pub stack: FrameId,
     pub trail: TrailId,
 }
 
@@ -46,9 +44,9 @@ impl Parser<'_> {
                 true => Some(Arrival::of(item, item.node)),
                 false => self.resume(item),
             };
-            self.meter.spend(1)?;
+            self.fuel.spend(1)?;
             while let Some(arrival) = next.or_else(|| self.scratch.open.pop()) {
-                self.meter.spend(1)?;
+                self.fuel.spend(1)?;
                 next = self.arrive(arrival)?;
             }
         }
@@ -64,22 +62,26 @@ impl Parser<'_> {
         }
         match program[at.node] {
             Node::End | Node::Token { .. } => self.scratch.ready.push(at.item()),
-            Node::Words(words) => {
-                self.scratch.ready.push(Item { state: StateId::DEAD, words, ..at.item() })
+            Node::Literals(literals) => {
+                self.scratch.ready.push(Item { phase: Phase::Reading, literals, ..at.item() })
             }
-            Node::Text { text, next } => {
-                let text = &program[text];
-                if !text.first.is_empty() {
-                    self.scratch.ready.push(Item { state: text.start, ..at.item() });
+            Node::Terminal { terminal, next } => {
+                let terminal = &program[terminal];
+                if !terminal.first.is_empty() {
+                    self.scratch.ready.push(Item {
+                        phase: Phase::Reading,
+                        state: terminal.start,
+                        ..at.item()
+                    });
                 }
-                return Ok(text.may_be_empty.then_some(at.to(next)));
+                return Ok(terminal.may_be_empty.then_some(at.to(next)));
             }
             Node::Fork(branches) => self
                 .scratch
                 .open
                 .extend(program.branches(branches).iter().rev().map(|&node| at.to(node))),
             Node::Call { entry, next: NodeId::RETURN } => {
-                return Ok(Some(Arrival { register: 0, ..at.to(entry) }));
+                return Ok(Some(Arrival { register: Register::FRESH, ..at.to(entry) }));
             }
             Node::Call { entry, next } => return Ok(self.call(at, entry, next)),
             Node::Return => {
@@ -94,10 +96,12 @@ impl Parser<'_> {
                 return Ok(Some(Arrival { trail: self.mark(at.trail, label), ..at.to(next) }));
             }
             Node::Count { body, times } => {
-                if at.register >= times.min {
-                    self.scratch.open.push(Arrival { register: 0, ..at.to(NodeId::RETURN) });
+                if at.register.count() >= times.min {
+                    self.scratch
+                        .open
+                        .push(Arrival { register: Register::FRESH, ..at.to(NodeId::RETURN) });
                 }
-                return Ok((at.register < times.max).then_some(at.to(body)));
+                return Ok((at.register.count() < times.max).then_some(at.to(body)));
             }
             Node::Tally(head) => return Ok(self.tally(at, head)),
             Node::Gap(list) => return self.gap(at, &program[list]),
@@ -115,10 +119,13 @@ impl Parser<'_> {
         };
         // A lower count at this position can do all that a higher one can. This is also what
         // stops a body that matches the empty text from going round.
-        let is_dominated = at.register >= times.min
+        let is_dominated = at.register.count() >= times.min
             && self.scratch.arrivals.get(&(head, at.register, at.stack)).is_some();
         let most = if times.max == u32::MAX { times.min } else { times.max };
-        (!is_dominated).then(|| Arrival { register: (at.register + 1).min(most), ..at.to(head) })
+        (!is_dominated).then(|| Arrival {
+            register: Register::of_count((at.register.count() + 1).min(most)),
+            ..at.to(head)
+        })
     }
 
     /// As [`Parser::arrive`], for an item that is within its node.
@@ -126,16 +133,18 @@ impl Parser<'_> {
     fn resume(&mut self, item: &Item) -> Option<Arrival> {
         let program = self.program;
         match program[item.node] {
-            Node::Words(_) | Node::Declared(_) => {
-                let (ended, words) = program.split_ended(item.words, item.depth);
-                let longer = Item { words, ..*item };
-                if !words.is_empty() && (ended.is_empty() || self.has_usable_word(&longer)) {
+            Node::Literals(_) | Node::Declared(_) => {
+                let (ended, literals) = program.split_ended(item.literals, item.depth);
+                let longer = Item { literals, ..*item };
+                if !literals.is_empty() && (ended.is_empty() || self.has_usable_literal(&longer)) {
                     self.scratch.ready.push(longer);
                 }
-                for word in program.words[ended.range()].iter().rev() {
+                for literal in program.literals[ended.range()].iter().rev() {
                     let next = match program[item.node] {
-                        Node::Declared(list) => self.end_declared_key(item, &program[list], word),
-                        _ => Some(Arrival::of(item, word.next)),
+                        Node::Declared(list) => {
+                            self.end_declared_key(item, &program[list], literal)
+                        }
+                        _ => Some(Arrival::of(item, literal.next)),
                     };
                     if let Some(next) = next {
                         self.scratch.open.push(next);
@@ -143,28 +152,28 @@ impl Parser<'_> {
                 }
                 None
             }
-            Node::Text { text, next } => {
-                self.continue_text(item, &program[text]).then(|| Arrival::of(item, next))
+            Node::Terminal { terminal, next } => {
+                self.continue_terminal(item, &program[terminal]).then(|| Arrival::of(item, next))
             }
             Node::Other { list, class } => {
                 let (list, class) = (&program[list], class as usize);
-                let ends = item.state == DEPARTED
-                    || (self.continue_text(item, &program[list.others[class].key])
+                let ends = item.phase == Phase::KeyEnded
+                    || (self.continue_terminal(item, &program[list.others[class].key])
                         && !self.is_excluded(Excluded::of(item)));
                 ends.then(|| self.end_undeclared_key(item, list, class))
             }
-            _ => unreachable!("only words and terminals take several steps"),
+            _ => unreachable!("only literals and terminals take several steps"),
         }
     }
 
     /// Keeps the item if its terminal may go on, and returns whether it may end.
     #[inline]
-    fn continue_text(&mut self, item: &Item, text: &Text) -> bool {
-        let state = text.automaton.state(item.state);
+    fn continue_terminal(&mut self, item: &Item, terminal: &CompiledTerminal) -> bool {
+        let state = terminal.automaton.state(item.state);
         if !state.first.is_empty() {
             self.scratch.ready.push(*item);
         }
-        state.accepting && item.count >= text.window.min
+        state.accepting && item.count >= terminal.window.min
     }
 
     fn call(&mut self, at: Arrival, entry: NodeId, next: NodeId) -> Option<Arrival> {
@@ -175,9 +184,9 @@ impl Parser<'_> {
         let trail =
             if self.scratch.trails.len() < MOST_NEW_MARKS { at.trail } else { TrailId(NONE) };
         let Some(frame) = self.scratch.frames.get(&(entry, trail)) else {
-            let stack = StackId(edges.push(edge));
+            let stack = FrameId(edges.push(edge));
             self.scratch.frames.add((entry, trail), stack);
-            return Some(Arrival { register: 0, stack, ..at.to(entry) });
+            return Some(Arrival { register: Register::FRESH, stack, ..at.to(entry) });
         };
         edges.recent_mut(frame.0).next = edges.push(Edge { next: edges[frame.0].next, ..edge });
         self.scratch.returned.get(&frame).map(|trail| Arrival { trail, ..at.to(next) })

@@ -6,9 +6,9 @@ use std::ops::Range;
 
 use maskwright_grammar::regular::{StateId, Window};
 
-use super::{Arrival, DEPARTED, Item, NONE, Parser, Record, WordSet};
+use super::{Arrival, Item, KeySet, NONE, Parser, Phase, Record, Register};
 use crate::Result;
-use crate::program::{List, Node, NodeId, Other, Span, Text, Word};
+use crate::program::{CompiledTerminal, List, Literal, Node, NodeId, Other, Span};
 
 /// Up to this many candidates are followed one by one, rather than among all of a list's keys.
 const FEW_KEYS: usize = 2;
@@ -18,21 +18,21 @@ const FEW_KEYS: usize = 2;
 pub(crate) struct Excluded {
     pub declared: Span,
     pub depth: u32,
-    pub earlier: WordSet,
+    pub earlier: KeySet,
 }
 
 impl Excluded {
     pub const NOTHING: Self =
-        Self { declared: Span { start: 0, end: 0 }, depth: 0, earlier: WordSet::EMPTY };
+        Self { declared: Span { start: 0, end: 0 }, depth: 0, earlier: KeySet::EMPTY };
 
     #[inline]
     pub fn of(item: &Item) -> Self {
-        Self { declared: item.words, depth: item.depth, earlier: item.earlier }
+        Self { declared: item.literals, depth: item.depth, earlier: item.earlier }
     }
 
     #[inline]
     pub fn is_nothing(self) -> bool {
-        self.declared.is_empty() && self.earlier == WordSet::EMPTY
+        self.declared.is_empty() && self.earlier == KeySet::EMPTY
     }
 }
 
@@ -46,7 +46,7 @@ impl List {
     /// The places of the declared keys that the order allows next.
     #[inline]
     pub fn candidates(&self, record: &Record) -> Range<usize> {
-        let next = record.place as usize;
+        let next = record.next_ordinal as usize;
         match self.keys.get(next) {
             _ if !self.is_in_order(record) => 0..self.keys.len(),
             Some(key) => next..key.skippable_until as usize + 1,
@@ -85,20 +85,20 @@ impl List {
 
 impl Parser<'_> {
     #[inline]
-    pub fn record(&self, list: &List, register: u32) -> Record {
+    pub fn record(&self, list: &List, register: Register) -> Record {
         self.arena.record(register).copied().unwrap_or(Record {
             count: 0,
-            place: 0,
+            next_ordinal: 0,
             required_keys: list.required_keys,
             required_classes: list.required_classes,
             seen: 0,
             more_seen: NONE,
-            undeclared: WordSet::EMPTY,
+            undeclared: KeySet::EMPTY,
         })
     }
 
     /// Equal records that arise at one position share a register, so that their items can merge.
-    fn register(&mut self, record: Record) -> u32 {
+    fn register(&mut self, record: Record) -> Register {
         self.scratch.records.get(&record).unwrap_or_else(|| {
             let register = self.arena.register(record);
             self.scratch.records.add(record, register);
@@ -107,40 +107,41 @@ impl Parser<'_> {
     }
 
     #[inline]
-    pub fn has_seen(&self, record: &Record, place: u32) -> bool {
-        let bits = match place / 64 {
+    pub fn has_seen(&self, record: &Record, ordinal: u32) -> bool {
+        let bits = match ordinal / 64 {
             0 => record.seen,
             _ if record.more_seen == NONE => 0,
-            word => self.arena.bits[record.more_seen + word],
+            index => self.arena.bits[record.more_seen + index],
         };
-        bits >> (place % 64) & 1 == 1
+        bits >> (ordinal % 64) & 1 == 1
     }
 
     #[inline(always)]
-    pub fn allows_declared(&self, list: &List, record: &Record, word: &Word) -> bool {
-        let key = || &list.keys[word.place as usize];
+    pub fn allows_declared(&self, list: &List, record: &Record, literal: &Literal) -> bool {
+        let key = || &list.keys[literal.ordinal as usize];
         let leaves_enough = || {
             !list.ordered
                 || !list.others.is_empty()
                 || record.count + 1 + key().usable_after >= list.size.min
         };
-        list.candidates(record).contains(&(word.place as usize))
-            && word.next != NodeId::NOWHERE
-            && !self.has_seen(record, word.place)
+        list.candidates(record).contains(&(literal.ordinal as usize))
+            && literal.next != NodeId::NOWHERE
+            && !self.has_seen(record, literal.ordinal)
             && list.has_room(record, key().required)
             && leaves_enough()
     }
 
     /// Whether an item at words or declared keys can still finish one.
     #[inline]
-    pub fn has_usable_word(&self, item: &Item) -> bool {
+    pub fn has_usable_literal(&self, item: &Item) -> bool {
         match self.program[item.node] {
             Node::Declared(list) => {
-                let (list, words) = (&self.program[list], &self.program.words[item.words.range()]);
+                let (list, literals) =
+                    (&self.program[list], &self.program.literals[item.literals.range()]);
                 let record = self.record(list, item.register);
-                words.iter().any(|word| self.allows_declared(list, &record, word))
+                literals.iter().any(|literal| self.allows_declared(list, &record, literal))
             }
-            _ => !item.words.is_empty(),
+            _ => !item.literals.is_empty(),
         }
     }
 
@@ -157,8 +158,8 @@ impl Parser<'_> {
             let is_free = matches!(self.program[other.node], Node::Other { list: its, class } if its == list && self.program[self.program[list].others[class as usize].key].is_endless);
             is_free
                 && other.depth == item.depth
-                && other.words.start <= item.words.start
-                && item.words.end <= other.words.end
+                && other.literals.start <= item.literals.start
+                && item.literals.end <= other.literals.end
         };
         self.program[list].has_plain_keys && ready.iter().take(16).any(covers)
     }
@@ -176,35 +177,36 @@ impl Parser<'_> {
         {
             return Ok(None);
         }
-        let text = &self.program[other.key];
+        let terminal = &self.program[other.key];
         let mut key = Item {
-            state: text.start,
-            words: list.words,
+            phase: Phase::Reading,
+            state: terminal.start,
+            literals: list.literals,
             earlier: record.undeclared,
             ..item.to(other.node)
         };
-        if key.earlier == WordSet::UNKNOWN {
-            key.earlier = WordSet::EMPTY;
-            self.unsure |= !text.is_endless;
+        if key.earlier == KeySet::UNKNOWN {
+            key.earlier = KeySet::EMPTY;
+            self.unsure |= !terminal.is_endless;
         }
-        Ok(self.can_avoid(text, key.state, text.window, Excluded::of(&key))?.then_some(key))
+        Ok(self.can_avoid(terminal, key.state, terminal.window, Excluded::of(&key))?.then_some(key))
     }
 
     pub(super) fn gap(&mut self, at: Arrival, list: &List) -> Result<Option<Arrival>> {
         let record = self.record(list, at.register);
         let mut may_go_on = !list.may_end(&record);
         if !may_go_on {
-            self.scratch.open.push(Arrival { register: 0, ..at.to(NodeId::RETURN) });
+            self.scratch.open.push(Arrival { register: Register::FRESH, ..at.to(NodeId::RETURN) });
             for other in &list.others {
                 may_go_on = may_go_on
                     || self.start_undeclared_key(&at.item(), list, &record, other)?.is_some();
             }
-            let words = list.keys[list.candidates(&record)]
+            let literals = list.keys[list.candidates(&record)]
                 .iter()
                 .rev()
-                .map(|key| &self.program.words[key.word as usize]);
+                .map(|key| &self.program.literals[key.literal as usize]);
             may_go_on = may_go_on
-                || words.into_iter().any(|word| self.allows_declared(list, &record, word));
+                || literals.into_iter().any(|literal| self.allows_declared(list, &record, literal));
         }
         Ok(may_go_on.then(|| at.to(if record.count == 0 { list.key } else { list.separator })))
     }
@@ -214,12 +216,15 @@ impl Parser<'_> {
         let candidates = &list.keys[list.candidates(&record)];
         let is_few = candidates.len() <= FEW_KEYS;
         for key in candidates {
-            if self.allows_declared(list, &record, &self.program.words[key.word as usize]) {
-                let words =
-                    if is_few { Span { start: key.word, end: key.word + 1 } } else { list.words };
+            if self.allows_declared(list, &record, &self.program.literals[key.literal as usize]) {
+                let literals = if is_few {
+                    Span { start: key.literal, end: key.literal + 1 }
+                } else {
+                    list.literals
+                };
                 self.scratch.ready.push(Item {
-                    state: StateId::DEAD,
-                    words,
+                    phase: Phase::Reading,
+                    literals,
                     ..item.to(list.declared)
                 });
                 if !is_few {
@@ -229,28 +234,28 @@ impl Parser<'_> {
         }
         for other in &list.others {
             if let Some(key) = self.start_undeclared_key(item, list, &record, other)? {
-                self.unsure |= record.undeclared == WordSet::UNKNOWN;
+                self.unsure |= record.undeclared == KeySet::UNKNOWN;
                 self.scratch.ready.push(key);
             }
         }
         Ok(())
     }
 
-    pub fn after_declared(&mut self, list: &List, record: &Record, place: u32) -> Record {
-        let required_keys = record.required_keys - u32::from(list.keys[place as usize].required);
+    pub fn after_declared(&mut self, list: &List, record: &Record, ordinal: u32) -> Record {
+        let required_keys = record.required_keys - u32::from(list.keys[ordinal as usize].required);
         let mut next = Record { count: list.counted(record), required_keys, ..*record };
-        next.place = if list.is_in_order(&next) { place + 1 } else { 0 };
-        if place < 64 {
-            next.seen |= 1 << place;
+        next.next_ordinal = if list.is_in_order(&next) { ordinal + 1 } else { 0 };
+        if ordinal < 64 {
+            next.seen |= 1 << ordinal;
         } else if !list.ordered || !list.others.is_empty() {
             next.more_seen = self.arena.bits.push(list.keys.len().div_ceil(64) as u64 - 1);
-            for word in 1..list.keys.len().div_ceil(64) as u32 {
+            for index in 1..list.keys.len().div_ceil(64) as u32 {
                 let bits = if record.more_seen == NONE {
                     0
                 } else {
-                    self.arena.bits[record.more_seen + word]
+                    self.arena.bits[record.more_seen + index]
                 };
-                self.arena.bits.push(bits | u64::from(word == place / 64) << (place % 64));
+                self.arena.bits.push(bits | u64::from(index == ordinal / 64) << (ordinal % 64));
             }
         }
         next
@@ -260,12 +265,12 @@ impl Parser<'_> {
         &mut self,
         item: &Item,
         list: &List,
-        word: &Word,
+        literal: &Literal,
     ) -> Option<Arrival> {
         let record = self.record(list, item.register);
-        self.allows_declared(list, &record, word).then(|| {
-            let record = self.after_declared(list, &record, word.place);
-            Arrival { register: self.register(record), ..Arrival::of(item, word.next) }
+        self.allows_declared(list, &record, literal).then(|| {
+            let record = self.after_declared(list, &record, literal.ordinal);
+            Arrival { register: self.register(record), ..Arrival::of(item, literal.next) }
         })
     }
 
@@ -273,8 +278,8 @@ impl Parser<'_> {
         let mut record =
             list.after_undeclared(&self.record(list, item.register), &list.others[class]);
         if list.distinct {
-            record.undeclared = if item.state == DEPARTED {
-                WordSet::UNKNOWN
+            record.undeclared = if item.phase == Phase::KeyEnded {
+                KeySet::UNKNOWN
             } else {
                 self.with_last_bytes(record.undeclared, item.depth)
             };
@@ -282,12 +287,12 @@ impl Parser<'_> {
         Arrival { register: self.register(record), ..Arrival::of(item, list.others[class].value) }
     }
 
-    fn with_last_bytes(&mut self, set: WordSet, len: u32) -> WordSet {
-        self.scratch.word_sets.get(&(set, len)).unwrap_or_else(|| {
+    fn with_last_bytes(&mut self, set: KeySet, len: u32) -> KeySet {
+        self.scratch.key_sets.get(&(set, len)).unwrap_or_else(|| {
             let end = self.arena.output.len();
-            let word = Vec::from_iter(self.arena.output.range(end - len..end));
-            let larger = self.arena.with_word(set, &word);
-            self.scratch.word_sets.add((set, len), larger);
+            let key = Vec::from_iter(self.arena.output.range(end - len..end));
+            let larger = self.arena.with_key(set, &key);
+            self.scratch.key_sets.add((set, len), larger);
             larger
         })
     }
@@ -298,7 +303,7 @@ impl Parser<'_> {
         &self,
         item: Item,
         list: &List,
-        text: &Text,
+        terminal: &CompiledTerminal,
         bytes: &[u8],
     ) -> Result<Option<Item>> {
         let mut excluded = Excluded::of(&item);
@@ -310,8 +315,8 @@ impl Parser<'_> {
         }
         let needs_depth = list.distinct || !excluded.is_nothing();
         let depth = if needs_depth { item.depth + bytes.len() as u32 } else { 0 };
-        let next = Item { words: excluded.declared, depth, earlier: excluded.earlier, ..item };
-        Ok(self.can_avoid(text, next.state, next.window(text), excluded)?.then_some(next))
+        let next = Item { literals: excluded.declared, depth, earlier: excluded.earlier, ..item };
+        Ok(self.can_avoid(terminal, next.state, next.window(terminal), excluded)?.then_some(next))
     }
 
     #[inline]
@@ -328,27 +333,33 @@ impl Parser<'_> {
     #[inline]
     pub fn is_excluded(&self, excluded: Excluded) -> bool {
         !self.program.split_ended(excluded.declared, excluded.depth).0.is_empty()
-            || self.arena.holds_empty_word(excluded.earlier)
+            || self.arena.holds_empty_key(excluded.earlier)
     }
 
     /// Whether a key that can be finished can also be finished as none of `excluded`.
     #[inline]
     fn can_avoid(
         &self,
-        text: &Text,
+        terminal: &CompiledTerminal,
         state: StateId,
         window: Window,
         excluded: Excluded,
     ) -> Result<bool> {
-        let automaton = &text.automaton;
-        if excluded.is_nothing() || (text.is_endless && !automaton.state(state).first.is_empty()) {
+        let automaton = &terminal.automaton;
+        if excluded.is_nothing()
+            || (terminal.is_endless && !automaton.state(state).first.is_empty())
+        {
             return Ok(true);
         }
-        self.finds_way_around(text, (state, window, excluded))
+        self.finds_way_around(terminal, (state, window, excluded))
     }
 
-    fn finds_way_around(&self, text: &Text, start: (StateId, Window, Excluded)) -> Result<bool> {
-        let automaton = &text.automaton;
+    fn finds_way_around(
+        &self,
+        terminal: &CompiledTerminal,
+        start: (StateId, Window, Excluded),
+    ) -> Result<bool> {
+        let automaton = &terminal.automaton;
         let mut open = smallvec::SmallVec::<[_; 16]>::from_elem(start, 1);
         while let Some((state, window, excluded)) = open.pop() {
             if automaton.state(state).accepting && window.min == 0 && !self.is_excluded(excluded) {

@@ -13,12 +13,13 @@ mod small_map;
 use maskwright_grammar::regular::{StateId, Window};
 use maskwright_grammar::work::Meter;
 
-pub(crate) use arena::{Arena, Edge, Extent, NONE, Record, StackId, TrailId, WordSet};
+pub(crate) use arena::{Arena, Edge, Extent, FrameId, KeySet, NONE, Record, Register, TrailId};
 use expand::Arrival;
 pub(crate) use lists::Excluded;
 use small_map::SmallMap;
 
-use crate::program::{Node, NodeId, Program, Span, Text};
+use crate::fast_path::FastPaths;
+use crate::program::{CompiledTerminal, Node, NodeId, Program, Span};
 use crate::{TokenId, Vocabulary};
 
 /// One letter of the alphabet that grammars are written in.
@@ -30,43 +31,54 @@ pub enum Symbol {
     Token(TokenId),
 }
 
-/// The state of an item that has only just arrived at its node.
-const ARRIVED: StateId = StateId(u32::MAX);
-/// The state of an item whose undeclared key has ended somewhere in a table.
-pub(crate) const DEPARTED: StateId = StateId(u32::MAX - 1);
+/// How an item stands to its node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u32)]
+pub(crate) enum Phase {
+    /// It has only just arrived, and has not been expanded yet.
+    Arrived,
+    /// It is within a literal, a key or a terminal.
+    Reading,
+    /// It is within a terminal that counts tokens, and has counted the token that is being read.
+    TokenCounted,
+    /// Its undeclared key ended somewhere in a table, so the key's bytes are not known.
+    KeyEnded,
+}
 
 /// One parse, as far as it has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Item {
     pub node: NodeId,
     /// The frame's count or record; zero in a new frame.
-    pub register: u32,
-    pub stack: StackId,
+    pub phase: Phase,
+    pub register: Register,
+    pub stack: FrameId,
     pub trail: TrailId,
     /// In a terminal: the automaton's state, and the count so far.
     pub state: StateId,
     pub count: u32,
     /// The words, or the declared keys, that start with the `depth` bytes read so far. A terminal
     /// that counts tokens keeps in `depth` whether it has counted the current one.
-    pub words: Span,
+    pub literals: Span,
     pub depth: u32,
     /// In an undeclared key: the rest of each earlier one that starts as this one does.
-    pub earlier: WordSet,
+    pub earlier: KeySet,
 }
 
 impl Item {
     pub fn start(node: NodeId) -> Self {
-        let (stack, trail) = (StackId(NONE), TrailId(NONE));
+        let (stack, trail) = (FrameId(NONE), TrailId(NONE));
         Self {
             node,
-            register: 0,
+            phase: Phase::Arrived,
+            register: Register::FRESH,
             stack,
             trail,
-            state: ARRIVED,
+            state: StateId::DEAD,
             count: 0,
-            words: Span::default(),
+            literals: Span::default(),
             depth: 0,
-            earlier: WordSet::EMPTY,
+            earlier: KeySet::EMPTY,
         }
     }
 
@@ -78,21 +90,21 @@ impl Item {
 
     #[inline]
     pub fn has_just_arrived(&self) -> bool {
-        self.state == ARRIVED
+        self.phase == Phase::Arrived
     }
 
     /// The same parse after more of its terminal, which took it to `state` and added `count`.
     #[inline]
-    pub fn within(&self, text: &Text, state: StateId, count: u32) -> Self {
+    pub fn within(&self, terminal: &CompiledTerminal, state: StateId, count: u32) -> Self {
         // Past its lower bound an unbounded count no longer matters, and items can merge.
-        let most = if text.window.max == u32::MAX { text.window.min } else { u32::MAX };
+        let most = if terminal.window.max == u32::MAX { terminal.window.min } else { u32::MAX };
         Self { state, count: (self.count + count).min(most), ..*self }
     }
 
     /// The bounds on what the item's terminal may still count.
     #[inline]
-    pub fn window(&self, text: &Text) -> Window {
-        text.window.after(self.count).unwrap_or(Window { min: 1, max: 0 })
+    pub fn window(&self, terminal: &CompiledTerminal) -> Window {
+        terminal.window.after(self.count).unwrap_or(Window { min: 1, max: 0 })
     }
 }
 
@@ -101,12 +113,12 @@ impl Item {
 pub(crate) struct Scratch {
     pub ready: Vec<Item>,
     open: Vec<Arrival>,
-    arrivals: SmallMap<(NodeId, u32, StackId), ()>,
-    frames: SmallMap<(NodeId, TrailId), StackId>,
-    returned: SmallMap<StackId, TrailId>,
+    arrivals: SmallMap<(NodeId, Register, FrameId), ()>,
+    frames: SmallMap<(NodeId, TrailId), FrameId>,
+    returned: SmallMap<FrameId, TrailId>,
     trails: SmallMap<(TrailId, u32), TrailId>,
-    records: SmallMap<Record, u32>,
-    word_sets: SmallMap<(WordSet, u32), WordSet>,
+    records: SmallMap<Record, Register>,
+    key_sets: SmallMap<(KeySet, u32), KeySet>,
     distinct: SmallMap<Item, ()>,
     by_name: Vec<Item>,
 }
@@ -122,17 +134,18 @@ impl Scratch {
         self.returned.clear();
         self.trails.clear();
         self.records.clear();
-        self.word_sets.clear();
+        self.key_sets.clear();
     }
 }
 
 pub(crate) struct Parser<'a> {
     pub program: &'a Program,
     pub vocabulary: &'a Vocabulary,
+    pub paths: &'a FastPaths,
     pub arena: &'a mut Arena,
     pub scratch: &'a mut Scratch,
-    pub meter: Meter,
-    /// Set when an expansion needed a [`WordSet::UNKNOWN`], and so may have gone wrong.
+    pub fuel: Meter,
+    /// Set when an expansion needed a [`KeySet::UNKNOWN`], and so may have gone wrong.
     pub unsure: bool,
     /// The oldest frame that an expansion has returned from.
     pub oldest_frame: u32,
@@ -141,10 +154,10 @@ pub(crate) struct Parser<'a> {
 impl<'a> Parser<'a> {
     /// The terminal that a ready item is in, if any.
     #[inline]
-    pub fn text_of(&self, node: NodeId) -> Option<&'a Text> {
+    pub fn terminal_of(&self, node: NodeId) -> Option<&'a CompiledTerminal> {
         let program = self.program;
         match program[node] {
-            Node::Text { text, .. } => Some(&program[text]),
+            Node::Terminal { terminal, .. } => Some(&program[terminal]),
             Node::Other { list, class } => Some(&program[program[list].others[class as usize].key]),
             _ => None,
         }

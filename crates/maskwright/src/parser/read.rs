@@ -2,8 +2,9 @@
 
 use maskwright_grammar::regular::{ByteSet, StateId, Window};
 
-use super::{Item, NONE, Parser, Symbol, TrailId};
-use crate::program::{Node, NodeId, Span, Text};
+use super::{Item, NONE, Parser, Phase, Symbol, TrailId};
+use crate::fast_path::FastPath;
+use crate::program::{CompiledTerminal, Node, NodeId, Span};
 use crate::{Result, TokenId};
 
 /// Up to this many items are advanced in place, where they stay within their nodes.
@@ -17,15 +18,15 @@ impl Parser<'_> {
     pub fn read(&self, item: &Item, byte: u8) -> Result<Option<Item>> {
         let program = self.program;
         match program[item.node] {
-            Node::Words(_) | Node::Declared(_) => {
-                Ok(self.with_words(item, program.narrow(item.words, item.depth, byte), 1))
+            Node::Literals(_) | Node::Declared(_) => {
+                Ok(self.with_literals(item, program.narrow(item.literals, item.depth, byte), 1))
             }
-            Node::Text { text, .. } => read_text(item, &program[text], byte),
+            Node::Terminal { terminal, .. } => read_terminal(item, &program[terminal], byte),
             Node::Other { list, class } => {
                 let list = &program[list];
-                let text = &program[list.others[class as usize].key];
-                let next = read_text(item, text, byte)?;
-                next.map_or(Ok(None), |next| self.exclude_keys(next, list, text, &[byte]))
+                let terminal = &program[list.others[class as usize].key];
+                let next = read_terminal(item, terminal, byte)?;
+                next.map_or(Ok(None), |next| self.exclude_keys(next, list, terminal, &[byte]))
             }
             _ => Ok(None),
         }
@@ -65,8 +66,11 @@ impl Parser<'_> {
         while let [byte, rest @ ..] = bytes
             && !items.is_empty()
         {
-            let read =
-                if items.len() <= FEW_ITEMS { self.read_within_nodes(items, bytes)? } else { 0 };
+            let read = if items.len() <= FEW_ITEMS && self.paths.take(FastPath::ReadWithinNodes) {
+                self.read_within_nodes(items, bytes)?
+            } else {
+                0
+            };
             if read == 0 {
                 self.step(items, *byte)?;
             }
@@ -112,30 +116,33 @@ impl Parser<'_> {
         let program = self.program;
         match program[item.node] {
             _ if item.has_just_arrived() => Ok(Some((0, *item))),
-            Node::Text { text, next } => {
-                read_within_text(item, &program[text], bytes, || program.first_bytes(next))
+            Node::Terminal { terminal, next } => {
+                read_within_terminal(item, &program[terminal], bytes, || program.first_bytes(next))
             }
             Node::Other { list, class } => {
                 let list = &program[list];
-                let text = &program[list.others[class as usize].key];
-                let Some((read, next)) = read_within_text(item, text, bytes, || ByteSet::ALL)?
+                let terminal = &program[list.others[class as usize].key];
+                let Some((read, next)) =
+                    read_within_terminal(item, terminal, bytes, || ByteSet::ALL)?
                 else {
                     return Ok(None);
                 };
-                Ok(self.exclude_keys(next, list, text, &bytes[..read])?.map(|next| (read, next)))
+                Ok(self
+                    .exclude_keys(next, list, terminal, &bytes[..read])?
+                    .map(|next| (read, next)))
             }
             _ => {
-                let (words, read) = program.narrow_until_ended(item.words, item.depth, bytes);
-                Ok(self.with_words(item, words, read as u32).map(|next| (read, next)))
+                let (literals, read) = program.narrow_until_ended(item.literals, item.depth, bytes);
+                Ok(self.with_literals(item, literals, read as u32).map(|next| (read, next)))
             }
         }
     }
 
     /// The item after `read` more bytes, which left it `words`, if it can finish one of them.
     #[inline]
-    fn with_words(&self, item: &Item, words: Span, read: u32) -> Option<Item> {
-        let next = Item { words, depth: item.depth + read, ..*item };
-        (words == item.words || self.has_usable_word(&next)).then_some(next)
+    fn with_literals(&self, item: &Item, literals: Span, read: u32) -> Option<Item> {
+        let next = Item { literals, depth: item.depth + read, ..*item };
+        (literals == item.literals || self.has_usable_literal(&next)).then_some(next)
     }
 
     /// Drops the items whose terminal could not finish with the tokens that it has left.
@@ -143,12 +150,12 @@ impl Parser<'_> {
     pub fn end_token(&mut self, items: &mut Vec<Item>) -> Result<()> {
         for index in (0..items.len()).rev() {
             let item = &mut items[index];
-            if let Node::Text { text, .. } = self.program[item.node]
-                && item.depth != 0
+            if let Node::Terminal { terminal, .. } = self.program[item.node]
+                && item.phase == Phase::TokenCounted
             {
-                item.depth = 0;
-                let text = &self.program[text];
-                if !text.automaton.fits(item.state, item.window(text))? {
+                item.phase = Phase::Reading;
+                let terminal = &self.program[terminal];
+                if !terminal.automaton.fits(item.state, item.window(terminal))? {
                     items.remove(index);
                 }
             }
@@ -159,9 +166,9 @@ impl Parser<'_> {
     /// Advances `items` by a token, both as a name and as text. After a stop token, all that can be
     /// left is one item at the end.
     pub fn read_token(&mut self, items: &mut Vec<Item>, token: TokenId) -> Result<()> {
-        let text = self.vocabulary.text(token);
-        if !text.is_empty() && !self.program.names(token) {
-            return self.read_bytes(items, text);
+        let bytes = self.vocabulary.text(token);
+        if !bytes.is_empty() && !self.program.names(token) {
+            return self.read_bytes(items, bytes);
         }
         self.expand(items)?;
         let mut by_name = std::mem::take(&mut self.scratch.by_name);
@@ -176,12 +183,12 @@ impl Parser<'_> {
             }
         }));
         items.clear();
-        if let [first, rest @ ..] = text {
-            let end = self.arena.output.len() + text.len() as u32;
+        if let [first, rest @ ..] = bytes {
+            let end = self.arena.output.len() + bytes.len() as u32;
             self.read_ready(items, *first)?;
             self.read_bytes(items, rest)?;
             self.arena.output.extend(
-                text[text.len() - (end - self.arena.output.len()) as usize..].iter().copied(),
+                bytes[bytes.len() - (end - self.arena.output.len()) as usize..].iter().copied(),
             );
         }
         items.splice(0..0, by_name.iter().copied());
@@ -203,38 +210,40 @@ impl Parser<'_> {
 }
 
 #[inline]
-fn read_text(item: &Item, text: &Text, byte: u8) -> Result<Option<Item>> {
-    let automaton = &text.automaton;
-    if text.counts_tokens {
-        let (state, count) =
-            (automaton.next(automaton.state(item.state), byte)?, item.count + 1 - item.depth);
-        return Ok((state != StateId::DEAD && count <= text.window.max).then_some(Item {
+fn read_terminal(item: &Item, terminal: &CompiledTerminal, byte: u8) -> Result<Option<Item>> {
+    let automaton = &terminal.automaton;
+    if terminal.counts_tokens {
+        let (state, count) = (
+            automaton.next(automaton.state(item.state), byte)?,
+            item.count + u32::from(item.phase != Phase::TokenCounted),
+        );
+        return Ok((state != StateId::DEAD && count <= terminal.window.max).then_some(Item {
             state,
             count,
-            depth: 1,
+            phase: Phase::TokenCounted,
             ..*item
         }));
     }
-    let next = automaton.step(item.state, item.window(text), byte)?;
+    let next = automaton.step(item.state, item.window(terminal), byte)?;
     Ok(next.map(|(state, _)| {
         item.within(
-            text,
+            terminal,
             state,
-            u32::from(text.window != Window::ANY && automaton.state(state).counts),
+            u32::from(terminal.window != Window::ANY && automaton.state(state).counts),
         )
     }))
 }
 
 /// As [`Parser::read_within_node`], for a terminal after which only `follow` can come.
 #[inline]
-fn read_within_text(
+fn read_within_terminal(
     item: &Item,
-    text: &Text,
+    terminal: &CompiledTerminal,
     bytes: &[u8],
     follow: impl Fn() -> ByteSet,
 ) -> Result<Option<(usize, Item)>> {
-    let (automaton, mut item, mut known) = (&text.automaton, *item, None);
-    let is_unbounded = text.window == Window::ANY && !text.counts_tokens;
+    let (automaton, mut item, mut known) = (&terminal.automaton, *item, None);
+    let is_unbounded = terminal.window == Window::ANY && !terminal.counts_tokens;
     let mut state = automaton.state(item.state);
     for (read, &byte) in bytes.iter().enumerate() {
         if state.accepting && known.get_or_insert_with(&follow).contains(byte) {
@@ -244,7 +253,8 @@ fn read_within_text(
         if is_unbounded {
             item.state = automaton.next(state, byte)?;
         } else {
-            item = read_text(&item, text, byte)?.unwrap_or(Item { state: StateId::DEAD, ..item });
+            item = read_terminal(&item, terminal, byte)?
+                .unwrap_or(Item { state: StateId::DEAD, ..item });
         }
         match item.state {
             StateId::DEAD => return Ok(None),

@@ -31,15 +31,17 @@ impl Program {
             }
             match self[node] {
                 Node::End | Node::Token { .. } => {}
-                Node::Words(words) => bytes = bytes | self.next_bytes(words, 0, &ByteSet::ALL),
+                Node::Literals(literals) => {
+                    bytes = bytes | self.next_bytes(literals, 0, &ByteSet::ALL)
+                }
                 Node::Key(list) => {
-                    let declared = self.next_bytes(self[list].words, 0, &ByteSet::ALL);
+                    let declared = self.next_bytes(self[list].literals, 0, &ByteSet::ALL);
                     let others = self[list].others.iter().map(|other| self[other.key].first);
                     bytes = others.fold(bytes | declared, |bytes, first| bytes | first);
                 }
-                Node::Text { text, next } => {
-                    bytes = bytes | self[text].first;
-                    nodes.extend(self[text].may_be_empty.then_some(next));
+                Node::Terminal { terminal, next } => {
+                    bytes = bytes | self[terminal].first;
+                    nodes.extend(self[terminal].may_be_empty.then_some(next));
                 }
                 Node::Fork(branches) => {
                     nodes.extend(self.branches(branches).iter().copied().take(most))

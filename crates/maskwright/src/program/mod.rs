@@ -1,10 +1,10 @@
 //! A grammar bound to a vocabulary: a pushdown automaton in which every path can be finished.
 
 mod follow;
+mod literals;
 mod lower;
-mod reach;
+mod productivity;
 mod resolve;
-mod words;
 
 use std::ops::{Index, Range};
 use std::sync::{Arc, OnceLock};
@@ -18,7 +18,7 @@ use crate::vocabulary::{TokenId, TokenSet};
 
 macro_rules! ids {
     ($($id:ident indexes $field:ident of $output:ty;)*) => {$(
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
         pub(crate) struct $id(pub u32);
 
         impl Index<$id> for Program {
@@ -34,7 +34,7 @@ macro_rules! ids {
 
 ids! {
     NodeId indexes nodes of Node;
-    TextId indexes texts of Text;
+    TerminalId indexes terminals of CompiledTerminal;
     TokensId indexes token_sets of TokenSet;
     ListId indexes lists of List;
 }
@@ -75,10 +75,10 @@ pub(crate) enum Node {
     /// Goes on at each caller of this frame.
     Return,
     /// Reads one of these words, which are sorted, and goes on at its node.
-    Words(Span),
+    Literals(Span),
     /// Reads a text of a terminal.
-    Text {
-        text: TextId,
+    Terminal {
+        terminal: TerminalId,
         next: NodeId,
     },
     /// Reads one whole token.
@@ -118,17 +118,17 @@ pub(crate) enum Node {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Word {
+pub(crate) struct Literal {
     /// Each literal has a place of its own, so only copies of one word have the same span.
-    text: Span,
+    bytes: Span,
     /// [`NodeId::NOWHERE`] for a key that is only there to be excluded.
     pub next: NodeId,
     /// For a key, its place in the order of declaration.
-    pub place: u32,
+    pub ordinal: u32,
 }
 
 #[derive(Debug)]
-pub(crate) struct Text {
+pub(crate) struct CompiledTerminal {
     pub automaton: Arc<SharedAutomaton>,
     /// The automaton's start, its first bytes, and whether the terminal may end there.
     pub start: StateId,
@@ -148,7 +148,7 @@ pub(crate) struct Text {
 #[derive(Debug)]
 pub(crate) struct List {
     /// The declared keys, sorted.
-    pub words: Span,
+    pub literals: Span,
     /// The declared keys, as declared.
     pub keys: Vec<Key>,
     pub others: Vec<Other>,
@@ -168,7 +168,7 @@ pub(crate) struct List {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Key {
-    pub word: u32,
+    pub literal: u32,
     pub required: bool,
     /// The place of the first required key from this one on, or of the last key.
     pub skippable_until: u32,
@@ -179,7 +179,7 @@ pub(crate) struct Key {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Other {
     pub node: NodeId,
-    pub key: TextId,
+    pub key: TerminalId,
     pub value: NodeId,
     /// The class's bit in [`List::required_classes`], or zero.
     pub bit: u64,
@@ -187,9 +187,11 @@ pub(crate) struct Other {
 
 #[derive(Debug, Default)]
 pub(crate) struct Program {
+    /// [`NodeId::NOWHERE`] if the grammar has no output.
+    pub start: NodeId,
     pub nodes: Vec<Node>,
-    pub words: Vec<Word>,
-    pub texts: Vec<Text>,
+    pub literals: Vec<Literal>,
+    pub terminals: Vec<CompiledTerminal>,
     pub lists: Vec<List>,
     branches: Vec<NodeId>,
     bytes: Vec<u8>,
@@ -208,8 +210,8 @@ impl Program {
     }
 
     #[inline]
-    pub fn spelling(&self, word: &Word) -> &[u8] {
-        &self.bytes[word.text.range()]
+    pub fn bytes_of(&self, literal: &Literal) -> &[u8] {
+        &self.bytes[literal.bytes.range()]
     }
 
     /// Whether some node takes `token` by name.

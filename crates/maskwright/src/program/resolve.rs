@@ -11,7 +11,7 @@ pub(crate) enum Names {
     /// The vocabulary's token.
     Tokens,
     /// Its own spelling, for checking a text without a vocabulary.
-    Spellings,
+    AsText,
 }
 
 /// A part of a markup text.

@@ -9,33 +9,33 @@ use maskwright_grammar::regular::{Blurred, ByteSet, StateId, Window};
 use rustc_hash::FxHashSet;
 
 use super::walk::{Departures, Task, Walk};
-use super::{Cache, Question, SharedAutomaton, Source, Table, TableRef};
+use super::{SharedAutomaton, Source, Table, TableQuery, TableRef, Tables};
 use crate::Result;
 use crate::vocabulary::{Entry, TokenSet, Trie, clear_bit};
 
 /// With fewer tokens in common than this, a walk is as quick.
 const FEWEST_SHARED: usize = 256;
 
-impl Cache {
+impl Tables {
     /// `None` unless a like state is found. Which one that is does not depend on what is cached.
     pub(super) fn derived_table(
         &self,
         source: Source,
         automaton: &SharedAutomaton,
-        question: Question,
+        query: TableQuery,
     ) -> Result<Option<Table>> {
         let trie = self.vocabulary.trie();
-        if source.place() != (trie.id, Trie::ROOT) || question.window != Window::ANY {
+        if source.source_id() != (trie.id, Trie::ROOT) || query.window != Window::ANY {
             return Ok(None);
         }
         let reach = self.vocabulary.long().threshold;
-        if let Some(blurred) = automaton.blurred(question.state, reach)? {
-            return self.but_for_long_tokens(source, automaton, question, blurred).map(Some);
+        if let Some(blurred) = automaton.blurred(query.state, reach)? {
+            return self.but_for_long_tokens(source, automaton, query, blurred).map(Some);
         }
-        match like_question(trie, automaton, question)? {
+        match like_query(trie, automaton, query)? {
             // A blurred state's table has no ends, and its model could lead back here.
             Some((like, differing)) if automaton.blurred(like.state, reach)?.is_none() => {
-                self.but_for_first_bytes(source, automaton, question, like, differing).map(Some)
+                self.but_for_first_bytes(source, automaton, query, like, differing).map(Some)
             }
             _ => Ok(None),
         }
@@ -45,22 +45,22 @@ impl Cache {
         &self,
         source: Source,
         automaton: &SharedAutomaton,
-        like: Question,
+        like: TableQuery,
     ) -> Result<TableRef> {
-        let known = self.known_table(source.place(), automaton, like)?;
-        known.map_or_else(|| self.build_table(source, automaton, like), Ok)
+        let known = self.find(source.source_id(), automaton, like)?;
+        known.map_or_else(|| self.build(source, automaton, like), Ok)
     }
 
     fn but_for_long_tokens(
         &self,
         source: Source,
         automaton: &SharedAutomaton,
-        question: Question,
+        query: TableQuery,
         Blurred { model, horizon, longest_finish }: Blurred<StateId>,
     ) -> Result<Table> {
-        let model = self.model(source, automaton, Question { state: model, ..question })?;
-        let (model, vocabulary) = (self.table(&model), &self.vocabulary);
-        let walk = Walk::run(self, source, automaton, question, Task::AcceptLonger(horizon))?;
+        let model = self.model(source, automaton, TableQuery { state: model, ..query })?;
+        let (model, vocabulary) = (self.get(&model), &self.vocabulary);
+        let walk = Walk::run(self, source, automaton, query, Task::AcceptLonger(horizon))?;
         let is_long = |token| vocabulary.bytes(token).len() > horizon as usize;
         let mut accepted = model.accepted.clone();
         match &mut accepted {
@@ -89,14 +89,14 @@ impl Cache {
         &self,
         source: Source,
         automaton: &SharedAutomaton,
-        question: Question,
-        like: Question,
+        query: TableQuery,
+        like: TableQuery,
         differing: ByteSet,
     ) -> Result<Table> {
         let model = self.model(source, automaton, like)?;
-        let (model, trie) = (self.table(&model), source.trie);
+        let (model, trie) = (self.get(&model), source.trie);
         let Walk { accepted, mut departures, mut ends, .. } =
-            Walk::run(self, source, automaton, question, Task::Accept(differing))?;
+            Walk::run(self, source, automaton, query, Task::Accept(differing))?;
         let words = self.vocabulary.bitmask_words();
         let mut row = vec![0; words];
         model.accepted.add_to(&mut row);
@@ -119,22 +119,22 @@ impl Cache {
 
 /// The question for the state that the commonest first byte leads to, and the first bytes on which
 /// it differs from `question`, if those start few tokens.
-fn like_question(
+fn like_query(
     trie: &Trie,
     automaton: &SharedAutomaton,
-    question: Question,
-) -> Result<Option<(Question, ByteSet)>> {
+    query: TableQuery,
+) -> Result<Option<(TableQuery, ByteSet)>> {
     let root = trie.node(Trie::ROOT);
     let size = |byte: u8| root.child(byte).map_or(0, |child| trie.node(child).size());
-    let next = |question: Question, byte: u8| match question.without {
+    let next = |query: TableQuery, byte: u8| match query.without {
         Some(without) if without == byte => Ok(StateId::DEAD),
-        _ => automaton.next(automaton.state(question.state), byte),
+        _ => automaton.next(automaton.state(query.state), byte),
     };
-    let first = root.children & automaton.state(question.state).first;
+    let first = root.children & automaton.state(query.state).first;
     let Some(commonest) = first.iter().max_by_key(|&byte| size(byte)) else { return Ok(None) };
-    let like = Question { state: next(question, commonest)?, without: None, ..question };
+    let like = TableQuery { state: next(query, commonest)?, without: None, ..query };
     // A state that this byte leaves in place is never derived itself, which ends the recursion.
-    if like == question || like.state == StateId::DEAD || next(like, commonest)? != like.state {
+    if like == query || like.state == StateId::DEAD || next(like, commonest)? != like.state {
         return Ok(None);
     }
     let like_first = root.children & automaton.state(like.state).first;
@@ -143,7 +143,7 @@ fn like_question(
     }
     let (mut differing, mut shared) = (ByteSet::NONE, 0);
     for byte in (first | like_first).iter() {
-        match (next(question, byte)?, next(like, byte)?) {
+        match (next(query, byte)?, next(like, byte)?) {
             (StateId::DEAD, StateId::DEAD) => {}
             (a, b) if a == b => shared += size(byte),
             _ => differing.insert(byte),

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use maskwright_grammar::regular::{Automaton, Counting, StateId, Window};
 
 use super::walk::{Departures, Walk};
-use super::{Cache, Table};
+use super::{Table, Tables};
 use crate::Result;
 use crate::vocabulary::TokenSet;
 
@@ -64,7 +64,7 @@ impl Groups {
 
     pub(super) fn table(
         &self,
-        cache: &Cache,
+        tables: &Tables,
         automaton: &Automaton,
         window: Window,
     ) -> Result<Table> {
@@ -82,20 +82,21 @@ impl Groups {
                 TokenSet::Dense(row)
             }
             _ => passing.iter().fold(TokenSet::default(), |mut accepted, group| {
-                accepted.unite(&group.1, cache.vocabulary.bitmask_words());
+                accepted.unite(&group.1, tables.vocabulary.bitmask_words());
                 accepted
             }),
         };
         Ok(Table {
             accepted,
-            exits: cache.exits(&self.departures, window),
-            suspects: failing
+            exits: tables.exits(&self.departures, window),
+            context_dependent: failing
                 .iter()
                 .filter(|group| group.0.could_have_left)
                 .flat_map(|group| group.1.iter())
                 .collect(),
             ends: passing.iter().map(|group| (group.0.state, group.0.count)).collect(),
             longest_finish: OnceLock::new(),
+            uses: 0.into(),
         })
     }
 

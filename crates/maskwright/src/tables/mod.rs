@@ -4,27 +4,28 @@
 //! of another table. So the tokens that leave a terminal are resolved by tables too, and a whole
 //! chain (string, comma, next string) is shared by every grammar that has those terminals.
 
-mod cache;
+mod automata;
+mod build;
 mod derive;
 mod groups;
+mod lookup;
 mod pinned;
 mod proofs;
 mod walk;
 
 use std::hash::{Hash, Hasher};
+use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, OnceLock};
 
 use maskwright_grammar::regular::{Automaton, ByteSet, Counting, StateId, Window};
 use smallvec::SmallVec;
 
-pub use cache::CacheInfo;
-pub(crate) use cache::{Cache, SharedAutomaton};
-use cache::{Key, Value};
+pub(crate) use automata::SharedAutomaton;
 pub(crate) use groups::Groups;
+pub(crate) use lookup::Tables;
 pub(crate) use pinned::TableRef;
-use walk::{Departures, Task, Walk};
 
-use crate::Result;
+use crate::store::Stored;
 use crate::vocabulary::{Entry, TokenId, TokenSet, Trie, TrieId, TrieNodeId};
 
 /// The entries that go on past one node of a trie, less the `depth` bytes that lead to it.
@@ -36,17 +37,17 @@ pub(crate) struct Source<'a> {
 }
 
 impl Source<'_> {
-    fn place(&self) -> Place {
+    fn source_id(&self) -> SourceId {
         (self.trie.id, self.node)
     }
 }
 
 /// What tells one source from all others.
-pub(crate) type Place = (TrieId, TrieNodeId);
+pub(crate) type SourceId = (TrieId, TrieNodeId);
 
 /// What is asked of a source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Question {
+pub(crate) struct TableQuery {
     pub state: StateId,
     /// The further count with which the terminal must be able to finish.
     pub window: Window,
@@ -56,15 +57,15 @@ pub(crate) struct Question {
     pub is_last: bool,
 }
 
-/// A source, an automaton and a question, packed to be quick to hash and compare.
+/// A source, an automaton and a query, packed to be quick to hash and compare.
 #[derive(Clone, Copy, Debug, Eq)]
-struct TableKey([u64; 4]);
+pub(crate) struct TableKey([u64; 4]);
 
 impl TableKey {
     #[inline]
-    fn new((trie, node): Place, automaton: &SharedAutomaton, question: Question) -> Self {
+    fn new((trie, node): SourceId, automaton: &SharedAutomaton, query: TableQuery) -> Self {
         let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
-        let Question { state, window, without, is_last } = question;
+        let TableQuery { state, window, without, is_last } = query;
         let without = without.map_or(0, |byte| u64::from(byte) + 1);
         Self([
             trie.0,
@@ -72,11 +73,6 @@ impl TableKey {
             pair(node.0, state.0),
             pair(window.min, window.max),
         ])
-    }
-
-    #[inline]
-    fn spread(&self) -> usize {
-        (self.0[0] + (self.0[1] >> 10)).wrapping_add(self.0[2]) as usize
     }
 }
 
@@ -102,21 +98,30 @@ pub(crate) struct Table {
     /// The tokens that stay within the terminal.
     pub accepted: TokenSet,
     /// Tokens that a bound rules out of `accepted`, but that may leave the terminal before it binds.
-    pub suspects: Vec<TokenId>,
+    pub context_dependent: Vec<TokenId>,
     /// Each state, with the count added, in which an accepted token may end. Empty if
     /// `longest_finish` is known without them.
     pub ends: Vec<(StateId, u32)>,
     /// The most bytes that finishing the terminal takes from one of `ends`; for budgets.
     pub longest_finish: OnceLock<u64>,
+    /// How often it was found in the store, up to the count at which it is pinned.
+    uses: AtomicU32,
 }
 
 impl Table {
     fn new(accepted: TokenSet, exits: Exits, ends: Vec<(StateId, u32)>) -> Self {
-        Self { accepted, exits, suspects: Vec::new(), ends, longest_finish: OnceLock::new() }
+        Self {
+            accepted,
+            exits,
+            context_dependent: Vec::new(),
+            ends,
+            longest_finish: OnceLock::new(),
+            uses: 0.into(),
+        }
     }
 
     pub fn heap_bytes(&self) -> usize {
-        let lists = size_of_val(&self.suspects[..]) + size_of_val(&self.ends[..]);
+        let lists = size_of_val(&self.context_dependent[..]) + size_of_val(&self.ends[..]);
         let leftovers = self.exits.leftovers.as_ref().map_or(0, |it| share_of(&it.trie));
         self.accepted.heap_bytes() + lists + leftovers
     }
@@ -156,116 +161,29 @@ impl Leftovers {
     }
 }
 
-impl Cache {
-    #[inline]
-    pub fn known_table(
-        &self,
-        place: Place,
-        automaton: &SharedAutomaton,
-        mut question: Question,
-    ) -> Result<Option<TableRef>> {
-        if question.window.min == 0 && !is_walked(automaton, question)? {
-            let key = TableKey::new(place, automaton, Question { window: Window::ANY, ..question });
-            let Some(groups) = self.known_groups(key) else { return Ok(None) };
-            question.window = groups.simplify(question.window);
-        }
-        Ok(self.find_table(&TableKey::new(place, automaton, question)))
-    }
+impl Stored for Table {
+    type Key = TableKey;
 
-    fn known_groups(&self, key: TableKey) -> Option<Arc<Groups>> {
-        match self.get(&Key::Groups(key))? {
-            Value::Groups(groups) => Some(groups),
-            _ => None,
-        }
-    }
-
-    #[cold]
-    pub fn build_table(
-        &self,
-        source: Source,
-        automaton: &SharedAutomaton,
-        mut question: Question,
-    ) -> Result<TableRef> {
-        let table = if let Some(table) = self.derived_table(source, automaton, question)? {
-            table
-        } else if is_walked(automaton, question)? {
-            let Walk { accepted, departures, ends, .. } =
-                Walk::run(self, source, automaton, question, Task::Accept(ByteSet::ALL))?;
-            Table::new(accepted, self.exits(&departures, Window::ANY), ends.into_iter().collect())
-        } else {
-            let groups = self.groups(source, automaton, question)?;
-            question.window = groups.simplify(question.window);
-            groups.table(self, automaton, question.window)?
-        };
-        let table = Arc::new(table);
-        self.insert_table(
-            TableKey::new(source.place(), automaton, question),
-            table.clone(),
-            automaton,
-        );
-        Ok(TableRef::Counted(table))
-    }
-
-    /// The source's tokens by where they end, under any window.
-    pub fn groups(
-        &self,
-        source: Source,
-        automaton: &SharedAutomaton,
-        question: Question,
-    ) -> Result<Arc<Groups>> {
-        let question = Question { window: Window::ANY, ..question };
-        let key = TableKey::new(source.place(), automaton, question);
-        if let Some(groups) = self.known_groups(key) {
-            return Ok(groups);
-        }
-        let walk = Walk::run(self, source, automaton, question, Task::Group)?;
-        let disjoint = source.trie.id == self.vocabulary.trie().id;
-        let groups =
-            Arc::new(Groups::new(walk, automaton, self.vocabulary.bitmask_words(), disjoint)?);
-        self.insert(Key::Groups(key), Value::Groups(groups.clone()), Some(automaton));
-        Ok(groups)
-    }
-
-    /// The departures that add a count within `window`. Equal leftovers become one trie, so that
-    /// terminals that end alike share the tables that come after them.
-    fn exits(&self, departures: &Departures, window: Window) -> Exits {
-        let children = departures
-            .children
-            .iter()
-            .filter(|child| window.contains(child.1))
-            .map(|child| child.0)
-            .collect();
-        let entries: Arc<[_]> = departures
-            .entries
-            .iter()
-            .filter(|entry| window.contains(entry.1))
-            .map(|entry| entry.0)
-            .collect();
-        if entries.is_empty() {
-            return Exits { children, leftovers: None };
-        }
-        let key = Key::Leftovers(entries.clone());
-        if let Some(Value::Leftovers(trie)) = self.get(&key) {
-            return Exits { children, leftovers: Some(Leftovers::of(trie)) };
-        }
-        let mut entries = entries.to_vec();
-        entries.sort_by_cached_key(|&entry| (self.vocabulary.suffix(entry), entry.token));
-        entries.dedup();
-        let trie = Arc::new(Trie::from_sorted(entries, |entry| self.vocabulary.suffix(entry)));
-        self.insert(key, Value::Leftovers(trie.clone()), None);
-        Exits { children, leftovers: Some(Leftovers::of(trie)) }
+    fn weight(self: &Arc<Self>, _: &TableKey) -> usize {
+        self.heap_bytes()
     }
 }
 
-/// Whether the table is built by a walk of its own, rather than from groups that serve every
-/// window. A window that leaves next to no slack keeps a walk narrow.
-#[inline]
-fn is_walked(automaton: &Automaton, question: Question) -> Result<bool> {
-    const MOST_SLACK: u32 = 1;
-    let Question { state, window, .. } = question;
-    Ok(window == Window::ANY
-        || (counts_within_tokens(automaton)
-            && window.max <= automaton.fewest(state)?.saturating_add(MOST_SLACK)))
+impl Stored for Groups {
+    type Key = TableKey;
+
+    fn weight(self: &Arc<Self>, _: &TableKey) -> usize {
+        self.heap_bytes()
+    }
+}
+
+/// Leftovers are stored by their entries.
+impl Stored for Trie {
+    type Key = Box<[Entry]>;
+
+    fn weight(self: &Arc<Self>, entries: &Self::Key) -> usize {
+        share_of(self) + size_of_val(&entries[..])
+    }
 }
 
 /// A cap in tokens is charged by the token, not by the bytes in it.

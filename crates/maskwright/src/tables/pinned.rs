@@ -11,8 +11,6 @@ use rustc_hash::FxBuildHasher;
 
 use super::{Table, TableKey};
 
-/// Pinned tables take up at most one part in this many of the cache.
-const SHARE: usize = 16;
 const MOST_SLOTS: usize = 2048;
 const BYTES_PER_SLOT: usize = 1024;
 
@@ -36,8 +34,7 @@ pub(super) struct Pinned {
 }
 
 impl Pinned {
-    pub fn new(cache_bytes: usize) -> Self {
-        let capacity = cache_bytes / SHARE;
+    pub fn new(capacity: usize) -> Self {
         let count = (capacity / BYTES_PER_SLOT).clamp(2, MOST_SLOTS).next_power_of_two();
         let slots = std::iter::repeat_with(Slot::default).take(count).collect();
         Self { slots, capacity, bytes: 0.into() }
@@ -63,19 +60,18 @@ impl Pinned {
         None
     }
 
-    /// Pins the table if there is room, and returns the bytes that this adds.
-    pub fn add(&self, key: &TableKey, table: &Arc<Table>) -> usize {
+    /// Pins the table if there is room.
+    pub fn add(&self, key: &TableKey, table: &Arc<Table>) {
         let leftovers = table.exits.leftovers.as_ref().map_or(0, |it| it.trie.heap_bytes());
         let bytes = size_of::<Table>() + table.heap_bytes() + leftovers;
         let reserve = |held: usize| Some(held + bytes).filter(|&total| total <= self.capacity);
         if self.bytes.fetch_update(Relaxed, Relaxed, reserve).is_err() {
-            return 0;
+            return;
         }
-        if self.indexes(key).iter().any(|&at| self.slots[at].0.set((*key, table.clone())).is_ok()) {
-            return bytes;
+        if !self.indexes(key).iter().any(|&at| self.slots[at].0.set((*key, table.clone())).is_ok())
+        {
+            self.bytes.fetch_sub(bytes, Relaxed);
         }
-        self.bytes.fetch_sub(bytes, Relaxed);
-        0
     }
 
     #[inline]

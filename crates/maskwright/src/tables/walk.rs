@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::groups::Outcome;
 use super::proofs::Proofs;
-use super::{Cache, Question, Source, counts_within_tokens};
+use super::{Source, TableQuery, Tables, counts_within_tokens};
 use crate::Result;
 use crate::vocabulary::{Entry, TokenSet, Trie, TrieNode, TrieNodeId, Vocabulary, clear_bit};
 
@@ -54,7 +54,7 @@ pub(super) struct Walk<'a> {
     pub departures: Departures,
     automaton: &'a Automaton,
     vocabulary: &'a Vocabulary,
-    question: Question,
+    query: TableQuery,
     grouping: bool,
     first: ByteSet,
     /// Entries with no more bytes than this may be skipped.
@@ -65,15 +65,15 @@ pub(super) struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     pub fn run(
-        cache: &'a Cache,
+        tables: &'a Tables,
         source: Source<'a>,
         automaton: &'a Automaton,
-        question: Question,
+        query: TableQuery,
         task: Task,
     ) -> Result<Self> {
         let mut first = if let Task::Accept(first) = task { first } else { ByteSet::ALL };
-        question.without.into_iter().for_each(|byte| first.remove(byte));
-        let vocabulary = &cache.vocabulary;
+        query.without.into_iter().for_each(|byte| first.remove(byte));
+        let vocabulary = &tables.vocabulary;
         let mut walk = Self {
             accepted: TokenSet::default(),
             ends: FxHashSet::default(),
@@ -81,7 +81,7 @@ impl<'a> Walk<'a> {
             departures: Departures::default(),
             automaton,
             vocabulary,
-            question,
+            query,
             grouping: task == Task::Group,
             first,
             horizon: 0,
@@ -97,7 +97,7 @@ impl<'a> Walk<'a> {
             for slice in vocabulary.slices() {
                 if let Some(node) = slice.trie.find(path) {
                     let mut proofs =
-                        Proofs::new(slice, automaton).filter(|_| question.window == Window::ANY);
+                        Proofs::new(slice, automaton).filter(|_| query.window == Window::ANY);
                     walk.subtree(&slice.trie, node, source.depth, proofs.as_mut())?;
                     walk.ends.extend(
                         proofs.into_iter().flat_map(|proofs| proofs.states).map(|state| (state, 0)),
@@ -118,8 +118,8 @@ impl<'a> Walk<'a> {
         root_depth: u32,
         mut proofs: Option<&mut Proofs>,
     ) -> Result<()> {
-        let (automaton, window) = (self.automaton, self.question.window);
-        let (root, state) = (trie.node(id), automaton.state(self.question.state));
+        let (automaton, window) = (self.automaton, self.query.window);
+        let (root, state) = (trie.node(id), automaton.state(self.query.state));
         let mut unvisited = root.children & state.first & self.first;
         if let Some(proofs) = proofs.as_deref_mut().filter(|_| !self.grouping) {
             unvisited = self.take_most(proofs, id, root_depth, unvisited)?;
@@ -180,7 +180,7 @@ impl<'a> Walk<'a> {
             {
                 continue;
             }
-            if state.accepting && !self.question.is_last && outcome.count >= window.min {
+            if state.accepting && !self.query.is_last && outcome.count >= window.min {
                 accepting.push((depth, outcome.count));
             }
             let unvisited =
@@ -198,7 +198,7 @@ impl<'a> Walk<'a> {
         depth: u32,
         children: ByteSet,
     ) -> Result<ByteSet> {
-        let (slice, automaton, start) = (proofs.slice, self.automaton, self.question.state);
+        let (slice, automaton, start) = (proofs.slice, self.automaton, self.query.state);
         let Some(all) = slice.large.get(&root).filter(|_| depth == 0) else { return Ok(children) };
         let (root, mut unproved) = (slice.trie.node(root), ByteSet::NONE);
         let child = |byte| root.child(byte).map_or(root, |id| slice.trie.node(id));

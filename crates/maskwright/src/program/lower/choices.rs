@@ -41,14 +41,14 @@ impl<'a> Lowering<'a> {
                     let definition = grammar.definition();
                     if flattened.insert(std::ptr::from_ref(definition)) {
                         open.push((
-                            Scope { definition, reaches: self.analysis.grammar(grammar)? },
+                            Scope { definition, productivities: self.analysis.grammar(grammar)? },
                             definition.root,
                         ));
                     }
                 }
                 _ => branches.push(self.expr(&scope, option, after)?),
             }
-            self.analysis.meter.spend(1)?;
+            self.analysis.fuel.spend(1)?;
         }
         self.embedded.extend(flattened.into_iter().map(|definition| (definition, branches.len())));
         self.fork(branches)
@@ -66,7 +66,7 @@ impl<'a> Lowering<'a> {
         if depth > 0 && branches.len() >= FEWEST_JOINED {
             branches = self.join_tokens(branches, depth)?;
         }
-        self.join_words(&mut branches)?;
+        self.join_literals(&mut branches)?;
         if let [only] = branches[..] {
             return Ok(only);
         }
@@ -75,26 +75,26 @@ impl<'a> Lowering<'a> {
     }
 
     /// Branches that start with words become one sorted list, which is walked like a trie.
-    fn join_words(&mut self, branches: &mut Vec<NodeId>) -> Result<()> {
-        let words_of = |branch: &NodeId| {
-            if let Node::Words(words) = self.program[*branch] { Some(words) } else { None }
+    fn join_literals(&mut self, branches: &mut Vec<NodeId>) -> Result<()> {
+        let literals_of = |branch: &NodeId| {
+            if let Node::Literals(literals) = self.program[*branch] { Some(literals) } else { None }
         };
-        let merged = Vec::from_iter(branches.iter().filter_map(words_of));
+        let merged = Vec::from_iter(branches.iter().filter_map(literals_of));
         if let (Some(first), 2..) =
-            (branches.iter().position(|branch| words_of(branch).is_some()), merged.len())
+            (branches.iter().position(|branch| literals_of(branch).is_some()), merged.len())
         {
-            branches.retain(|branch| words_of(branch).is_none());
-            self.analysis.meter.spend(merged.iter().map(|span| span.range().len()).sum())?;
-            let mut words = Vec::from_iter(
-                merged.iter().flat_map(|span| &self.program.words[span.range()]).copied(),
+            branches.retain(|branch| literals_of(branch).is_none());
+            self.analysis.fuel.spend(merged.iter().map(|span| span.range().len()).sum())?;
+            let mut literals = Vec::from_iter(
+                merged.iter().flat_map(|span| &self.program.literals[span.range()]).copied(),
             );
             // Lists that were joined before may hold copies of one word.
-            if words.len() > merged.len() {
+            if literals.len() > merged.len() {
                 let mut met = FxHashSet::default();
-                words.retain(|word| met.insert(word.text));
+                literals.retain(|literal| met.insert(literal.bytes));
             }
-            let words = self.sorted_words(words);
-            branches.insert(first, self.push(Node::Words(words)));
+            let literals = self.sorted_literals(literals);
+            branches.insert(first, self.push(Node::Literals(literals)));
         }
         Ok(())
     }
@@ -106,7 +106,7 @@ impl<'a> Lowering<'a> {
             let mut index = groups.len();
             match self.program.single_token(branch) {
                 Some((token, ..)) => index = *open.entry(token).or_insert(index),
-                None if matches!(self.program[branch], Node::Words(_)) => {}
+                None if matches!(self.program[branch], Node::Literals(_)) => {}
                 // The first parse decides the marks, so no branch may overtake a possible rival.
                 None => open = FxHashMap::default(),
             }

@@ -4,7 +4,7 @@ use maskwright_grammar::ir::Members;
 use maskwright_grammar::regular::Window;
 
 use super::{After, Lowering, Scope};
-use crate::program::reach::{Reach, most_members};
+use crate::program::productivity::{Productivity, most_members};
 use crate::program::{Key, List, ListId, Node, NodeId, Other};
 use crate::{GrammarError, Result};
 
@@ -18,35 +18,35 @@ impl<'a> Lowering<'a> {
         let (gap, key, declared) = (self.reserve(), self.reserve(), self.reserve());
         let after = After { node: gap, may_end: false };
         let separator = self.expr(scope, members.separator, After { node: key, may_end: false })?;
-        let mut words = Vec::with_capacity(members.declared.len());
-        for (place, member) in members.declared.iter().enumerate() {
-            let is_usable = self.analysis.literal(member.key.as_bytes()) != Reach::Nothing;
+        let mut literals = Vec::with_capacity(members.declared.len());
+        for (ordinal, member) in members.declared.iter().enumerate() {
+            let is_usable = self.analysis.literal(member.key.as_bytes()) != Productivity::NoMatch;
             let value =
                 if is_usable { self.expr(scope, member.value, after)? } else { NodeId::NOWHERE };
-            words.push(self.word(member.key.as_bytes(), value, place));
+            literals.push(self.new_literal(member.key.as_bytes(), value, ordinal));
         }
         let mut keys = vec![
-            Key { word: 0, required: false, skippable_until: 0, usable_after: 0 };
-            words.len()
+            Key { literal: 0, required: false, skippable_until: 0, usable_after: 0 };
+            literals.len()
         ];
         let (mut skippable_until, mut usable_after) = ((keys.len() as u32).saturating_sub(1), 0);
-        for (word, member) in words.iter().zip(&members.declared).rev() {
+        for (literal, member) in literals.iter().zip(&members.declared).rev() {
             if member.required {
-                skippable_until = word.place;
+                skippable_until = literal.ordinal;
             }
-            keys[word.place as usize] =
-                Key { word: 0, required: member.required, skippable_until, usable_after };
-            usable_after += u32::from(word.next != NodeId::NOWHERE);
+            keys[literal.ordinal as usize] =
+                Key { literal: 0, required: member.required, skippable_until, usable_after };
+            usable_after += u32::from(literal.next != NodeId::NOWHERE);
         }
-        let words = self.sorted_words(words);
-        for index in words.range() {
-            keys[self.program.words[index].place as usize].word = index as u32;
+        let literals = self.sorted_literals(literals);
+        for index in literals.range() {
+            keys[self.program.literals[index].ordinal as usize].literal = index as u32;
         }
         let (mut others, mut required_classes) = (Vec::new(), 0u64);
         for other in &members.others {
             if self
                 .analysis
-                .undeclared_keys(members, other, &scope.reaches, 0)?
+                .undeclared_keys(members, other, &scope.productivities, 0)?
                 .is_none_or(|keys| !keys.is_empty())
             {
                 let bit = u64::from(other.required).checked_shl(required_classes.count_ones());
@@ -57,7 +57,7 @@ impl<'a> Lowering<'a> {
                 })?;
                 required_classes |= bit;
                 let (key, value) = (
-                    self.analysis.text(&other.key, false)?.0,
+                    self.analysis.terminal(&other.key, false)?.0,
                     self.expr(scope, other.value, after)?,
                 );
                 others.push(Other { node: self.reserve(), key, value, bit });
@@ -74,7 +74,7 @@ impl<'a> Lowering<'a> {
             self.program.nodes[id.0 as usize] = node;
         }
         self.program.lists.push(List {
-            words,
+            literals,
             required_keys: keys.iter().filter(|key| key.required).count() as u32,
             keys,
             others,
@@ -85,7 +85,7 @@ impl<'a> Lowering<'a> {
             distinct: members.distinct,
             has_plain_keys: !members.others.is_empty()
                 && members.declared.iter().all(|member| is_plain_string(member.key.as_bytes())),
-            size: Window { min: members.min, max: most_members(members, &scope.reaches) },
+            size: Window { min: members.min, max: most_members(members, &scope.productivities) },
             required_classes,
         });
         Ok(self.push(Node::Call { entry: gap, next }))

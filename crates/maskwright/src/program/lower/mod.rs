@@ -10,10 +10,10 @@ use maskwright_grammar::regular::Window;
 use maskwright_grammar::work::deeper;
 use rustc_hash::FxHashMap;
 
-use super::reach::{Analysis, Reach};
+use super::productivity::{Analysis, Productivity};
 use super::resolve::{self, Names, Piece};
-use super::{Node, NodeId, Program, Span, TokensId, Word};
-use crate::tables::Cache;
+use super::{Literal, Node, NodeId, Program, Span, TokensId};
+use crate::shared::Shared;
 use crate::vocabulary::TokenSet;
 use crate::{Grammar, GrammarError, Result};
 
@@ -24,12 +24,12 @@ const LARGEST_COPIED: usize = 12;
 #[derive(Clone)]
 struct Scope<'a> {
     definition: &'a Definition,
-    reaches: Rc<[Reach]>,
+    productivities: Rc<[Productivity]>,
 }
 
 impl Scope<'_> {
-    fn reach(&self, id: ExprId) -> Reach {
-        self.reaches[id.0 as usize]
+    fn productivity(&self, id: ExprId) -> Productivity {
+        self.productivities[id.0 as usize]
     }
 }
 
@@ -53,10 +53,10 @@ struct Lowering<'a> {
 }
 
 impl Program {
-    /// The program and its first node.
-    pub fn new(grammar: &Grammar, cache: &Cache, names: Names) -> Result<(Self, NodeId)> {
-        let mut analysis = Analysis::new(cache, names);
-        let scope = Scope { definition: grammar.definition(), reaches: analysis.grammar(grammar)? };
+    pub fn new(grammar: &Grammar, shared: &Shared, names: Names) -> Result<Self> {
+        let mut analysis = Analysis::new(shared, names);
+        let scope =
+            Scope { definition: grammar.definition(), productivities: analysis.grammar(grammar)? };
         let mut root = scope.definition.root;
         if let Expr::Call(rule) = scope.definition[root] {
             root = scope.definition[rule].body;
@@ -71,12 +71,12 @@ impl Program {
             let first = lowering.expr(&scope, body, After { node: NodeId::RETURN, may_end })?;
             lowering.program.nodes[entry.0 as usize] = lowering.program[first];
         }
-        lowering.program.texts = lowering.analysis.texts;
+        lowering.program.terminals = lowering.analysis.terminals;
         let mut program = lowering.program;
-        if program.texts.iter().any(|text| text.first.contains(b'e')) {
+        if program.terminals.iter().any(|terminal| terminal.first.contains(b'e')) {
             program.first_bytes.resize_with(program.nodes.len(), Default::default);
         }
-        Ok((program, start))
+        Ok(Self { start, ..program })
     }
 }
 
@@ -92,12 +92,12 @@ impl<'a> Lowering<'a> {
     }
 
     fn expr(&mut self, scope: &Scope<'a>, id: ExprId, after: After) -> Result<NodeId> {
-        if scope.reach(id) == Reach::Nothing {
+        if scope.productivity(id) == Productivity::NoMatch {
             return Ok(NodeId::NOWHERE);
         }
         self.lowered += 1;
-        self.analysis.meter.spend(4)?;
-        let limit = self.analysis.cache.limits.automaton_states;
+        self.analysis.fuel.spend(4)?;
+        let limit = self.analysis.shared.limits.automaton_states;
         if self.program.nodes.len() > limit {
             return Err(GrammarError::limit(
                 "the compiled grammar's size",
@@ -109,8 +109,8 @@ impl<'a> Lowering<'a> {
         match &scope.definition[id] {
             Expr::Literal(text) => Ok(self.literal(text.as_bytes(), next)),
             Expr::Terminal(terminal) => {
-                let text = self.analysis.text(terminal, next == NodeId::END)?.0;
-                Ok(self.push(Node::Text { text, next }))
+                let terminal = self.analysis.terminal(terminal, next == NodeId::END)?.0;
+                Ok(self.push(Node::Terminal { terminal, next }))
             }
             Expr::Token(set) => self.token_set(set, after),
             Expr::Markup(markup) => self.markup(markup, after),
@@ -125,7 +125,8 @@ impl<'a> Lowering<'a> {
             }),
             Expr::Sequence(parts) => deeper(|| {
                 let before = |after: After, &part: &ExprId| {
-                    let may_end = after.may_end && scope.reach(part) == Reach::Empty;
+                    let may_end =
+                        after.may_end && scope.productivity(part) == Productivity::Nullable;
                     Ok(After { node: self.expr(scope, part, after)?, may_end })
                 };
                 parts.iter().rev().try_fold(after, before).map(|first| first.node)
@@ -139,48 +140,48 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn word(&mut self, text: &[u8], next: NodeId, place: usize) -> Word {
+    fn new_literal(&mut self, text: &[u8], next: NodeId, ordinal: usize) -> Literal {
         let start = self.program.bytes.len();
         self.program.bytes.extend_from_slice(text);
-        Word { text: Span::of(start..start + text.len()), next, place: place as u32 }
+        Literal { bytes: Span::of(start..start + text.len()), next, ordinal: ordinal as u32 }
     }
 
-    fn sorted_words(&mut self, mut words: Vec<Word>) -> Span {
-        words.sort_by_key(|word| self.program.spelling(word));
-        let start = self.program.words.len();
-        self.program.words.extend(words);
-        Span::of(start..self.program.words.len())
+    fn sorted_literals(&mut self, mut literals: Vec<Literal>) -> Span {
+        literals.sort_by_key(|literal| self.program.bytes_of(literal));
+        let start = self.program.literals.len();
+        self.program.literals.extend(literals);
+        Span::of(start..self.program.literals.len())
     }
 
     fn literal(&mut self, text: &[u8], next: NodeId) -> NodeId {
         if text.is_empty() {
             return next;
         }
-        let (word, index) = (self.word(text, next, 0), self.program.words.len());
-        self.program.words.push(word);
-        self.push(Node::Words(Span::of(index..index + 1)))
+        let (literal, index) = (self.new_literal(text, next, 0), self.program.literals.len());
+        self.program.literals.push(literal);
+        self.push(Node::Literals(Span::of(index..index + 1)))
     }
 
     fn token_set(&mut self, set: &ir::TokenSet, after: After) -> Result<NodeId> {
         if self.analysis.names == Names::Tokens {
-            return self.tokens(resolve::tokens(set, &self.analysis.cache.vocabulary)?, after);
+            return self.tokens(resolve::tokens(set, &self.analysis.shared.vocabulary)?, after);
         }
         if set.negated {
             return self.tokens(
                 resolve::tokens(
                     &ir::TokenSet { ids: Vec::new(), ..set.clone() },
-                    &self.analysis.cache.vocabulary,
+                    &self.analysis.shared.vocabulary,
                 )?,
                 after,
             );
         }
-        let spellings =
+        let names =
             set.names.iter().map(|name| self.literal(name.as_bytes(), after.node)).collect();
-        self.fork(spellings)
+        self.fork(names)
     }
 
     fn tokens(&mut self, mut tokens: TokenSet, after: After) -> Result<NodeId> {
-        let vocabulary = &self.analysis.cache.vocabulary;
+        let vocabulary = &self.analysis.shared.vocabulary;
         if let Some(&stop) = vocabulary
             .stop_token_ids()
             .iter()
@@ -197,7 +198,7 @@ impl<'a> Lowering<'a> {
             tokens = TokenSet::default();
             tokens.extend(others.into_iter(), vocabulary.bitmask_words());
         }
-        self.analysis.meter.spend(tokens.heap_bytes() / 4)?;
+        self.analysis.fuel.spend(tokens.heap_bytes() / 4)?;
         if tokens.iter().any(|token| !self.program.names(token)) {
             self.program.named.unite(&tokens, vocabulary.bitmask_words());
         }
@@ -209,7 +210,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn markup(&mut self, markup: &str, mut after: After) -> Result<NodeId> {
-        for piece in resolve::pieces(markup, &self.analysis.cache.vocabulary).into_iter().rev() {
+        for piece in resolve::pieces(markup, &self.analysis.shared.vocabulary).into_iter().rev() {
             let node = match piece {
                 Piece::Text([]) => continue,
                 Piece::Text(text) => self.literal(text, after.node),
@@ -232,8 +233,10 @@ impl<'a> Lowering<'a> {
     }
 
     fn embed(&mut self, grammar: &'a Grammar, after: After) -> Result<NodeId> {
-        let scope =
-            Scope { definition: grammar.definition(), reaches: self.analysis.grammar(grammar)? };
+        let scope = Scope {
+            definition: grammar.definition(),
+            productivities: self.analysis.grammar(grammar)?,
+        };
         let key = std::ptr::from_ref(scope.definition);
         if self.embedded.get(&key).is_some_and(|&size| size > LARGEST_COPIED) {
             return Ok(self.call(&scope, scope.definition.root, after));
@@ -251,10 +254,10 @@ impl<'a> Lowering<'a> {
         mut times: Window,
         after: After,
     ) -> Result<NodeId> {
-        match scope.reach(body) {
-            Reach::Nothing => return Ok(after.node),
+        match scope.productivity(body) {
+            Productivity::NoMatch => return Ok(after.node),
             _ if times.max == 0 => return Ok(after.node),
-            Reach::Empty if times.max > 1 => times.min = 0,
+            Productivity::Nullable if times.max > 1 => times.min = 0,
             _ => {}
         }
         if times.max == 1 {

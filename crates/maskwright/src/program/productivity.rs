@@ -11,48 +11,52 @@ use maskwright_grammar::work::{Meter, deeper};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::resolve::{self, Names, Piece};
-use super::{Text, TextId};
+use super::{CompiledTerminal, TerminalId};
 use crate::Result;
-use crate::tables::Cache;
+use crate::shared::Shared;
 
 /// The least that an expression matches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Reach {
-    Nothing,
-    Something,
-    Empty,
+pub(super) enum Productivity {
+    NoMatch,
+    NonNullable,
+    Nullable,
 }
 
-impl Reach {
-    fn something_if(matches: bool) -> Self {
-        if matches { Self::Something } else { Self::Nothing }
+impl Productivity {
+    fn non_nullable_if(matches: bool) -> Self {
+        if matches { Self::NonNullable } else { Self::NoMatch }
     }
 }
 
 pub(super) struct Analysis<'a> {
-    pub cache: &'a Cache,
+    pub shared: &'a Shared,
     pub names: Names,
-    pub texts: Vec<Text>,
-    pub meter: Meter,
-    text_ids: FxHashMap<(&'a Terminal, bool), (TextId, Reach)>,
-    grammars: FxHashMap<*const Definition, Rc<[Reach]>>,
+    pub terminals: Vec<CompiledTerminal>,
+    pub fuel: Meter,
+    terminal_ids: FxHashMap<(&'a Terminal, bool), (TerminalId, Productivity)>,
+    grammars: FxHashMap<*const Definition, Rc<[Productivity]>>,
 }
 
 impl<'a> Analysis<'a> {
-    pub fn new(cache: &'a Cache, names: Names) -> Self {
-        let (texts, text_ids, grammars) = Default::default();
-        Self { cache, names, texts, meter: Meter::mask(&cache.limits), text_ids, grammars }
+    pub fn new(shared: &'a Shared, names: Names) -> Self {
+        let (terminals, terminal_ids, grammars) = Default::default();
+        Self { shared, names, terminals, fuel: Meter::mask(&shared.limits), terminal_ids, grammars }
     }
 
     pub fn has_token(&self, name: &str) -> bool {
-        self.names == Names::Spellings || self.cache.vocabulary.find(name.as_bytes()).is_some()
+        self.names == Names::AsText || self.shared.vocabulary.find(name.as_bytes()).is_some()
     }
 
-    pub fn text(&mut self, terminal: &'a Terminal, is_last: bool) -> Result<(TextId, Reach)> {
-        if let Some(&known) = self.text_ids.get(&(terminal, is_last)) {
+    pub fn terminal(
+        &mut self,
+        terminal: &'a Terminal,
+        is_last: bool,
+    ) -> Result<(TerminalId, Productivity)> {
+        if let Some(&known) = self.terminal_ids.get(&(terminal, is_last)) {
             return Ok(known);
         }
-        self.meter.spend(100)?;
+        self.fuel.spend(100)?;
         // A count is cheap only where a token cannot both pass the bound and leave the terminal.
         let is_delimited = terminal.spelling != Spelling::Utf8;
         let mut lifted = if is_last || is_delimited {
@@ -61,18 +65,19 @@ impl<'a> Analysis<'a> {
             terminal.clone()
         };
         // Without a vocabulary there is no telling how many tokens a text takes.
-        lifted.max_tokens.take_if(|_| self.names == Names::Spellings);
-        let (automaton, window) = (self.cache.automaton(&lifted)?, lifted.window());
+        lifted.max_tokens.take_if(|_| self.names == Names::AsText);
+        let (automaton, window) = (self.shared.tables.automaton(&lifted)?, lifted.window());
         let start = automaton.state(automaton.start());
-        let reach = match automaton.fits(automaton.start(), window)? {
-            true if start.accepting && window.min == 0 => Reach::Empty,
-            fits => Reach::something_if(fits),
+        let productivity = match automaton.fits(automaton.start(), window)? {
+            true if start.accepting && window.min == 0 => Productivity::Nullable,
+            fits => Productivity::non_nullable_if(fits),
         };
-        let has_letters = b"ab".iter().all(|&byte| self.cache.vocabulary.alphabet().contains(byte));
+        let has_letters =
+            b"ab".iter().all(|&byte| self.shared.vocabulary.alphabet().contains(byte));
         let is_endless =
             is_delimited && has_letters && lifted.language.is_any_text() && window.max == u32::MAX;
-        let id = TextId(self.texts.len() as u32);
-        self.texts.push(Text {
+        let id = TerminalId(self.terminals.len() as u32);
+        self.terminals.push(CompiledTerminal {
             start: automaton.start(),
             first: start.first,
             may_be_empty: start.accepting && window.min == 0,
@@ -82,46 +87,46 @@ impl<'a> Analysis<'a> {
             is_last,
             is_endless,
         });
-        self.text_ids.insert((terminal, is_last), (id, reach));
-        Ok((id, reach))
+        self.terminal_ids.insert((terminal, is_last), (id, productivity));
+        Ok((id, productivity))
     }
 
-    pub fn literal(&self, text: &[u8]) -> Reach {
-        let alphabet = self.cache.vocabulary.alphabet();
+    pub fn literal(&self, text: &[u8]) -> Productivity {
+        let alphabet = self.shared.vocabulary.alphabet();
         if text.is_empty() {
-            Reach::Empty
+            Productivity::Nullable
         } else {
-            Reach::something_if(text.iter().all(|&byte| alphabet.contains(byte)))
+            Productivity::non_nullable_if(text.iter().all(|&byte| alphabet.contains(byte)))
         }
     }
 
     /// The reach of each expression of `grammar`, as a least fixed point.
-    pub fn grammar(&mut self, grammar: &'a Grammar) -> Result<Rc<[Reach]>> {
+    pub fn grammar(&mut self, grammar: &'a Grammar) -> Result<Rc<[Productivity]>> {
         let definition = grammar.definition();
         if let Some(known) = self.grammars.get(&std::ptr::from_ref(definition)) {
             return Ok(known.clone());
         }
-        let mut reaches = vec![Reach::Nothing; definition.exprs.len()];
+        let mut productivities = vec![Productivity::NoMatch; definition.exprs.len()];
         let mut changed = Vec::new();
         for (index, expr) in definition.exprs.iter().enumerate() {
-            reaches[index] = deeper(|| self.expr(definition, expr, &reaches))?;
+            productivities[index] = deeper(|| self.expr(definition, expr, &productivities))?;
             if matches!(expr, Expr::Call(rule) if definition[*rule].body.0 as usize >= index) {
                 changed.push(Reverse(index));
             }
         }
         if !changed.is_empty() {
-            self.settle(definition, &mut reaches, changed.into())?;
+            self.settle(definition, &mut productivities, changed.into())?;
         }
-        let reaches: Rc<[Reach]> = reaches.into();
-        self.grammars.insert(definition, reaches.clone());
-        Ok(reaches)
+        let productivities: Rc<[Productivity]> = productivities.into();
+        self.grammars.insert(definition, productivities.clone());
+        Ok(productivities)
     }
 
     /// Evaluates `stale` expressions again, and then whatever uses one that changed.
     fn settle(
         &mut self,
         definition: &'a Definition,
-        reaches: &mut [Reach],
+        productivities: &mut [Productivity],
         mut stale: BinaryHeap<Reverse<usize>>,
     ) -> Result<()> {
         let mut uses = Vec::new();
@@ -133,8 +138,8 @@ impl<'a> Analysis<'a> {
             while stale.peek() == Some(&Reverse(index)) {
                 stale.pop();
             }
-            let reach = self.expr(definition, &definition.exprs[index], reaches)?;
-            if std::mem::replace(&mut reaches[index], reach) != reach {
+            let productivity = self.expr(definition, &definition.exprs[index], productivities)?;
+            if std::mem::replace(&mut productivities[index], productivity) != productivity {
                 let users = uses[uses.partition_point(|pair| pair.0 < index)..]
                     .iter()
                     .take_while(|pair| pair.0 == index);
@@ -148,56 +153,60 @@ impl<'a> Analysis<'a> {
         &mut self,
         definition: &'a Definition,
         expr: &'a Expr,
-        reaches: &[Reach],
-    ) -> Result<Reach> {
-        let of = |id: &ExprId| reaches[id.0 as usize];
-        self.meter.spend(if let Expr::Sequence(parts) | Expr::Choice(parts) = expr {
+        productivities: &[Productivity],
+    ) -> Result<Productivity> {
+        let of = |id: &ExprId| productivities[id.0 as usize];
+        self.fuel.spend(if let Expr::Sequence(parts) | Expr::Choice(parts) = expr {
             1 + parts.len() / 8
         } else {
             1
         })?;
         Ok(match expr {
             Expr::Literal(text) => self.literal(text.as_bytes()),
-            Expr::Terminal(terminal) => self.text(terminal, false)?.1,
-            Expr::Token(set) if self.names == Names::Spellings => {
-                Reach::something_if(set.negated || !set.names.is_empty())
+            Expr::Terminal(terminal) => self.terminal(terminal, false)?.1,
+            Expr::Token(set) if self.names == Names::AsText => {
+                Productivity::non_nullable_if(set.negated || !set.names.is_empty())
             }
             // An unknown name is an error only if it is lowered: it may be in a branch not taken.
-            Expr::Token(set) => Reach::something_if(
-                resolve::tokens(set, &self.cache.vocabulary)
+            Expr::Token(set) => Productivity::non_nullable_if(
+                resolve::tokens(set, &self.shared.vocabulary)
                     .map_or(true, |set| set.iter().next().is_some()),
             ),
-            Expr::Markup(markup) => resolve::pieces(markup, &self.cache.vocabulary)
+            Expr::Markup(markup) => resolve::pieces(markup, &self.shared.vocabulary)
                 .into_iter()
-                .fold(Reach::Empty, |reach, piece| {
-                    reach.min(if let Piece::Text(text) = piece {
+                .fold(Productivity::Nullable, |productivity, piece| {
+                    productivity.min(if let Piece::Text(text) = piece {
                         self.literal(text)
                     } else {
-                        Reach::Something
+                        Productivity::NonNullable
                     })
                 }),
             Expr::IfToken { name, present, absent } => {
                 of(if self.has_token(name) { present } else { absent })
             }
-            Expr::Sequence(parts) => parts.iter().map(of).min().unwrap_or(Reach::Empty),
-            Expr::Choice(options) => options.iter().map(of).max().unwrap_or(Reach::Nothing),
-            Expr::Repeat { min, max: Some(max), .. } if min > max => Reach::Nothing,
-            Expr::Repeat { min: 0, .. } | Expr::Mark(_) => Reach::Empty,
+            Expr::Sequence(parts) => parts.iter().map(of).min().unwrap_or(Productivity::Nullable),
+            Expr::Choice(options) => options.iter().map(of).max().unwrap_or(Productivity::NoMatch),
+            Expr::Repeat { min, max: Some(max), .. } if min > max => Productivity::NoMatch,
+            Expr::Repeat { min: 0, .. } | Expr::Mark(_) => Productivity::Nullable,
             Expr::Repeat { body, .. } => of(body),
-            Expr::Members(members) => self.members(members, reaches)?,
+            Expr::Members(members) => self.members(members, productivities)?,
             Expr::Call(rule) => of(&definition[*rule].body),
             Expr::Embed(grammar) => self.grammar(grammar)?[grammar.definition().root.0 as usize],
         })
     }
 
-    fn members(&mut self, members: &'a Members, reaches: &[Reach]) -> Result<Reach> {
-        self.meter.spend(members.declared.len())?;
+    fn members(
+        &mut self,
+        members: &'a Members,
+        productivities: &[Productivity],
+    ) -> Result<Productivity> {
+        self.fuel.spend(members.declared.len())?;
         let (mut required, mut usable) = (0, 0);
         for key in &members.declared {
-            let is_usable = reaches[key.value.0 as usize] != Reach::Nothing
-                && self.literal(key.key.as_bytes()) != Reach::Nothing;
+            let is_usable = productivities[key.value.0 as usize] != Productivity::NoMatch
+                && self.literal(key.key.as_bytes()) != Productivity::NoMatch;
             if key.required && !is_usable {
-                return Ok(Reach::Nothing);
+                return Ok(Productivity::NoMatch);
             }
             required += usize::from(key.required);
             usable += usize::from(is_usable);
@@ -208,11 +217,11 @@ impl<'a> Analysis<'a> {
             let keys = self.undeclared_keys(
                 members,
                 other,
-                reaches,
+                productivities,
                 if members.distinct { wanted } else { 0 },
             )?;
             if other.required && keys.as_ref().is_some_and(Vec::is_empty) {
-                return Ok(Reach::Nothing);
+                return Ok(Productivity::NoMatch);
             }
             required += usize::from(other.required);
             match (keys.filter(|keys| members.distinct || keys.is_empty()), &mut undeclared) {
@@ -223,9 +232,11 @@ impl<'a> Analysis<'a> {
         let fewest = required.max(members.min as usize);
         let has_keys = undeclared.is_none_or(|keys| keys.len() >= wanted);
         Ok(if fewest == 0 {
-            Reach::Empty
+            Productivity::Nullable
         } else {
-            Reach::something_if(has_keys && fewest <= most_members(members, reaches) as usize)
+            Productivity::non_nullable_if(
+                has_keys && fewest <= most_members(members, productivities) as usize,
+            )
         })
     }
 
@@ -234,19 +245,21 @@ impl<'a> Analysis<'a> {
         &mut self,
         members: &Members,
         other: &'a Other,
-        reaches: &[Reach],
+        productivities: &[Productivity],
         enough: usize,
     ) -> Result<Option<Vec<Vec<u8>>>> {
-        let (id, reach) = self.text(&other.key, false)?;
-        let text = &self.texts[id.0 as usize];
-        if reach == Reach::Nothing || reaches[other.value.0 as usize] == Reach::Nothing {
+        let (id, productivity) = self.terminal(&other.key, false)?;
+        let key = &self.terminals[id.0 as usize];
+        if productivity == Productivity::NoMatch
+            || productivities[other.value.0 as usize] == Productivity::NoMatch
+        {
             return Ok(Some(Vec::new()));
         }
-        if text.is_endless {
+        if key.is_endless {
             return Ok(None);
         }
         let Some(mut keys) =
-            text.automaton.words_within(text.window, enough + members.declared.len())?
+            key.automaton.words_within(key.window, enough + members.declared.len())?
         else {
             return Ok(None);
         };
@@ -257,9 +270,13 @@ impl<'a> Analysis<'a> {
     }
 }
 
-pub(super) fn most_members(members: &Members, reaches: &[Reach]) -> u32 {
+pub(super) fn most_members(members: &Members, productivities: &[Productivity]) -> u32 {
     let most = members.max.unwrap_or(u32::MAX);
-    if reaches[members.separator.0 as usize] == Reach::Nothing { most.min(1) } else { most }
+    if productivities[members.separator.0 as usize] == Productivity::NoMatch {
+        most.min(1)
+    } else {
+        most
+    }
 }
 
 fn for_each_operand(definition: &Definition, expr: &Expr, mut visit: impl FnMut(ExprId)) {

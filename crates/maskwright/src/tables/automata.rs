@@ -1,0 +1,69 @@
+//! The automata of terminals, which grammars share by content.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use maskwright_grammar::regular::{Automaton, Counting, Regex, Spelling, Terminal};
+
+use super::Tables;
+use crate::Result;
+use crate::store::Stored;
+
+/// Comparing a larger expression could cost more than its tables.
+const LARGEST_SHARED_REGEX: usize = 1 << 20;
+
+#[derive(Debug)]
+pub(crate) struct SharedAutomaton {
+    /// Never reused, so that a table's key cannot outlive its meaning.
+    pub id: u64,
+    automaton: Automaton,
+    /// How much of the automaton's memory the store has counted.
+    charged: AtomicUsize,
+}
+
+impl Deref for SharedAutomaton {
+    type Target = Automaton;
+
+    fn deref(&self) -> &Automaton {
+        &self.automaton
+    }
+}
+
+impl Stored for SharedAutomaton {
+    type Key = (Regex, Spelling, Counting);
+
+    fn weight(self: &Arc<Self>, (language, ..): &Self::Key) -> usize {
+        self.heap_bytes() + 96 * language.size().min(4096)
+    }
+}
+
+impl Tables {
+    /// The automaton for `terminal`, whatever its bounds.
+    pub fn automaton(&self, terminal: &Terminal) -> Result<Arc<SharedAutomaton>> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let key = (terminal.language.clone(), terminal.spelling, terminal.counting());
+        let is_shared = terminal.language.size() <= LARGEST_SHARED_REGEX;
+        // What earlier grammars built must not use up a new grammar's allowance of states.
+        if is_shared
+            && let Some(known) = self.store.get::<SharedAutomaton, _>(&key)
+            && known.state_count() <= self.limits.automaton_states / 8
+        {
+            return Ok(known);
+        }
+        let automaton = Automaton::new(terminal, self.vocabulary.alphabet(), &self.limits)?;
+        let charged = automaton.heap_bytes().into();
+        let automaton =
+            Arc::new(SharedAutomaton { id: NEXT_ID.fetch_add(1, Relaxed), automaton, charged });
+        if is_shared {
+            self.store.insert(key, automaton.clone());
+        }
+        Ok(automaton)
+    }
+
+    /// Tells the store about the states that `automaton` has gained, as it does in a walk.
+    pub(super) fn charge_growth(&self, automaton: &SharedAutomaton) {
+        let now = automaton.heap_bytes();
+        self.store.charge(now.saturating_sub(automaton.charged.fetch_max(now, Relaxed)));
+    }
+}
