@@ -130,6 +130,100 @@ def test_a_pending_batch_keeps_its_matchers_and_its_bitmask(toy_masker, matchers
     assert alive() is None
 
 
+def test_pending_rows_are_refused_to_other_calls(toy_masker, matchers):
+    x, y, z = matchers
+    bitmask, logits = np.zeros((4, 9), np.int32), np.ones((4, 9 * 32), np.float32)
+    pending = toy_masker.fill_bitmasks_async([x, None], bitmask, rows=[1, 3])
+    uses = [
+        lambda: y.fill_bitmask(bitmask, 1),
+        lambda: y.fill_bitmask(bitmask.reshape(-1)[4:13]),
+        lambda: toy_masker.fill_bitmasks([y, z], bitmask),
+        lambda: toy_masker.fill_bitmasks_async([y], bitmask[3:]).wait(),
+        lambda: toy_masker.fill_draft_bitmasks([y], [[0]], bitmask),
+        lambda: mw.apply_bitmask(logits, bitmask),
+    ]
+    for use in uses:
+        with pytest.raises(RuntimeError, match=r"row \d of the bitmask is in use"):
+            use()
+    assert not bitmask[::2].any() and (logits == 1).all()
+    toy_masker.fill_bitmasks_async([y, z], bitmask, rows=[0, 2]).wait()
+    mw.apply_bitmask(logits, bitmask, rows=[0, 2])
+    pending.wait()
+    assert [ids(row) for row in bitmask[:3]] == [{letter} for letter in b"yxz"]
+    for use in uses:
+        use()
+
+
+@pytest.mark.parametrize("shape", ["chain", "tree"])
+@pytest.mark.parametrize(("threads", "size", "budget"), [(1, 6, None), (2, 40, None), (2, 8, 24)])
+def test_drafts_equal_a_fork_for_each_position(toy_vocabulary, shape, threads, size, budget):
+    masker, chance = mw.Masker(toy_vocabulary, threads=threads), random.Random(size)
+    compiled = [masker.compile(grammar(n)) for n in range(size)]
+    batch, twins = ([each.matcher(max_tokens=budget) for each in compiled] for _ in range(2))
+    everything = set(range(9 * 32))
+
+    def draft_for(twin):
+        """Tokens, parents, and for each row a matcher of its own, or None after an invalid token."""
+        tokens, parents, states = [], [], [twin]
+        for index in range(chance.randrange(7)):
+            parents.append(index - 1 if shape == "chain" else chance.randrange(-1, index))
+            state = states[parents[-1] + 1]
+            mask = allowed(state, toy_vocabulary) if state else set()
+            is_wild = not mask or chance.random() < 0.2
+            tokens.append(chance.choice([-1, 10**20, STOP, *b'"a'] if is_wild else sorted(mask)))
+            states.append(state.fork() if tokens[-1] in mask else None)
+            assert not states[-1] or states[-1].accept_token(tokens[-1])
+        return tokens, parents, states
+
+    for _ in range(25):
+        drafts, parents, states = zip(*map(draft_for, twins), strict=True)
+        bitmask = np.zeros((7 * size, 9), np.int32)
+        valid = masker.fill_draft_bitmasks(
+            batch, drafts, bitmask, parents=parents if shape == "tree" else None
+        )
+        assert valid == [sum(map(bool, each)) - 1 for each in states]
+        masks = [allowed(state, toy_vocabulary) if state else everything for each in states for state in each]
+        assert [ids(row) for row in bitmask] == masks + [set()] * (len(bitmask) - len(masks))
+        tokens = [chance.choice(sorted(allowed(twin, toy_vocabulary))) for twin in twins]
+        assert all(masker.accept_tokens(batch + twins, tokens * 2))
+        assert [each.budget_was_binding for each in batch] == [each.budget_was_binding for each in twins]
+
+
+def test_drafts_at_chosen_rows(toy_masker, matchers):
+    bitmask, everything = np.zeros((6, 9), np.int32), set(range(9 * 32))
+    drafts = np.array([[ord("x")], [5]])
+    assert toy_masker.fill_draft_bitmasks([matchers[0], None], drafts, bitmask, rows=[4, 1]) == [1, 1]
+    assert [ids(row) for row in bitmask] == [set(), everything, everything, set(), {ord("x")}, {STOP}]
+
+
+@pytest.mark.parametrize(
+    ("drafts", "options", "error", "words"),
+    [
+        ([[1]], {}, ValueError, "2 matchers but 1 drafts"),
+        ([1, 2], {}, TypeError, "each draft must be a list"),
+        ([[1, 2], [3, 4]], {}, IndexError, "row 5"),
+        ([[1], [2]], {"rows": [0, 1]}, ValueError, "row 1 is in rows twice"),
+        ([[], [2]], {"rows": [0, 2**70]}, IndexError, "out of range"),
+        ([[], [2, 3]], {"parents": [None, [-1]]}, ValueError, r"drafts\[1\]: .*2 tokens has 1 parents"),
+        ([[], [2, 3]], {"parents": [None, [-1, 1]]}, ValueError, "parent of token 1 does not come before"),
+        ([[], [2]], {"parents": [None, [-2]]}, ValueError, "cannot be negative"),
+    ],
+)
+def test_wrong_drafts_fill_nothing(toy_masker, matchers, drafts, options, error, words):
+    bitmask = np.zeros((5, 9), np.int32)
+    with pytest.raises(error, match=words):
+        toy_masker.fill_draft_bitmasks(matchers[:2], drafts, bitmask, **options)
+    assert not bitmask.any()
+
+
+def test_a_draft_that_fails_spares_the_rest(toy_masker, matchers, exhausted):
+    bitmask = mw.allocate_bitmask(5, toy_masker.vocabulary.size)
+    with pytest.raises(mw.LimitError, match=r"matchers\[1\]: .*mask_work") as raised:
+        toy_masker.fill_draft_bitmasks([None, exhausted, matchers[0]], [[], [*b"a"], [*b"x"]], bitmask)
+    assert (raised.value.failed, raised.value.valid) == ([1], [0, 0, 1])
+    assert [ids(row) for row in bitmask[1:]] == [set(), set(), {ord("x")}, {STOP}]
+
+
 def test_dropping_a_pending_batch_finishes_it(toy_vocabulary, matchers):
     bitmask = np.zeros((3, 9), np.int32)
     mw.Masker(toy_vocabulary).fill_bitmasks_async(matchers, bitmask)

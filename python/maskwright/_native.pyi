@@ -11,9 +11,10 @@ _SchemaOptions: TypeAlias = tuple[str, str, bool, bool, list[tuple[str, str]], b
 
 class GrammarError(ValueError):
     location: str | tuple[int, int] | None
-    # Only on an error from a batch: the matchers that failed, and the result of `accept_tokens`.
+    # Only on an error from a batch: the matchers that failed, and what the call would have returned.
     failed: list[int]
     accepted: list[bool]
+    valid: list[int]
 
 class UnsupportedError(GrammarError): ...
 class LimitError(GrammarError): ...
@@ -96,6 +97,15 @@ class Masker:
         *,
         rows: Iterable[SupportsIndex] | None = None,
     ) -> PendingBitmasks: ...
+    def fill_draft_bitmasks(
+        self,
+        matchers: Iterable[Matcher | None],
+        drafts: Iterable[Iterable[SupportsIndex]],
+        bitmask: Array,
+        *,
+        parents: Iterable[Iterable[SupportsIndex] | None] | None = None,
+        rows: Iterable[SupportsIndex] | None = None,
+    ) -> list[int]: ...
     def accept_tokens(
         self, matchers: Iterable[Matcher], token_ids: Iterable[SupportsIndex]
     ) -> list[bool]: ...
@@ -140,4 +150,5 @@ class Matcher:
     def _path_to_mark(self, labels: Sequence[int], avoiding: Sequence[int]) -> list[bytes | int] | None: ...
 
 def apply_bitmask(logits: Array, format: str, bitmask: Array, rows: Sequence[int]) -> None: ...
+def check_not_pending(bitmask: Array, rows: Sequence[int]) -> None: ...
 def dump_json(value: Any, limits: Limits | None) -> str: ...

@@ -33,6 +33,13 @@ pub fn apply_bitmask(
     }
 }
 
+/// For logits that are masked elsewhere: fails where [`apply_bitmask`] would for a pending row.
+#[pyfunction]
+pub fn check_not_pending(bitmask: &Bound<'_, PyAny>, rows: Vec<Integer>) -> PyResult<()> {
+    let bitmask = Matrix::new(bitmask, "bitmask", Element::Int32)?;
+    rows.iter().try_for_each(|row| bitmask.check_not_pending(row.row(bitmask.rows)?))
+}
+
 fn apply<T: Logit>(logits: &Matrix<'_>, bitmask: &Matrix<'_>, rows: &[Integer]) -> PyResult<()> {
     logits.check_writeable("logits")?;
     let (written, read) = (logits.extent(), bitmask.extent());
@@ -41,6 +48,7 @@ fn apply<T: Logit>(logits: &Matrix<'_>, bitmask: &Matrix<'_>, rows: &[Integer]) 
     }
     let starts = rows.iter().map(|row| {
         let row = row.row(logits.rows.min(bitmask.rows))?;
+        bitmask.check_not_pending(row)?;
         Ok((logits.row_start(row), bitmask.row_start(row)))
     });
     let starts = Rows(starts.collect::<PyResult<_>>()?);

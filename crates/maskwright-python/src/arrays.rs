@@ -3,13 +3,19 @@
 //! Filling a mask takes a few hundred nanoseconds, so the checks read the array's C struct: no
 //! attribute lookups, no allocation, and no registry of borrows.
 
+use std::fmt::Display;
 use std::ops::Range;
 
 use numpy::npyffi::{self, NPY_ARRAY_ALIGNED, NPY_ARRAY_WRITEABLE, NPY_BYTEORDER_CHAR, NPY_TYPES};
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
+use pyo3::types::PyDict;
+
+use crate::errors::wrong_type;
+use crate::pending_rows;
 
 /// An element type that an array may be required to have.
 #[derive(Clone, Copy)]
@@ -64,7 +70,7 @@ impl<'py> Matrix<'py> {
     pub fn new(value: &Bound<'py, PyAny>, name: &str, element: Element) -> PyResult<Self> {
         let array = match value.cast::<PyUntypedArray>() {
             Ok(array) => array.clone(),
-            Err(_) => view_tensor(value, name)?,
+            Err(_) => view_tensor(value, name, element)?,
         };
         // SAFETY: the object is an array, every array has a descriptor, and the GIL is held.
         let (fields, descriptor) = unsafe {
@@ -73,7 +79,7 @@ impl<'py> Matrix<'py> {
         };
         let swapped = descriptor.byteorder as u8 == NPY_BYTEORDER_CHAR::NPY_OPPBYTE as u8;
         if !element.is(descriptor.type_num) || swapped {
-            return Err(wrong_element(&array, name, element));
+            return Err(wrong_element(array.dtype(), name, element));
         }
         let (rows, columns, row_stride, column_stride) = match (array.shape(), array.strides()) {
             (&[rows, columns], &[down, across]) => (rows, columns, down, across),
@@ -151,6 +157,13 @@ impl<'py> Matrix<'py> {
         self.first.wrapping_offset(row as isize * self.row_stride)
     }
 
+    /// Fails if a pending `fill_bitmasks_async` is writing to this row of a bitmask.
+    #[inline]
+    pub fn check_not_pending(&self, row: usize) -> PyResult<()> {
+        let start = self.row_start(row).addr();
+        pending_rows::check(row, start..start + self.columns * self.element.size())
+    }
+
     /// One row of a matrix that [`bitmask_to_fill`](Self::bitmask_to_fill) made.
     ///
     /// # Safety
@@ -158,26 +171,54 @@ impl<'py> Matrix<'py> {
     /// `row` must be in range and not be taken twice, and the array must outlive the result. What
     /// the caller's other threads do to the same words is their affair, as in any NumPy call.
     #[inline]
-    pub unsafe fn words<'a>(&self, row: usize) -> &'a mut [u32] {
+    pub unsafe fn words<'a>(&self, row: usize) -> PyResult<&'a mut [u32]> {
+        self.check_not_pending(row)?;
         // SAFETY: the row is that many aligned, adjacent and writeable words, and at least one.
-        unsafe { std::slice::from_raw_parts_mut(self.row_start(row).cast(), self.columns) }
+        Ok(unsafe { std::slice::from_raw_parts_mut(self.row_start(row).cast(), self.columns) })
     }
 }
 
+/// A CPU tensor's memory as an array.
 #[inline(never)]
-fn view_tensor<'py>(value: &Bound<'py, PyAny>, name: &str) -> PyResult<Bound<'py, PyUntypedArray>> {
-    static VIEW: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let view = VIEW.import(value.py(), "maskwright._bitmask", "view_tensor")?;
-    Ok(view.call1((value, name))?.cast_into()?)
+fn view_tensor<'py>(
+    value: &Bound<'py, PyAny>,
+    name: &str,
+    element: Element,
+) -> PyResult<Bound<'py, PyUntypedArray>> {
+    let py = value.py();
+    if !is_tensor(value)? {
+        return Err(wrong_type(name, "a NumPy array or a torch tensor", value));
+    }
+    if !value.getattr(intern!(py, "is_cpu"))?.is_truthy()? {
+        let device = value.getattr("device")?;
+        let message = format!("{name} must be on the CPU to be filled, not on {device}");
+        return Err(PyValueError::new_err(message));
+    }
+    match value.call_method0(intern!(py, "numpy")) {
+        Ok(array) => Ok(array.cast_into()?),
+        // NumPy lacks some of torch's types, and torch's own error would not name the argument.
+        Err(_) if value.call_method0("is_floating_point")?.is_truthy()? => {
+            Err(wrong_element(value.getattr("dtype")?, name, element))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Does not import torch: whoever has a tensor has done that.
+fn is_tensor(value: &Bound<'_, PyAny>) -> PyResult<bool> {
+    static MODULES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
+    let py = value.py();
+    let torch = MODULES.import(py, "sys", "modules")?.get_item(intern!(py, "torch"))?;
+    let class = torch.map(|torch| torch.getattr_opt(intern!(py, "Tensor"))).transpose()?;
+    class.flatten().map_or(Ok(false), |class| value.is_instance(&class))
 }
 
 #[cold]
-fn wrong_element(array: &Bound<'_, PyUntypedArray>, name: &str, element: Element) -> PyErr {
+fn wrong_element(found: impl Display, name: &str, element: Element) -> PyErr {
     let expected = match element {
         Element::Int32 => "int32",
         _ => "float32, float16 or bfloat16",
     };
-    let found = array.dtype();
     PyTypeError::new_err(format!("{name} must be {expected} in native byte order, not {found}"))
 }
 

@@ -16,11 +16,12 @@ use crate::errors::{exception, wrong_type};
 use crate::gil;
 use crate::lease::{Lease, Slot};
 use crate::matcher::{Matcher, in_use};
+use crate::pending_rows::Reservation;
 
 type Leased = Lease<Core, Arc<Slot<Core>>>;
 
 /// Leases the matcher at `index` in `batch`.
-fn lease(masker: &Masker, batch: &[Bound<'_, PyAny>], index: usize) -> PyResult<Leased> {
+pub fn lease(masker: &Masker, batch: &[Bound<'_, PyAny>], index: usize) -> PyResult<Leased> {
     let (item, name) = (&batch[index], || format!("matchers[{index}]"));
     let matcher = item.cast::<Matcher>().map_err(|_| wrong_type(&name(), "a Matcher", item))?.get();
     let (found, expected) = (matcher.size, masker.vocabulary().size());
@@ -37,8 +38,8 @@ fn lease(masker: &Masker, batch: &[Bound<'_, PyAny>], index: usize) -> PyResult<
     })
 }
 
-fn one_for_each(matchers: usize, values: &Bound<'_, PyAny>, name: &str) -> PyResult<Vec<Integer>> {
-    let values = integers(values, name)?;
+/// Checks that the argument `name` has an item for each matcher.
+pub fn one_for_each<T>(matchers: usize, values: Vec<T>, name: &str) -> PyResult<Vec<T>> {
     if values.len() != matchers {
         let message = format!("there are {matchers} matchers but {} {name}", values.len());
         return Err(PyValueError::new_err(message));
@@ -47,7 +48,7 @@ fn one_for_each(matchers: usize, values: &Bound<'_, PyAny>, name: &str) -> PyRes
 }
 
 /// Raises the first failure, with the indices of all of them in `failed`.
-fn raise_failures<T>(py: Python<'_>, results: &[Result<T, Error>]) -> PyResult<()> {
+pub fn raise_failures<T>(py: Python<'_>, results: &[Result<T, Error>]) -> PyResult<()> {
     let failures =
         || results.iter().enumerate().filter_map(|(at, r)| Some((at, r.as_ref().err()?)));
     let Some((index, error)) = failures().next() else { return Ok(()) };
@@ -63,8 +64,8 @@ pub fn accept_tokens(
 ) -> PyResult<Vec<bool>> {
     let (py, matchers) = (matchers.py(), each(matchers, "matchers", Ok)?);
     let mut steps = Vec::with_capacity(matchers.len());
-    for (index, id) in one_for_each(matchers.len(), token_ids, "token_ids")?.into_iter().enumerate()
-    {
+    let ids = one_for_each(matchers.len(), integers(token_ids, "token_ids")?, "token_ids")?;
+    for (index, id) in ids.into_iter().enumerate() {
         steps.push((lease(masker, &matchers, index)?, id.token(masker.vocabulary().size())?));
     }
     let batch = steps.iter_mut().map(|(lease, token)| (lease.borrow_mut(), *token));
@@ -81,6 +82,31 @@ pub fn accept_tokens(
 /// A row of an array that is kept alive beside it. The lifetime stands for that.
 type Words = &'static mut [u32];
 
+/// Hands out each row of a bitmask at most once.
+pub struct DistinctRows<'a, 'py> {
+    bitmask: &'a Matrix<'py>,
+    taken: Vec<bool>,
+}
+
+impl<'a, 'py> DistinctRows<'a, 'py> {
+    /// `bitmask` must come from [`Matrix::bitmask_to_fill`].
+    pub fn new(bitmask: &'a Matrix<'py>) -> Self {
+        Self { bitmask, taken: vec![false; bitmask.rows] }
+    }
+
+    /// # Safety
+    ///
+    /// The array must outlive the result.
+    pub unsafe fn take<'row>(&mut self, row: Integer) -> PyResult<&'row mut [u32]> {
+        let row = row.row(self.bitmask.rows)?;
+        if std::mem::replace(&mut self.taken[row], true) {
+            return Err(PyValueError::new_err(format!("row {row} is in rows twice")));
+        }
+        // SAFETY: the row is in range and new, and the caller vouches for the array.
+        unsafe { self.bitmask.words(row) }
+    }
+}
+
 /// Distinct rows of one bitmask, each with the matcher that is to fill it.
 pub struct Rows<'py> {
     rows: Vec<(Option<Leased>, Words)>,
@@ -95,20 +121,19 @@ impl<'py> Rows<'py> {
         chosen: Option<&Bound<'py, PyAny>>,
     ) -> PyResult<Self> {
         let matchers = each(matchers, "matchers", Ok)?;
-        let chosen = chosen.map(|rows| one_for_each(matchers.len(), rows, "rows")).transpose()?;
+        let chosen =
+            chosen.map(|rows| one_for_each(matchers.len(), integers(rows, "rows")?, "rows"));
+        let chosen = chosen.transpose()?;
         let bitmask = Matrix::bitmask_to_fill(bitmask, masker.vocabulary().bitmask_words())?;
-        let mut taken = vec![false; if chosen.is_some() { bitmask.rows } else { 0 }];
+        let mut distinct = DistinctRows::new(&bitmask);
         let mut rows = Vec::with_capacity(matchers.len());
         for (index, matcher) in matchers.iter().enumerate() {
             let row = chosen.as_ref().map_or(Integer(index as i64), |chosen| chosen[index]);
-            let row = row.row(bitmask.rows)?;
-            if taken.get_mut(row).is_some_and(|taken| std::mem::replace(taken, true)) {
-                return Err(PyValueError::new_err(format!("row {row} is in rows twice")));
-            }
+            // SAFETY: the array is kept beside the row.
+            let words = unsafe { distinct.take(row) }?;
             let leased =
                 (!matcher.is_none()).then(|| lease(masker, &matchers, index)).transpose()?;
-            // SAFETY: the row is in range and new, and the array is kept for as long as it is.
-            rows.push((leased, unsafe { bitmask.words(row) }));
+            rows.push((leased, words));
         }
         Ok(Self { rows, array: bitmask.array })
     }
@@ -122,26 +147,38 @@ impl<'py> Rows<'py> {
 
     pub fn start(self, masker: &Masker) -> PyResult<PendingBitmasks> {
         let Self { rows, array } = self;
+        let addresses = rows.iter().map(|(_, words)| words.as_ptr_range());
+        let addresses = addresses.map(|row| row.start.addr()..row.end.addr());
+        let reservation = Reservation::new(array.py(), addresses.collect());
         let pending = gil::released(array.py(), || masker.fill_bitmasks_async(rows))?;
-        Ok(PendingBitmasks { pending: Mutex::new(Some(pending)), _array: array.unbind() })
+        Ok(PendingBitmasks {
+            pending: Mutex::new(Some(pending)),
+            reservation: Mutex::new(Some(reservation)),
+            _array: array.unbind(),
+        })
     }
 }
 
-/// Rows that other threads are filling. It keeps the bitmask alive and the matchers to itself.
+/// Rows that other threads are filling. It keeps the bitmask alive, and those rows and their
+/// matchers to itself.
 #[pyclass(module = "maskwright", frozen)]
 pub struct PendingBitmasks {
     /// Locked only without the GIL. `None` once it has been waited for.
     pending: Mutex<Option<maskwright::PendingBitmasks<Leased, Words>>>,
+    /// Locked only with the GIL.
+    reservation: Mutex<Option<Reservation>>,
     _array: Py<PyUntypedArray>,
 }
 
 impl PendingBitmasks {
     fn finish(&self, py: Python<'_>) -> PyResult<Vec<Result<(), Error>>> {
-        gil::released(py, || {
+        let results = gil::released(py, || {
             let mut pending = self.pending.lock().unwrap_or_else(PoisonError::into_inner);
             let rows = pending.take().into_iter().flat_map(|pending| pending.wait());
             rows.map(|(_, _, result)| result).collect()
-        })
+        });
+        *self.reservation.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        results
     }
 }
 

@@ -7,6 +7,7 @@ mod apply;
 mod arguments;
 mod arrays;
 mod batch;
+mod draft_rows;
 mod errors;
 mod gil;
 mod grammar;
@@ -15,6 +16,7 @@ mod lease;
 mod limits;
 mod masker;
 mod matcher;
+mod pending_rows;
 mod vocabulary;
 
 use pyo3::prelude::*;
@@ -31,6 +33,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<matcher::Matcher>()?;
     module.add_class::<vocabulary::Vocabulary>()?;
     module.add_function(wrap_pyfunction!(apply::apply_bitmask, module)?)?;
+    module.add_function(wrap_pyfunction!(apply::check_not_pending, module)?)?;
     module.add_function(wrap_pyfunction!(json::dump_json, module)?)?;
     errors::register(module)?;
     gil::register_fork_hooks(module)

@@ -94,6 +94,23 @@ impl Masker {
         batch::Rows::new(&self.core, matchers, bitmask, rows)?.start(&self.core)
     }
 
+    /// Fills a row for each matcher, and one after each token of its draft. Tells how many tokens of
+    /// each draft are valid, and leaves the matchers as they were.
+    ///
+    /// Matcher `i` has the rows from `rows[i]` on, by default those after the last matcher's. A draft
+    /// is a chain, or a tree if `parents[i]` gives the index of each token's parent, or -1 for none.
+    #[pyo3(signature = (matchers, drafts, bitmask, *, parents=None, rows=None))]
+    fn fill_draft_bitmasks(
+        &self,
+        matchers: &Bound<'_, PyAny>,
+        drafts: &Bound<'_, PyAny>,
+        bitmask: &Bound<'_, PyAny>,
+        parents: Option<&Bound<'_, PyAny>>,
+        rows: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Vec<usize>> {
+        crate::draft_rows::fill(&self.core, matchers, drafts, bitmask, parents, rows)
+    }
+
     /// Gives each matcher one token, and tells which accepted theirs.
     fn accept_tokens(
         &self,

@@ -87,7 +87,7 @@ impl Matcher {
         let py = bitmask.py();
         let bitmask = Matrix::bitmask_to_fill(bitmask, self.size.div_ceil(32))?;
         // SAFETY: the row is in range, is taken once, and is not used after `bitmask` is dropped.
-        let words = unsafe { bitmask.words(row.row(bitmask.rows)?) };
+        let words = unsafe { bitmask.words(row.row(bitmask.rows)?) }?;
         let mut lease = self.lease()?;
         let core: &mut Core = lease.borrow_mut();
         if gil::quick(py, || core.try_fill_bitmask(words))?.or_raise(py)? {

@@ -42,7 +42,7 @@ mod warm_up;
 #[doc(hidden)]
 pub use apply::apply_bitmask_strided;
 pub use apply::{BFloat16, Float16, Logit, apply_bitmask};
-pub use batch::PendingBitmasks;
+pub use batch::{DraftRows, PendingBitmasks};
 pub use check::accepts;
 #[doc(hidden)]
 pub use check::{Mismatch, find_mismatch};

@@ -2,7 +2,11 @@
 //!
 //! A batch gives one result for each of its entries: a failure in one never holds up the others.
 
+mod drafts;
+
 use std::borrow::BorrowMut;
+
+pub use drafts::DraftRows;
 
 use crate::pool::{self, Task};
 use crate::{Error, Masker, Matcher, TokenId};
