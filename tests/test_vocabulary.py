@@ -1,10 +1,13 @@
 """Loaders against the real tokenizers' own encoders and decoders."""
 
+import base64
+import copy
 import json
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import mistral_common
@@ -16,6 +19,7 @@ import tokenizers
 from huggingface_hub import hf_hub_download
 from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
 from tokenizers import decoders, models, normalizers
+from tokenizers.pre_tokenizers import ByteLevel
 
 import maskwright as mw
 
@@ -125,6 +129,7 @@ def test_sentencepiece() -> None:
     assert processor.encode("Hello") == vocabulary._encode(" Hello"), "the caller's object is unchanged"
     for other in (
         mw.Vocabulary.from_pretrained(SENTENCEPIECE),
+        mw.Vocabulary.from_tokenizer(SimpleNamespace(sp_model=processor)),
         mw.Vocabulary.from_tokenizer(MistralTokenizer.from_file(str(SENTENCEPIECE))),
     ):
         assert all_tokens(other) == all_tokens(vocabulary)
@@ -197,6 +202,66 @@ def test_added_tokens_are_text_unless_special() -> None:
         mw.Vocabulary.from_tokenizer(tokenizer, size=100)
 
 
+def test_added_tokens_get_the_decoders_bytes(tmp_path: Path) -> None:
+    tokenizer = tokenizers.Tokenizer(
+        models.BPE({c: i for i, c in enumerate(sorted(ByteLevel.alphabet()))}, [])
+    )
+    tokenizer.pre_tokenizer, tokenizer.decoder = ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    tokenizer.add_special_tokens(["</s>"])
+    tokenizer.add_tokens(["ü", "Zü", "Ġrich", "ü b", "日本"])
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    # One that only the tokenizer's config names.
+    tokenizer.add_tokens(["öl"])
+    added = {tokenizer.token_to_id("öl"): {"content": "öl"}}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"added_tokens_decoder": added}))
+    for vocabulary in (mw.Vocabulary.from_tokenizer(tokenizer), mw.Vocabulary.from_pretrained(tmp_path)):
+        decoded = [tokenizer.decode([i], False) for i in range(tokenizer.get_vocab_size())]
+        assert [token.decode(errors="replace") for token, _ in all_tokens(vocabulary)] == decoded
+        grammar = mw.Grammar.json_schema({"const": "Zürich"}, whitespace="compact")
+        assert (
+            tokenizer.decode(mw.Masker(vocabulary).compile(grammar).matcher().forced_tokens()) == '"Zürich"'
+        )
+
+
+def test_a_tiktoken_file(llama3: tuple[Any, list[int]], tmp_path: Path) -> None:
+    encoding = llama3[0]
+    lines = (b"%b %d\r\n" % (base64.b64encode(token), i) for token, i in encoding._mergeable_ranks.items())
+    (tmp_path / "tiktoken.model").write_bytes(b"".join(lines))
+    added = {
+        128_001: {"content": "[EOS]", "special": True},
+        128_003: {"content": "<think>", "special": False},
+    }
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"added_tokens_decoder": added}))
+    vocabulary = mw.Vocabulary.from_pretrained(tmp_path)
+    expected = [(encoding.decode_single_token_bytes(i), False) for i in range(128_000)]
+    assert all_tokens(vocabulary) == [
+        *expected,
+        (b"", False),
+        (b"[EOS]", True),
+        (b"", False),
+        (b"<think>", False),
+    ]
+    assert vocabulary.stop_token_ids == [128_001]
+    assert [vocabulary._encode(text) for text in TEXTS] == [encoding.encode_ordinary(text) for text in TEXTS]
+
+
+@pytest.mark.parametrize("name", ["<|eot|>", "<|eom|>", "<turn|>", "<|END_OF_TURN_TOKEN|>", "[e~["])
+def test_customary_stop_tokens(name: str) -> None:
+    special = {"<|end_of_text|>": 1, "<|header_start|>": 2, name: 3}
+    encoding = tiktoken.Encoding("stops", pat_str=".", mergeable_ranks={b"a": 0}, special_tokens=special)
+    assert mw.Vocabulary.from_tokenizer(encoding).stop_token_ids == [1, 3]
+
+
+def test_fastokens(smollm2_tokenizer: Any) -> None:
+    from fastokens._compat import _TokenizerShim
+
+    tokenizer = copy.copy(smollm2_tokenizer)
+    tokenizer._tokenizer = _TokenizerShim(smollm2_tokenizer.backend_tokenizer)
+    vocabulary = mw.Vocabulary.from_tokenizer(tokenizer)
+    assert all_tokens(vocabulary) == all_tokens(mw.Vocabulary.from_tokenizer(smollm2_tokenizer))
+    assert_encodes_verbatim(vocabulary)
+
+
 def test_stop_tokens_and_width_come_from_the_configs(tmp_path: Path) -> None:
     shutil.copy(hf_hub_download(SMOLLM2, "tokenizer.json"), tmp_path)
     configs = {
@@ -236,7 +301,13 @@ def test_wrong_sources_are_named(tmp_path: Path) -> None:
         mw.Vocabulary.from_pretrained(tmp_path)
     with pytest.raises(FileNotFoundError, match="not a file"):
         mw.Vocabulary.from_pretrained(str(tmp_path / "absent"))
-    for name, content in [("tokenizer.json", "{"), ("other.json", "[]"), ("tokenizer.model", "IQ== 0\n")]:
+    files = {
+        "tokenizer.json": "{",
+        "other.json": "[]",
+        "tokenizer.model": "IQ== 0\n",
+        "tiktoken.model": "<html>",
+    }
+    for name, content in files.items():
         (tmp_path / name).write_text(content)
         with pytest.raises(ValueError, match=f"{name} is not a"):
             mw.Vocabulary.from_pretrained(tmp_path / name)

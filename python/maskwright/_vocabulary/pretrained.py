@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import importlib
 import json
 import os
@@ -17,8 +18,18 @@ from .tokenizer_objects import read_tokenizer
 #: Gives the local path of one of a model's files, or `None` if the model has no such file.
 Locate = Callable[[str], Path | None]
 
-_TOKENIZER_FILES = ("tokenizer.json", "tekken.json", "tokenizer.model", "spiece.model", "vocab.json")
+_TOKENIZER_FILES = (
+    "tokenizer.json",
+    "tekken.json",
+    "tiktoken.model",
+    "tokenizer.model",
+    "spiece.model",
+    "vocab.json",
+)
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?(?<!\.json)(?<!\.model)")
+# A tiktoken file does not say how text is cut into words before merging; the model's own code does. This
+# is how such models cut all but rare text. It decides how forced text is split, and never a mask.
+_USUAL_WORDS = r"[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 
 
 def read_pretrained(name_or_path: str | os.PathLike[str], revision: str | None) -> TokenTable:
@@ -83,6 +94,8 @@ def _on_hub(model: str, revision: str | None, *, local_files_only: bool = False)
 
 
 def _read_file(file: Path, locate: Locate) -> TokenTable:
+    if file.name == "tiktoken.model":
+        return _read_ranks(file)
     if file.suffix != ".json":
         processor = _library("sentencepiece", "sentencepiece", file).SentencePieceProcessor
         try:
@@ -108,6 +121,21 @@ def _library(module: str, package: str, file: Path) -> Any:
         return importlib.import_module(module)
     except ImportError:
         raise ImportError(f"reading {file.name} needs {package}: pip install {package}") from None
+
+
+def _read_ranks(file: Path) -> TokenTable:
+    """tiktoken's file: each line is a token in base64 and its id. Special tokens are in the configs."""
+    tiktoken = _library("tiktoken", "tiktoken", file)
+    try:
+        lines = (line.split() for line in file.read_text("utf-8-sig").splitlines() if line.strip())
+        ranks = {base64.b64decode(token, validate=True): int(rank) for token, rank in lines}
+        if sorted(ranks.values()) != list(range(len(ranks) or 1)):
+            raise ValueError("its ids do not count up from 0")
+    except ValueError as error:
+        raise ValueError(f"{file} is not a tiktoken file of tokens and their ranks ({error})") from None
+    return read_tokenizer(
+        tiktoken.Encoding(file.name, pat_str=_USUAL_WORDS, mergeable_ranks=ranks, special_tokens={})
+    )
 
 
 def _read_vocab_and_merges(vocab: Path, merges: Path | None) -> TokenTable:
@@ -143,7 +171,7 @@ def _config(locate: Locate, name: str) -> Json:
 def _apply_configs(table: TokenTable, locate: Locate) -> None:
     tokenizer = _config(locate, "tokenizer_config.json")
     for token_id, added in tokenizer.get("added_tokens_decoder", {}).items():
-        table.add(int(token_id), added["content"].encode(), special=added.get("special", False))
+        table.add(int(token_id), added["content"], special=added.get("special", False))
 
     def ids_in_role(role: str) -> list[int]:
         token = tokenizer.get(role) or ""

@@ -16,13 +16,23 @@ _CUSTOMARY_STOP_NAMES = frozenset(
         "</s>",
         "<eos>",
         "<end_of_turn>",
+        "<end_of_utterance>",
+        "<turn|>",
+        "<|END_OF_TURN_TOKEN|>",
         "<|call|>",
         "<|end_of_text|>",
         "<|endoftext|>",
         "<|eom_id|>",
+        "<|eom|>",
         "<|eot_id|>",
+        "<|eot|>",
+        "<|ifm|im_end|>",
         "<|im_end|>",
         "<|return|>",
+        "<|tool_response>",
+        "[EOS]",
+        "[EOT]",
+        "[e~[",
         "<\uff5cend\u2581of\u2581sentence\uff5c>",
     )
 )
@@ -39,12 +49,14 @@ class TokenTable:
     #: Ids that were added on top of the tokenizer's model, special or not.
     added: set[int] = field(default_factory=set)
     logits_width: int | None = None
+    #: The bytes that the tokenizer's decoder gives a token, which it does to added ones too.
+    spell: Callable[[str], bytes] = str.encode
 
-    def add(self, token_id: int, token: bytes, *, special: bool) -> None:
+    def add(self, token_id: int, content: str, *, special: bool) -> None:
         """Records an added token. An id that the model already has keeps its bytes."""
         self.tokens.extend([b""] * (token_id + 1 - len(self.tokens)))
         if special or not self.tokens[token_id]:
-            self.tokens[token_id] = token
+            self.tokens[token_id] = content.encode() if special else self.spell(content)
         self.added.add(token_id)
         if special:
             self.special.add(token_id)

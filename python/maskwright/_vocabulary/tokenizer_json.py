@@ -35,12 +35,12 @@ def read_tokenizer_json(text: str) -> TokenTable:
         tokens = [spell(piece) for piece, _score in pieces]
         unknown = model.get("unk_id")
 
-    table = TokenTable(tokens, set() if unknown is None else {unknown}, _encoder(text))
+    # Encoding finds an added "ü" in the text as it is written, but the byte-level decoder reads it as
+    # the byte FC. Such a token does not stand for the text that it was found in.
+    encode = _encoder(text, lambda content: byte_level and spell(content) != content.encode())
+    table = TokenTable(tokens, set() if unknown is None else {unknown}, encode, spell=spell)
     for added in description.get("added_tokens") or ():
-        # Added tokens are cut out of the text before bytes are mapped, so they are written plainly.
-        plain = byte_level or added["special"]
-        content = added["content"]
-        table.add(added["id"], content.encode() if plain else spell(content), special=added["special"])
+        table.add(added["id"], added["content"], special=added["special"])
     return table
 
 
@@ -103,7 +103,7 @@ def _speller(steps: list[Json], *, byte_level: bool, byte_fallback: bool) -> Cal
     return spell
 
 
-def _encoder(text: str) -> Encode:
+def _encoder(text: str, is_misread: Callable[[str], bool]) -> Encode:
     """Encodes text as it would be in the middle of a document. Built when first used."""
 
     @functools.cache
@@ -127,7 +127,7 @@ def _encoder(text: str) -> Encode:
                 step.pop("add_prefix_space", None)
                 step["prepend_scheme"] = "never"
         for added in description.get("added_tokens") or ():
-            added.update(lstrip=False, rstrip=False)
+            added.update(lstrip=False, rstrip=False, special=added["special"] or is_misread(added["content"]))
         if "dropout" in description["model"]:
             description["model"]["dropout"] = None
         description.update(
@@ -138,7 +138,7 @@ def _encoder(text: str) -> Encode:
             padding=None,
         )
         built = Tokenizer.from_str(json.dumps(description))
-        built.encode_special_tokens = True
+        built.encode_special_tokens = True  # That is, as the text of their names.
         return built
 
     return lambda text: list(tokenizer().encode(text, add_special_tokens=False).ids)

@@ -35,7 +35,7 @@ def _read(tokenizer: Any, depth: int) -> TokenTable | None:
     classes = {(base.__module__.partition(".")[0], base.__name__) for base in type(tokenizer).__mro__}
     if ("tiktoken", "Encoding") in classes:
         return _read_tiktoken(tokenizer)
-    if ("tokenizers", "Tokenizer") in classes:
+    if ("tokenizers", "Tokenizer") in classes or ("fastokens", "_TokenizerShim") in classes:
         return read_tokenizer_json(tokenizer.to_str())
     if ("sentencepiece", "SentencePieceProcessor") in classes:
         return _read_sentencepiece(tokenizer)
@@ -43,11 +43,12 @@ def _read(tokenizer: Any, depth: int) -> TokenTable | None:
         return _read_tekken(tokenizer)
     if ("transformers", "PreTrainedTokenizerBase") in classes:
         return _read_transformers(tokenizer, depth)
-    return _read_wrapped(tokenizer, depth)
+    # Only transformers renumbers the pieces of its `sp_model`.
+    return _read_wrapped(tokenizer, depth, (*_WRAPPED, "sp_model"))
 
 
-def _read_wrapped(wrapper: Any, depth: int) -> TokenTable | None:
-    for name in _WRAPPED if depth else ():
+def _read_wrapped(wrapper: Any, depth: int, names: tuple[str, ...] = _WRAPPED) -> TokenTable | None:
+    for name in names if depth else ():
         inner = getattr(wrapper, name, None)
         if inner is not None and (table := _read(inner, depth - 1)):
             return table
@@ -117,7 +118,7 @@ def _read_transformers(tokenizer: Any, depth: int) -> TokenTable:
             )
         table = _read_sentencepiece(tokenizer.sp_model, tokenizer.get_vocab())
         for token_id, added in tokenizer.added_tokens_decoder.items():
-            table.add(token_id, added.content.encode(), special=added.special)
+            table.add(token_id, added.content, special=added.special)
     # An ordinary token that was merely borrowed, say for padding, stays text.
     table.special.update(table.added.intersection(tokenizer.all_special_ids))
     table.stop = as_token_ids(tokenizer.eos_token_id) or table.stop
