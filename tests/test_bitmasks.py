@@ -167,6 +167,61 @@ def check_triton_kernel():
             logits = layout(logits)
             mask_rows(logits, torch.from_numpy(bitmask)[rows], rows)
             assert torch.equal(logits.cpu(), expected)
+            mask_rows(logits, torch.from_numpy(bitmask), None)
+            assert torch.equal(logits, example(width, dtype)[2])
+
+
+def test_a_kernel_that_cannot_launch_gives_way_to_torch(monkeypatch, caplog):
+    from maskwright import _torch
+
+    pytest.importorskip("triton")
+    if torch.cuda.is_available():
+        pytest.skip("here the kernel can launch")
+    monkeypatch.setattr(_torch, "_without_triton", set())
+    for _ in range(2):
+        logits, bitmask, _ = example(100)
+        assert not _torch._try_triton(logits, torch.from_numpy(bitmask), None)
+    assert caplog.text.count("with torch instead") == 1
+
+
+def test_all_rows_need_no_index():
+    from maskwright._torch import mask_tensor
+
+    logits, bitmask, expected = example(2300)
+    with torch.profiler.profile() as profile:
+        mask_tensor(logits, torch.from_numpy(bitmask), list(range(len(logits))))
+    assert torch.equal(logits, expected)
+    operations = {event.name for event in profile.events()}
+    assert "aten::masked_fill_" in operations and not any("index" in name for name in operations)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_mlx_arrays(dtype):
+    mx = pytest.importorskip("mlx.core")
+    for width in (0, 1, 33, 2240, 2300):
+        logits, bitmask, expected = example(width, getattr(torch, dtype))
+        whole, some, one = (
+            mx.array(part.float().numpy(), getattr(mx, dtype)) for part in (logits, logits, logits[2])
+        )
+        mw.apply_bitmask(whole, bitmask)
+        mw.apply_bitmask(some, mx.array(bitmask), rows=[3, 1])
+        mw.apply_bitmask(one, bitmask[2])
+        bitmask[:] = 0
+        logits[[1, 3]] = expected[[1, 3]]
+        assert (whole.tolist(), some.tolist(), one.tolist()) == (
+            expected.tolist(),
+            logits.tolist(),
+            expected[2].tolist(),
+        )
+        assert whole.dtype == getattr(mx, dtype)
+
+
+def test_pending_rows_are_refused_on_another_device(toy_masker):
+    bitmask = mw.allocate_bitmask(1, toy_masker.vocabulary.size)
+    pending = toy_masker.fill_bitmasks_async([None], bitmask)
+    with pytest.raises(RuntimeError, match="in use"):
+        mw.apply_bitmask(torch.zeros(8, device="meta"), torch.from_numpy(bitmask))
+    pending.wait()
 
 
 def test_the_triton_kernel_in_the_interpreter():

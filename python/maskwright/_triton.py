@@ -17,15 +17,19 @@ def _mask_block(  # type: ignore[no-untyped-def]
     places = columns // 32
     word = tl.load(words + entry * words_in_row + places, mask=places < words_in_row, other=0)
     forbidden = ((word >> (columns % 32).to(tl.int32)) & 1) == 0
+    row = entry
+    # Triton decides this when it compiles the kernel.
+    if rows is not None:
+        row = tl.load(rows + entry)
     # The logits are never read, and allowed ones never touched.
-    targets = logits + tl.load(rows + entry) * row_stride + columns * column_stride
+    targets = logits + row * row_stride + columns * column_stride
     tl.store(targets, float("-inf"), mask=forbidden & (columns < width))
 
 
-def mask_rows(logits: torch.Tensor, words: torch.Tensor, rows: torch.Tensor) -> None:
-    """Applies `words[i]` to `logits[rows[i]]`. All three are on one device, and `rows` is int64."""
+def mask_rows(logits: torch.Tensor, words: torch.Tensor, rows: torch.Tensor | None) -> None:
+    """Applies `words[i]` to `logits[rows[i]]`, or else to `logits[i]`. All must be on one device."""
     width = logits.shape[1]
-    launch = _mask_block[len(rows), triton.cdiv(width, _BLOCK)]
+    launch = _mask_block[len(words), triton.cdiv(width, _BLOCK)]
     # Triton launches on the current device, whichever one the tensors are on.
     with torch.cuda.device_of(logits):
         launch(logits, words.contiguous(), rows, width, words.shape[1], *logits.stride(), BLOCK=_BLOCK)
