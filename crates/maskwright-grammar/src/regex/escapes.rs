@@ -1,5 +1,10 @@
 //! Reads backslash escapes and bracketed classes.
 
+use std::mem::take;
+
+use regex_syntax::hir::ClassUnicodeRange;
+
+use super::foreign::{SetOperator, java_class};
 use super::parser::Parser;
 use super::pattern::Pattern;
 use super::{classes, flat};
@@ -32,6 +37,8 @@ impl Parser<'_> {
                 ])
             };
             Ok(Pattern::choice(vec![case(true), case(false)]))
+        } else if let Some(line_break) = self.any_line_break() {
+            Ok(line_break)
         } else if self.eat("k<") {
             self.named_reference(start, ">")
         } else if self.rest().starts_with(|c| matches!(c, '1'..='9'))
@@ -55,11 +62,30 @@ impl Parser<'_> {
         let negated = self.eat("^");
         let first = self.at;
         let (mut ranges, mut sets) = (Vec::new(), Vec::new());
-        // In Python a class is never empty, so a `]` that comes first is a member.
-        while (self.is_python() && self.at == first) || !self.eat("]") {
+        // Outside ECMA-262 a class is never empty, so a `]` that comes first is a member.
+        let starts_with_member = match self.rest().strip_prefix(']') {
+            Some(rest) => self.is_python() || self.has_spare_closer(rest)?,
+            None => true,
+        };
+        while (starts_with_member && self.at == first) || !self.eat("]") {
             let item_start = self.at;
+            if let Some((operator, length)) = self.next_set_operator()? {
+                self.at += length;
+                let mut class = self.gathered(take(&mut ranges), take(&mut sets))?;
+                let operand = self.set_operand()?;
+                self.meter.spend(class.ranges().len() + operand.ranges().len())?;
+                match operator {
+                    SetOperator::Union => class.union(&operand),
+                    SetOperator::Intersection => class.intersect(&operand),
+                    SetOperator::Difference => class.difference(&operand),
+                }
+                sets.extend_from_slice(class.ranges());
+                continue;
+            }
             let low = self.member(start)?;
-            let is_range = !self.rest().starts_with("-]") && self.eat("-");
+            let is_range = !self.rest().starts_with("-]")
+                && self.next_set_operator()?.is_none()
+                && self.eat("-");
             let high = if is_range { Some(self.member(start)?) } else { None };
             self.meter.spend(1 + sets.len() / 1024)?;
             match (low, high) {
@@ -86,15 +112,28 @@ impl Parser<'_> {
                 }
             }
         }
+        let class = self.gathered(ranges, sets)?;
+        Ok(if negated { classes::negated(class) } else { class })
+    }
+
+    /// The class of `ranges` in every case that counts, and of `sets`, which are folded already.
+    fn gathered(
+        &mut self,
+        ranges: Vec<ClassUnicodeRange>,
+        sets: Vec<ClassUnicodeRange>,
+    ) -> Result<CharClass> {
         let mut class = self.folded(CharClass::new(ranges))?;
         if !sets.is_empty() {
             class.union(&CharClass::new(sets));
         }
-        Ok(if negated { classes::negated(class) } else { class })
+        Ok(class)
     }
 
     fn member(&mut self, bracket: usize) -> Result<Item> {
         let start = self.at;
+        if let Some(class) = self.posix_member()? {
+            return Ok(Item::Set(class));
+        }
         match self.next() {
             Some('\\') => self.escape(start),
             Some(c) => Ok(Item::CodePoint(c.into())),
@@ -136,11 +175,19 @@ impl Parser<'_> {
         Ok(Item::Set(if letter.is_ascii_uppercase() { classes::negated(set) } else { set }))
     }
 
-    fn property(&mut self, start: usize) -> Result<CharClass> {
+    pub(super) fn property(&mut self, start: usize) -> Result<CharClass> {
         let braced = self.eat("{");
         let name = self.take(if braced { 100 } else { 1 }, |c| c != '}');
         self.meter.spend(200)?;
-        match classes::property(name).filter(|_| !braced || self.eat("}")) {
+        let (negated, name) = name.strip_prefix('^').map_or((false, name), |name| (true, name));
+        // In a schema, `Alpha`, `Lower` and `Upper` nearly always come from Java, where they are
+        // ASCII. What matches them there also matches Unicode's properties of those names.
+        let class = match self.is_python() {
+            true => classes::property(name).or_else(|| java_class(name)),
+            false => java_class(name).or_else(|| classes::property(name)),
+        };
+        match class.filter(|_| !braced || self.eat("}")) {
+            Some(class) if negated => self.folded(class).map(classes::negated),
             Some(class) => self.folded(class),
             None => {
                 let found = self.since(start);
@@ -154,7 +201,8 @@ impl Parser<'_> {
     fn code_point(&mut self, letter: char, start: usize) -> Result<u32> {
         let (python, after_letter) = (self.is_python(), self.at);
         let code = match letter {
-            'a' if python => Some(0x07),
+            'a' => Some(0x07),
+            'e' if !python => Some(0x1b),
             'b' => Some(0x08),
             't' => Some(0x09),
             'n' => Some(0x0a),
@@ -174,7 +222,7 @@ impl Parser<'_> {
             }
             'x' => self.hexadecimal(2),
             'u' => self.hexadecimal(4).map(|unit| self.surrogate_pair(unit).unwrap_or(unit)),
-            'U' if python => self.hexadecimal(8),
+            'U' => self.hexadecimal(8),
             'N' if python => {
                 let message =
                     r"\N{...} is not supported; write the character itself or its \u escape";
@@ -200,6 +248,7 @@ impl Parser<'_> {
             }
             // ECMA-262's Annex B: a letter that starts no escape stands for itself.
             None => {
+                self.check_foreign_escape(letter, start)?;
                 self.at = after_letter;
                 Ok(letter.into())
             }

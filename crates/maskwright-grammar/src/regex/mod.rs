@@ -8,6 +8,7 @@ mod cache;
 pub(crate) mod classes;
 mod escapes;
 mod flat;
+mod foreign;
 mod groups;
 mod parser;
 mod pattern;

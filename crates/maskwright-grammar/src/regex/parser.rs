@@ -142,7 +142,16 @@ impl<'a> Parser<'a> {
             }
             let group = self.captures.next_if_referenced(self.rest());
             let reordered = self.reordered;
-            let Some(atom) = self.atom()? else { continue };
+            let atom = match self.quoted_text() {
+                // A quantifier may follow, and takes only the last character.
+                Some(mut text) => {
+                    let last = text.pop();
+                    parts.push(self.literal(&text)?);
+                    last.map(|last| self.literal(&last.to_string())).transpose()?
+                }
+                None => self.atom()?,
+            };
+            let Some(atom) = atom else { continue };
             // Each enclosing group copies the parts of a flat expression.
             let copied = |part: &Pattern| 1 + part.as_plain().map_or(0, Regex::size) / 4;
             self.meter.spend(atom.parts().iter().map(copied).sum())?;
@@ -197,7 +206,7 @@ impl<'a> Parser<'a> {
         let min = self.take(usize::MAX, |c| c.is_ascii_digit());
         let is_range = self.eat(",");
         let max = if is_range { self.take(usize::MAX, |c| c.is_ascii_digit()) } else { min };
-        if (min.is_empty() && !(is_range && self.is_python())) || !self.eat("}") {
+        if (min.is_empty() && max.is_empty() && !(is_range && self.is_python())) || !self.eat("}") {
             return Ok(None);
         }
         let count = |digits: &str| match digits.parse::<u32>() {
