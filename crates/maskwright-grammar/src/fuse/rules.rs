@@ -2,9 +2,9 @@
 
 use std::ops::Index;
 
-use crate::GrammarError;
 use crate::ir::{Builder, ExprId, TokenSet};
 use crate::regular::Regex;
+use crate::{GrammarError, Location};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct NodeId(pub(super) usize);
@@ -167,6 +167,11 @@ impl<'a> Rules<'a> {
             }
         }
         callees
+    }
+
+    /// Adds a warning about the offset `at` of the source.
+    pub fn warn(&mut self, at: usize, message: &str) {
+        self.builder.warn(format!("{}: {message}", Location::in_text(self.source, at)));
     }
 
     pub(super) fn locate(&self, error: GrammarError, at: usize) -> GrammarError {

@@ -11,6 +11,8 @@ pub(crate) struct Scanner<'a> {
     /// The offset of the next character.
     pub at: usize,
     pub limits: &'a Limits,
+    /// Whether to take what llama.cpp does: raw line breaks in literals, and backward ranges.
+    pub is_tolerant: bool,
     meter: Meter,
     depth: usize,
 }
@@ -20,7 +22,8 @@ impl<'a> Scanner<'a> {
     pub fn new(source: &'a str, limits: &'a Limits) -> Result<Self> {
         limits.check_source(source)?;
         let source = source.strip_prefix('\u{feff}').unwrap_or(source);
-        let scanner = Self { source, at: 0, limits, meter: Meter::normalization(limits), depth: 0 };
+        let meter = Meter::normalization(limits);
+        let scanner = Self { source, at: 0, limits, is_tolerant: false, meter, depth: 0 };
         if source.as_bytes().iter().take(8).any(|&byte| byte == 0) {
             return Err(scanner.invalid(0, "the text looks like UTF-16; save it as UTF-8"));
         }
@@ -195,7 +198,9 @@ impl<'a> Scanner<'a> {
             text.push(match self.take() {
                 None => return Err(self.invalid(opened, "this string has no closing quote")),
                 Some('"') => return Ok(text),
-                Some('\n' | '\r') => {
+                // A file that was saved on Windows means the same.
+                Some('\r') if self.is_tolerant && self.eat("\n") => '\n',
+                Some('\n' | '\r') if !self.is_tolerant => {
                     let message = "this string does not close on its line; write a newline as \\n";
                     return Err(self.invalid(opened, message));
                 }

@@ -16,9 +16,9 @@ struct Dispatch<T> {
 }
 
 impl<'a> Parser<'a> {
-    /// Reads the arguments of the macro `name`, if it is one.
+    /// Reads the arguments of the macro `name`, if it is one and no rule has that name.
     pub(super) fn expand_macro(&mut self, name: &str, at: usize) -> Result<Option<NodeId>> {
-        if self.scanner.peek() != Some('(') {
+        if self.scanner.peek() != Some('(') || self.heads.contains(name) {
             return Ok(None);
         }
         let node = match name {

@@ -1,30 +1,43 @@
 //! GBNF, in the dialects of llama.cpp and xgrammar at once.
 //!
-//! A rule ends where the next one starts a line, which agrees with both. The two only disagree on
-//! `\x` before more than two hexadecimal digits, and there the rest of the grammar decides.
+//! A rule ends where the next one starts a line, which agrees with both. The two disagree on `\x`
+//! before more than two hexadecimal digits, on a dot after a name and on the names of macros, and
+//! there the rest of the grammar decides.
 
 mod macros;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::fuse::{Node, NodeId, RuleIndex, RuleOptions, Rules, Scanner};
 use crate::regex::classes;
 use crate::regular::{CharClass, Regex};
 use crate::work::deeper;
-use crate::{Grammar, GrammarError, Limits, Result};
+use crate::{ErrorKind, Grammar, GrammarError, Limits, Result};
 
 impl Grammar {
     /// The texts of the rule `root` of a GBNF grammar, as llama.cpp or xgrammar writes it.
     pub fn gbnf(text: &str, limits: &Limits) -> Result<Self> {
-        let mut parser = Parser::new(text, limits, false)?;
+        let mut parser = Parser::new(text, limits)?;
         let mut root = parser.grammar();
         if parser.hex.seen_long && !parser.llama_only && (parser.xgrammar_only || root.is_err()) {
-            let mut greedy = Parser::new(text, limits, true)?;
+            let mut greedy = Parser::new(text, limits)?;
+            greedy.hex.greedy = true;
             if let found @ Ok(_) = greedy.grammar() {
                 (parser, root) = (greedy, found);
             }
         }
-        parser.rules.into_grammar(root?, limits)
+        match root {
+            Ok(root) => parser.rules.into_grammar(root, limits),
+            // What only llama.cpp tolerates is more often a mistake, such as a forgotten quote.
+            // So its error stands unless the grammar works with it.
+            Err(error) if error.kind() == ErrorKind::Invalid => {
+                let mut tolerant = Parser::new(text, limits)?;
+                tolerant.scanner.is_tolerant = true;
+                let root = tolerant.grammar();
+                root.and_then(|root| tolerant.rules.into_grammar(root, limits)).map_err(|_| error)
+            }
+            Err(error) => Err(error),
+        }
     }
 }
 
@@ -44,6 +57,8 @@ struct Parser<'a> {
     scanner: Scanner<'a>,
     rules: Rules<'a>,
     names: FxHashMap<&'a str, Name>,
+    /// The names that start a line before `::=`, known before any rule is read.
+    heads: FxHashSet<&'a str>,
     hex: Hex,
     /// Whether syntax was seen that only one dialect has.
     llama_only: bool,
@@ -51,13 +66,16 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn new(text: &'a str, limits: &'a Limits, greedy: bool) -> Result<Self> {
+    fn new(text: &'a str, limits: &'a Limits) -> Result<Self> {
         let scanner = Scanner::new(text, limits)?;
+        let heads = scanner.source.split(['\n', '\r']).filter_map(|line| line.split_once("::="));
+        let heads = heads.filter_map(|(head, _)| head.split('[').next()).map(str::trim).collect();
         Ok(Self {
+            heads,
             rules: Rules::new(scanner.source),
             scanner,
             names: FxHashMap::default(),
-            hex: Hex { greedy, seen_long: false },
+            hex: Hex { greedy: false, seen_long: false },
             llama_only: false,
             xgrammar_only: false,
         })
@@ -135,11 +153,32 @@ impl<'a> Parser<'a> {
         let rule = entry.rule;
         if std::mem::replace(&mut entry.defined, true) {
             let name = GrammarError::excerpt(name);
-            let message = format!("rule `{name}` is defined twice; join the two with `|`");
-            return Err(self.scanner.invalid(at, message));
+            let outcome = "as in llama.cpp, this definition replaces the earlier one";
+            self.warn(at, &format!("rule `{name}` is defined twice; {outcome}"))?;
         }
         self.rules.define(rule, body, at);
         Ok(())
+    }
+
+    fn warn(&mut self, at: usize, message: &str) -> Result<()> {
+        // Finding the line takes a pass over the source.
+        self.scanner.spend(at / 64)?;
+        self.rules.warn(at, message);
+        Ok(())
+    }
+
+    /// Reads the name of a rule that is called. To xgrammar a dot is a part of a name, and to
+    /// llama.cpp it is any character, so it belongs to the name if a rule is called so.
+    fn callee(&mut self) -> &'a str {
+        let (at, xgrammar_only) = (self.scanner.at, self.xgrammar_only);
+        let name = self.name();
+        match name.split_once('.') {
+            Some((stem, _)) if self.heads.contains(stem) && !self.heads.contains(name) => {
+                (self.scanner.at, self.xgrammar_only) = (at + stem.len(), xgrammar_only);
+                stem
+            }
+            _ => name,
+        }
     }
 
     /// Whether `name ::=` or `name[options] ::=` starts a line here.
@@ -214,7 +253,7 @@ impl<'a> Parser<'a> {
                 return Ok(self.rules.tokens(set));
             }
             Some(c) if starts_name(c) => {
-                let name = self.name();
+                let name = self.callee();
                 return Ok(self.expand_macro(name, at)?.unwrap_or_else(|| self.call(name, at)));
             }
             _ if self.scanner.eat("::=") => {
@@ -238,7 +277,11 @@ impl<'a> Parser<'a> {
             let (at, low) = (self.scanner.at, self.class_member(opened)?);
             let is_range = !self.scanner.rest().starts_with("-]") && self.scanner.eat("-");
             let high = if is_range { self.class_member(opened)? } else { low };
-            self.scanner.check_range(low, high, at)?;
+            if !self.scanner.is_tolerant {
+                self.scanner.check_range(low, high, at)?;
+            } else if low > high {
+                self.warn(at, "the range runs backwards, so as in llama.cpp it matches nothing")?;
+            }
             ranges.extend(classes::code_points(low, high));
         }
         let class = CharClass::new(ranges);
@@ -247,6 +290,7 @@ impl<'a> Parser<'a> {
 
     fn class_member(&mut self, opened: usize) -> Result<u32> {
         match self.scanner.take() {
+            Some('\n') if self.scanner.is_tolerant => Ok('\n'.into()),
             None | Some('\n') => Err(self.scanner.invalid(opened, "this class has no closing `]`")),
             Some('\\') => self.hex.escape(&mut self.scanner),
             Some(c) => Ok(c.into()),
