@@ -3,6 +3,8 @@
 mod json_escaped;
 mod tool_calls;
 
+pub(crate) use json_escaped::Escaper;
+
 use crate::ir::{Builder, Expr, ExprId, Mark, TokenSet};
 use crate::regular::{Regex, Terminal};
 use crate::{Grammar, GrammarError, Result};

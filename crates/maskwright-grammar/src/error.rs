@@ -16,6 +16,18 @@ pub enum ErrorKind {
     Interrupted,
 }
 
+/// A way out of an error that lies in the caller's own interface, and so is the caller's to word.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remedy {
+    /// A lenient reading would drop the cause.
+    Lenient,
+    /// The schema is a list of tools, which a grammar for tool calls would take.
+    Tools,
+    /// Only changing the constraint helps.
+    Rewrite,
+}
+
 /// A place in a constraint's source.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -60,6 +72,7 @@ struct Details {
     kind: ErrorKind,
     location: Option<Location>,
     message: String,
+    remedy: Option<Remedy>,
 }
 
 impl GrammarError {
@@ -79,7 +92,7 @@ impl GrammarError {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, location: None, message: message.into() }))
+        Self(Box::new(Details { kind, location: None, message: message.into(), remedy: None }))
     }
 
     #[doc(hidden)]
@@ -99,6 +112,22 @@ impl GrammarError {
         Self::new(ErrorKind::Limit, message)
     }
 
+    #[doc(hidden)]
+    pub fn remedy(&self) -> Option<Remedy> {
+        self.0.remedy
+    }
+
+    pub(crate) fn with_remedy(mut self, remedy: Remedy) -> Self {
+        self.0.remedy = Some(remedy);
+        self
+    }
+
+    /// The same error, with another message.
+    pub(crate) fn reworded(mut self, message: impl Into<String>) -> Self {
+        self.0.message = message.into();
+        self
+    }
+
     /// The same error, placed at `location`.
     #[doc(hidden)]
     pub fn at(mut self, location: Location) -> Self {
@@ -115,6 +144,11 @@ impl GrammarError {
     #[doc(hidden)]
     pub fn excerpt(text: &str) -> String {
         shorten(text, 60)
+    }
+
+    /// A user's own message, with control characters escaped.
+    pub(crate) fn printable(text: &str) -> String {
+        shorten(text, 500)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::ir::Definition;
 pub struct Grammar(pub(crate) Arc<Definition>);
 
 impl Grammar {
-    /// What a lenient front end dropped, each once and with its location.
+    /// What was read as meant, can never be written or was dropped, each once and with its location.
     pub fn warnings(&self) -> &[String] {
         &self.0.warnings
     }

@@ -27,6 +27,8 @@ pub mod regular;
 #[allow(missing_docs)]
 pub mod work;
 
+#[doc(hidden)]
+pub use error::Remedy;
 pub use error::{ErrorKind, GrammarError, Location};
 pub use grammar::Grammar;
 pub use limits::Limits;

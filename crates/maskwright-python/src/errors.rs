@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use maskwright::{Error, ErrorKind, Location};
+use maskwright::{Error, ErrorKind, Location, Remedy};
 use pyo3::create_exception;
 use pyo3::exceptions::{PyIndexError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -37,6 +37,11 @@ pub fn exception(py: Python<'_>, prefix: &str, error: &Error) -> PyErr {
         Error::Grammar(error) => error,
         Error::TokenOutOfRange { .. } => return PyIndexError::new_err(message),
         _ => return PyValueError::new_err(message),
+    };
+    let message = match error.remedy() {
+        Some(Remedy::Lenient) => message + " (or pass lenient=True to drop it)",
+        Some(Remedy::Tools) => message + ", or use Grammar.tools",
+        Some(Remedy::Rewrite) | None => message,
     };
     let exception = match error.kind() {
         ErrorKind::Unsupported => UnsupportedError::new_err(message),

@@ -51,6 +51,8 @@ pub use error::Error;
 #[doc(hidden)]
 pub use fast_path::{FastPath, Tuning};
 pub use masker::{Masker, MaskerOptions};
+#[doc(hidden)]
+pub use maskwright_grammar::Remedy;
 pub use maskwright_grammar::{ErrorKind, Grammar, GrammarError, Limits, Location, json_schema};
 pub use matcher::Matcher;
 #[doc(hidden)]

@@ -19,7 +19,7 @@ impl Grammar {
 /// Rewrites each character to its one canonical spelling in a JSON string. No spelling is a prefix
 /// of another, so this commutes with intersection, and with complement within the escaped texts.
 #[derive(Default)]
-struct Escaper {
+pub(crate) struct Escaper {
     /// By address. The original is kept so that its address is not used again.
     regexes: FxHashMap<usize, (Regex, Regex)>,
     /// By address too. The originals are parts of the grammar that is being rewritten.
@@ -61,7 +61,7 @@ impl Escaper {
         Ok(Terminal { max_tokens: terminal.max_tokens, ..Terminal::text(language) })
     }
 
-    fn regex(&mut self, regex: &Regex) -> Result<Regex> {
+    pub fn regex(&mut self, regex: &Regex) -> Result<Regex> {
         if let Some((_, escaped)) = self.regexes.get(&regex.address()) {
             return Ok(escaped.clone());
         }

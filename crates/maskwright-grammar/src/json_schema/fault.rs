@@ -1,11 +1,10 @@
 //! An error together with the part of the schema that caused it.
 
-use std::fmt::Write;
-
+use rustc_hash::FxHashMap;
 use serde_json::Value;
 
-use crate::GrammarError;
 use crate::work::deeper;
+use crate::{GrammarError, Location};
 
 /// An error whose place is a value of some document. Finding that value's pointer takes a search,
 /// which is left until the error is reported.
@@ -34,12 +33,18 @@ impl<'a> Fault<'a> {
 
     /// The keyword's value `at` is not what it `must` be.
     pub fn malformed(at: &'a Value, must: &str) -> Self {
-        let found = match at {
-            Value::Array(_) => "this array".into(),
-            Value::Object(_) => "an object".into(),
-            scalar => GrammarError::excerpt(&scalar.to_string()),
-        };
-        Self::invalid(at, format!("must be {must}, not {found}"))
+        Self::invalid(at, format!("must be {must}, not {}", quote(at)))
+    }
+
+    /// The error's message. If the part is a pattern, it says where in the pattern.
+    pub fn cause(&self) -> String {
+        let message = self.error.message();
+        match self.error.location() {
+            Some(Location::Text { column, .. }) => {
+                format!("{message} (at character {column} of the pattern)")
+            }
+            _ => message.into(),
+        }
     }
 
     /// Placed at `at`, unless it already has a place.
@@ -48,27 +53,43 @@ impl<'a> Fault<'a> {
     }
 }
 
-/// The JSON pointer from `root` to `target`, which is compared by address.
-pub(super) fn pointer_to(root: &Value, target: &Value) -> Option<String> {
-    let mut steps = Vec::new();
-    find(root, target, &mut steps).then(|| {
-        steps.iter().rev().fold(String::new(), |mut pointer, step| {
-            let _ = write!(pointer, "/{}", step.replace('~', "~0").replace('/', "~1"));
-            pointer
-        })
-    })
+/// The start of `value` as JSON, for a message.
+pub(super) fn quote(value: &Value) -> String {
+    // Writing stops with an error once the buffer is full, so a huge or deep value costs nothing.
+    let mut buffer = std::io::Cursor::new([0; 256]);
+    let _ = serde_json::to_writer(&mut buffer, value);
+    let written = &buffer.get_ref()[..buffer.position() as usize];
+    GrammarError::excerpt(&String::from_utf8_lossy(written))
 }
 
-fn find(here: &Value, target: &Value, steps: &mut Vec<String>) -> bool {
-    if std::ptr::eq(here, target) {
-        return true;
+/// The JSON pointer from `root` to `target`, which is compared by address.
+pub(super) fn pointer_to(root: &Value, target: &Value) -> Option<String> {
+    let mut pointers = Pointers::from_iter([(std::ptr::from_ref(target), None)]);
+    find_pointers(root, &mut String::new(), &mut pointers);
+    pointers.into_values().next().flatten()
+}
+
+/// Values that are sought, by address, each with its pointer once that is found.
+pub(super) type Pointers = FxHashMap<*const Value, Option<String>>;
+
+/// Fills in the `pointers` of the values within `here`, whose own pointer is `path`.
+pub(super) fn find_pointers(here: &Value, path: &mut String, pointers: &mut Pointers) {
+    if let Some(pointer) = pointers.get_mut(&std::ptr::from_ref(here)) {
+        *pointer = Some(path.clone());
     }
-    let step = match here {
-        Value::Array(items) => deeper(|| items.iter().position(|item| find(item, target, steps)))
-            .map(|index| index.to_string()),
-        Value::Object(map) => deeper(|| map.iter().find(|(_, value)| find(value, target, steps)))
-            .map(|(key, _)| key.clone()),
-        _ => None,
+    let mut descend = |step: &str, inner: &Value| {
+        let length = path.len();
+        path.push('/');
+        match step.contains(['~', '/']) {
+            true => path.push_str(&step.replace('~', "~0").replace('/', "~1")),
+            false => path.push_str(step),
+        }
+        deeper(|| find_pointers(inner, path, pointers));
+        path.truncate(length);
     };
-    step.map(|step| steps.push(step)).is_some()
+    match here {
+        Value::Array(items) => (0..).zip(items).for_each(|(at, it)| descend(&format!("{at}"), it)),
+        Value::Object(map) => map.iter().for_each(|(key, value)| descend(key, value)),
+        _ => {}
+    }
 }

@@ -6,6 +6,7 @@
 
 mod emit;
 mod fault;
+mod notes;
 mod options;
 mod read;
 mod sets;
@@ -25,7 +26,7 @@ use read::References;
 use sets::Sets;
 
 use crate::ir::{Builder, ExprId};
-use crate::{ErrorKind, Grammar, GrammarError, Location, Result};
+use crate::{ErrorKind, Grammar, GrammarError, Location, Remedy, Result};
 
 impl Grammar {
     /// The JSON texts that satisfy the schema in `text`.
@@ -58,27 +59,40 @@ pub(crate) fn emit(
     let documents: Vec<_> = options.documents.iter().map(|_| OnceCell::new()).collect();
     let mut sets = Sets::new(options, References::new(schema, root, options, &documents));
     let (root, scope) = sets.references.root();
-    let written = sets.schema(root, scope).and_then(|set| {
-        sets.share(set);
-        emit::write(builder, &mut sets, set, parameters)
-    });
-    let written = written.map_err(|Fault { error, at }| {
-        let mut message = error.message().to_owned();
-        if let Some(Location::Text { column, .. }) = error.location() {
-            message += &format!(" (at character {column} of the pattern)");
+    read::check_document(root, &mut sets.notes);
+    let (set, written) = loop {
+        let attempt = sets.schema(root, scope).and_then(|set| {
+            sets.share(set);
+            Ok((set, emit::write(builder, &mut sets, set, parameters)?))
+        });
+        match attempt {
+            Ok(done) => break done,
+            // A contradiction or a cycle shows only after other sets were built on it.
+            Err(fault) if sets.waive(fault.at.unwrap_or(root), &fault) => sets = sets.restarted(),
+            Err(fault) => return Err(reported(&fault, &sets)),
         }
-        if error.kind() == ErrorKind::Unsupported
-            && !options.lenient
-            && !message.contains("lenient")
-        {
-            message += if message.contains("; ") { "," } else { "; change it," };
-            message += " or pass lenient=True to drop it";
-        }
-        GrammarError::new(error.kind(), message).at(sets.references.locate(at.unwrap_or(root)))
-    })?;
-    for Fault { error, at } in &sets.dropped {
-        let place = sets.references.locate(at.unwrap_or(root));
-        builder.warn(format!("{place}: dropped: {}", error.message()));
+    };
+    // Running out of work for a warning is no reason to refuse the grammar.
+    if let Err(fault) = sets.warn_of_unwritable_parts(set)
+        && fault.error.kind() == ErrorKind::Interrupted
+    {
+        return Err(fault.error);
+    }
+    let parts: Vec<_> = sets.notes.warnings.iter().map(|(part, _)| *part).collect();
+    for (place, (_, warning)) in sets.references.locate(&parts).iter().zip(&sets.notes.warnings) {
+        builder.warn(format!("{place}: {warning}"));
     }
     Ok(written)
+}
+
+/// The error for a fault that ended the reading.
+fn reported<'a>(fault: &Fault<'a>, sets: &Sets<'a>) -> GrammarError {
+    let part = fault.at.unwrap_or(sets.references.root().0);
+    let place = sets.references.locate(&[part]).remove(0);
+    let error = fault.error.clone().reworded(fault.cause()).at(place);
+    let is_droppable = error.kind() == ErrorKind::Unsupported && !sets.options.lenient;
+    match error.remedy() {
+        None if is_droppable => error.with_remedy(Remedy::Lenient),
+        _ => error,
+    }
 }

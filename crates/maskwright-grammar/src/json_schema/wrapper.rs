@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::fault::{Fault, Outcome};
 use super::read::asserts;
+use crate::{GrammarError, Remedy};
 
 /// The keys under which the APIs keep a further wrapper.
 const WRAPPERS: [&str; 8] = [
@@ -71,8 +72,8 @@ fn contents(wrapper: &Value) -> impl Iterator<Item = (&'static str, &Value)> {
 /// `value` has no keyword that asserts anything, and no schema inside.
 fn without_schema(value: &Value, labelled: bool, is_function: bool) -> Outcome<'_, &Value> {
     if let Some(tools) = ["tools", "functions"].iter().find_map(|&key| value.get(key)) {
-        let message = "this is a list of tools, not a schema; pass one tool, or use Grammar.tools";
-        return Err(Fault::invalid(tools, message));
+        let error = GrammarError::invalid("this is a list of tools, not a schema; pass one tool");
+        return Err(Fault { error: error.with_remedy(Remedy::Tools), at: Some(tools) });
     }
     match contents(value).find(|&(key, inner)| key != "text" && !inner.is_null()) {
         Some((_, inner)) => Err(Fault::malformed(inner, "a schema (an object or a boolean)")),

@@ -99,7 +99,7 @@ impl<'a> Emitter<'_, 'a> {
             return Ok(());
         }
         let (mut set, mut at, mut key) = (root, self.sets.source(root), None);
-        let mut visited = FxHashSet::default();
+        let (mut visited, mut parent) = (FxHashSet::default(), root);
         let cause = loop {
             set = self.sets.resolve(set)?;
             if !visited.insert(set) {
@@ -110,15 +110,22 @@ impl<'a> Emitter<'_, 'a> {
             let Some(inner) = self.empty_part(set)? else {
                 let evident =
                     [self.sets.source(set), at].into_iter().flatten().find_map(evident_cause);
-                break match (evident, key) {
-                    (Some(cause), _) => cause,
-                    (_, Some(key)) => format!(
-                        "the key \"{key}\" is required, but can have no value; \
-                         allow it one, or make it optional"
+                let keywords = match self.sets.contradiction(set)? {
+                    None => self.sets.contradiction(parent)?,
+                    found => found,
+                };
+                break match (evident, key, keywords) {
+                    (Some(cause), ..) => cause,
+                    (_, Some(key), keywords) => format!(
+                        "the key \"{key}\" is required, but can have no value{}; \
+                         allow it one, or make it optional",
+                        keywords.map(|keywords| format!(", since {keywords}")).unwrap_or_default()
                     ),
+                    (.., Some(keywords)) => format!("{keywords}; loosen the schema"),
                     _ => "its keywords contradict each other; loosen one of them".into(),
                 };
             };
+            parent = set;
             key = Some(GrammarError::excerpt(&inner.key)).filter(|key| !key.is_empty());
             (set, at) = (inner.value, self.sets.source(inner.value).or(at));
         };
@@ -172,6 +179,8 @@ fn evident_cause(schema: &Value) -> Option<String> {
     ];
     bounds.iter().find_map(|(low, high)| {
         let (least, most) = (schema.get(low)?.as_f64()?, schema.get(high)?.as_f64()?);
-        (least > most).then(|| format!("its {low} is above its {high}; correct one of them"))
+        (least > most).then(|| {
+            format!("its {low} is above its {high} ({least} > {most}); correct one of them")
+        })
     })
 }

@@ -29,8 +29,7 @@ impl<'a> Emitter<'_, 'a> {
         &mut self,
         shape: &'s ObjectShape<'a>,
     ) -> Outcome<'a, Vec<Layout<'s, 'a>>> {
-        let is_closed =
-            self.sets.options.closed_objects && shape.declares && !shape.speaks_of_others;
+        let is_closed = self.is_closed(shape);
         let required = shape.properties.iter().filter(|property| property.required).count();
         let mut base = Layout {
             properties: Cow::Borrowed(&shape.properties),
@@ -70,8 +69,13 @@ impl<'a> Emitter<'_, 'a> {
         }
     }
 
+    /// Whether the option `closed_objects` forbids the shape's undeclared keys.
+    pub(super) fn is_closed(&self, shape: &ObjectShape<'a>) -> bool {
+        self.sets.options.closed_objects && shape.declares && !shape.speaks_of_others
+    }
+
     /// Splits the keys so that the same rules apply throughout each class.
-    fn classes(&mut self, rules: &[KeyRule]) -> Outcome<'a, Vec<KeyRule>> {
+    pub(super) fn classes(&mut self, rules: &[KeyRule]) -> Outcome<'a, Vec<KeyRule>> {
         if rules.contains(&ObjectShape::CLOSED) {
             return Ok(Vec::new());
         }

@@ -1,6 +1,7 @@
 //! Writes normalized sets as grammar expressions: the JSON that is generated.
 
 mod arrays;
+mod canonical;
 mod contradiction;
 mod layout;
 mod objects;

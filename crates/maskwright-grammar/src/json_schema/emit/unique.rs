@@ -1,26 +1,32 @@
 //! Writes arrays whose items must all differ.
 //!
-//! The engine compares items by their bytes, so that serves for scalars, each in one spelling.
-//! Anything else must be one of a few known values, and each subset of those becomes a state.
+//! The engine compares items by their bytes, so each is written in one spelling (`canonical`).
+//! Where the items have just a few known values, each subset of those becomes a state instead,
+//! which leaves their spelling free and serves for tuples too.
 
 use rustc_hash::FxHashSet;
 use serde_json::Value;
 
 use super::Emitter;
 use super::arrays::BRACKETS;
+use super::canonical::{Detail, Speller, Style};
 use super::layout::LARGEST_NAMED_CLASS;
 use super::punctuation::Sign;
 use super::scalars::{keywords, quoted};
 use crate::ir::{Builder, Declared, ExprId, Members, Other};
+use crate::json_schema::Whitespace;
 use crate::json_schema::fault::{Fault, Outcome};
 use crate::json_schema::sets::{ArrayShape, Form, Node, SetId, Types};
 use crate::json_value::{Decimal, NumberSet};
-use crate::regular::{Escapes, Spelling, Terminal, Window};
+use crate::regular::{Escapes, Regex, Spelling, Terminal, Window};
 
 /// The most values whose subsets may become states.
 const MOST_TRACKED_VALUES: usize = 10;
 
-/// Scalars in their canonical spellings.
+const STANDARD: Style = Style { comma: ", ", colon: ": " };
+const COMPACT: Style = Style { comma: ",", colon: ":" };
+
+/// Values in their canonical spellings.
 struct Spellings {
     few: Vec<Box<str>>,
     many: Vec<Terminal>,
@@ -34,27 +40,125 @@ impl<'a> Emitter<'_, 'a> {
         name: &str,
     ) -> Outcome<'a, ExprId> {
         let form = self.sets.form(shape.rest)?;
-        let is_list = shape.prefix.is_empty() && !form.types().has(Types::ARRAY | Types::OBJECT);
-        let wanted = match shape.contains[..] {
-            [] if is_list => None,
-            [it] if is_list && (it.from, it.count) == (0, Window::new(1, None)) => Some(it.items),
-            _ => {
-                let message = "uniqueItems can be enforced over a list of scalars, or over a few \
-                               listed values, but not over these items";
-                let values =
-                    self.few_values(shape)?.ok_or_else(|| Fault::unsupported(source, message))?;
-                return self.array_of_states(shape, Some(&values), name);
+        let is_list = shape.prefix.is_empty()
+            && match shape.contains[..] {
+                [] => true,
+                [it] => (it.from, it.count) == (0, Window::new(1, None)),
+                _ => false,
+            };
+        let has_containers = form.types().has(Types::ARRAY | Types::OBJECT);
+        if (!is_list || has_containers)
+            && let Some(values) = self.few_values(shape)?
+        {
+            return self.array_of_states(shape, Some(&values), name);
+        } else if !is_list {
+            return self.unique_tuple(shape, source, name);
+        }
+        let mut sets = vec![shape.rest];
+        for contains in &shape.contains {
+            sets.push(self.sets.and(shape.rest, contains.items)?);
+        }
+        // Where whitespace is flexible, all items of one array are spaced in one of two ways.
+        let styles: &[Style] = match self.sets.options.whitespace {
+            _ if !has_containers || self.sets.options.max_whitespace == Some(0) => &[COMPACT],
+            Whitespace::Compact => &[COMPACT],
+            Whitespace::Flexible => &[STANDARD, COMPACT],
+            _ => &[STANDARD],
+        };
+        let (mut lists, mut is_subset) = (Vec::new(), false);
+        for &style in styles {
+            let containers;
+            (containers, is_subset) = self.containers(&sets, style, source)?;
+            lists.push(self.unique_items(&sets, &containers, shape.count)?);
+        }
+        let items = self.builder.choice(lists);
+        if is_subset && items == Builder::NOTHING {
+            let message =
+                "these items have no canonical spelling, so uniqueItems cannot be enforced";
+            return Err(Fault::unsupported(source, message));
+        } else if is_subset {
+            self.sets.notes.warn(
+                source,
+                "only some of the valid items are written, since undeclared keys, recursion or \
+                 nested conditions leave the others without a canonical spelling",
+            );
+        }
+        Ok(self.bracketed(BRACKETS, items, shape.count.min == 0 && shape.contains.is_empty()))
+    }
+
+    /// The arrays and objects of each of `sets` in as much detail as fits, and whether some of them
+    /// are missing.
+    fn containers(
+        &mut self,
+        sets: &[SetId],
+        style: Style,
+        source: &'a Value,
+    ) -> Outcome<'a, (Vec<Regex>, bool)> {
+        // A schema may have dozens of such arrays, and the first ones must leave work for the rest.
+        let is_late = self.sets.meter.spent() > self.sets.options.limits.normalization_work / 4;
+        let details = [Detail::Full, Detail::Less, Detail::Least, Detail::Bare];
+        for detail in details.into_iter().filter(|&detail| !is_late || detail == Detail::Bare) {
+            let mut speller = Speller::new(self, style, detail);
+            let texts = speller.containers(sets)?;
+            if !speller.is_too_large {
+                return Ok((texts, speller.is_subset));
             }
+        }
+        Err(Fault::unsupported(source, "these items are too large for uniqueItems to be enforced"))
+    }
+
+    /// A unique array whose items have different schemas at different places.
+    fn unique_tuple(
+        &mut self,
+        shape: &ArrayShape<'a>,
+        source: &'a Value,
+        name: &str,
+    ) -> Outcome<'a, ExprId> {
+        let places = shape.prefix.iter().chain([&shape.rest]).take(shape.count.max as usize);
+        let places: Vec<_> = places.copied().take_while(|&it| it != SetId::NOTHING).collect();
+        let (mut are_disjoint, mut common) = (places.len() <= shape.prefix.len(), SetId::ANY);
+        for (index, &place) in places.iter().enumerate() {
+            common = self.sets.and(common, place)?;
+            for &earlier in &places[..index] {
+                let both = self.sets.and(place, earlier)?;
+                are_disjoint = are_disjoint && self.sets.is_empty(both)?;
+            }
+        }
+        if are_disjoint {
+            return self.array_of_states(shape, None, name);
+        } else if shape.prefix.is_empty() || self.sets.is_empty(common)? {
+            let message = "uniqueItems cannot be enforced beside these conditions on single items";
+            return Err(Fault::unsupported(source, message));
+        }
+        // This is mostly the old `"items": [schema]`, by which its author meant a list anyway.
+        let most = if places.len() > shape.prefix.len() { u32::MAX } else { places.len() as u32 };
+        let count = shape.count.intersect(Window { min: 0, max: most });
+        let list = ArrayShape { prefix: Vec::new(), rest: common, count, ..shape.clone() };
+        let written = self.unique_array(&list, source, name)?;
+        self.sets
+            .notes
+            .warn(source, "only items that are valid at every place of the tuple are written");
+        Ok(written)
+    }
+
+    /// The non-empty lists of distinct values of the first of `sets`, with one of the second among
+    /// them if there is a second. `containers` has the arrays and objects of each set.
+    fn unique_items(
+        &mut self,
+        sets: &[SetId],
+        containers: &[Regex],
+        count: Window,
+    ) -> Outcome<'a, ExprId> {
+        let limit = LARGEST_NAMED_CLASS.max(count.min.min(1 << 16) as usize);
+        let mut spellings = |index: usize| {
+            let form = self.sets.form(sets[index])?;
+            self.spellings(&form, &containers[index], limit)
         };
-        let limit = LARGEST_NAMED_CLASS.max(shape.count.min.min(1 << 16) as usize);
-        let all = self.spellings(&form, limit)?;
-        let Some(wanted) = wanted else {
-            let items = self.distinct_list(&all, None, None, shape.count)?;
-            return Ok(self.bracketed(BRACKETS, items, shape.count.min == 0));
-        };
-        let wanted = self.sets.and(shape.rest, wanted)?;
-        let wanted = self.sets.form(wanted)?;
-        let (wanted, mut lists) = (self.spellings(&wanted, limit)?, Vec::new());
+        let all = spellings(0)?;
+        if sets.len() == 1 {
+            return self.distinct_list(&all, None, None, count);
+        }
+        let (wanted, mut lists) = (spellings(1)?, Vec::new());
         // The engine counts a named item for no class, so each of those is a case of its own.
         let mut named = wanted.few;
         for terminal in &wanted.many {
@@ -62,13 +166,12 @@ impl<'a> Emitter<'_, 'a> {
             for word in &all.few {
                 named.extend(automaton.matches(word.as_bytes())?.then(|| word.clone()));
             }
-            lists.push(self.distinct_list(&all, None, Some(terminal), shape.count)?);
+            lists.push(self.distinct_list(&all, None, Some(terminal), count)?);
         }
         for word in &named {
-            lists.push(self.distinct_list(&all, Some(word), None, shape.count)?);
+            lists.push(self.distinct_list(&all, Some(word), None, count)?);
         }
-        let items = self.builder.choice(lists);
-        Ok(self.bracketed(BRACKETS, items, false))
+        Ok(self.builder.choice(lists))
     }
 
     /// Lists of distinct `items`, among them `word` and a text of `class` if these are given.
@@ -100,8 +203,13 @@ impl<'a> Emitter<'_, 'a> {
         Ok(self.counted(members, count))
     }
 
-    /// The scalars of `form`. A class of at most `limit` values is spelled out.
-    fn spellings(&mut self, form: &Form<'a>, limit: usize) -> Outcome<'a, Spellings> {
+    /// The scalars of `form`, and `containers`. A class of at most `limit` values is spelled out.
+    fn spellings(
+        &mut self,
+        form: &Form<'a>,
+        containers: &Regex,
+        limit: usize,
+    ) -> Outcome<'a, Spellings> {
         let listed = form.strings.listed.iter().filter(|text| self.is_permitted(text));
         let few =
             keywords(form.keywords).map(Box::from).chain(listed.map(|text| quoted(text))).collect();
@@ -112,6 +220,7 @@ impl<'a> Emitter<'_, 'a> {
         for piece in &form.strings.pieces {
             classes.push(self.string_terminal(piece, Spelling::Json(Escapes::Canonical), None)?);
         }
+        classes.extend((!containers.is_nothing()).then(|| Terminal::text(containers.clone())));
         for class in classes {
             match self.words(&class, limit)? {
                 Some(words) => spellings.few.extend(words.into_iter().map(Box::from)),
@@ -134,7 +243,8 @@ impl<'a> Emitter<'_, 'a> {
             .map(|it| it.constant)
             .chain(form.objects.iter().map(|it| it.constant));
         let Some(constants) = constants.collect::<Option<Vec<_>>>() else { return Ok(None) };
-        let Spellings { few, many } = self.spellings(&form, MOST_TRACKED_VALUES)?;
+        let Spellings { few, many } =
+            self.spellings(&form, &Regex::nothing(), MOST_TRACKED_VALUES)?;
         if !many.is_empty() || few.len() + constants.len() > MOST_TRACKED_VALUES {
             return Ok(None);
         }

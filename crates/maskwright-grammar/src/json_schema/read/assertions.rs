@@ -6,13 +6,14 @@ use serde_json::Value;
 
 use super::keywords::{Keyword, Keywords, decimal, list, members, text};
 use super::references::Scope;
-use crate::json_schema::fault::{Fault, Outcome};
+use super::slips;
+use crate::json_schema::fault::{Fault, Outcome, quote};
 use crate::json_schema::sets::{
     ArrayShape, Contains, Form, KeyRule, Node, ObjectShape, Piece, Property, Rank, SetId, Sets,
     Types,
 };
 use crate::json_value::{self, NumberSet};
-use crate::regular::Window;
+use crate::regular::{Regex, Window};
 
 impl<'a> Sets<'a> {
     pub(super) fn assertions(
@@ -134,17 +135,50 @@ impl<'a> Sets<'a> {
     fn strings(&mut self, keywords: &Keywords<'a>) -> Outcome<'a, Option<Piece>> {
         let length = keywords.window(Keyword::MinLength, Keyword::MaxLength)?;
         let mut piece = Piece::any().and(&Piece::of_length(length));
-        if let Some(pattern) = keywords.get(Keyword::Pattern) {
-            let matching = self.pattern(text(pattern)?, pattern)?;
-            let matching = self.form(matching)?;
-            piece = piece.and_then(|piece| piece.and(&matching.strings.pieces[0]));
+        let mut pattern = Piece::any();
+        if let Some(source) = keywords.get(Keyword::Pattern) {
+            let matching = self.pattern(text(source)?, source)?;
+            pattern = self.form(matching)?.strings.pieces[0].clone();
+            piece = piece.and_then(|piece| piece.and(&pattern));
         }
         if let Some(name) = keywords.get(Keyword::Format).filter(|_| self.options.assert_formats)
             && let Some(format) = json_value::format(text(name)?)
         {
-            piece = piece.and_then(|piece| piece.and(&self.format(format, name)));
+            let format = self.format(format, name);
+            let both = pattern.and(&format).filter(|_| pattern != Piece::any());
+            // Kubernetes, for one, means Go's durations by "duration", and its pattern says so.
+            if both.map_or(Ok(false), |both| self.is_void(&both))? {
+                let warning =
+                    "shares no string with the pattern beside it, so only that is enforced";
+                self.notes.warn(name, format!("the format {} {warning}", quote(name)));
+            } else {
+                piece = piece.and_then(|piece| piece.and(&format));
+            }
+        }
+        if let Some(source) = keywords.get(Keyword::Quote) {
+            let quoting = self.quoting(source)?;
+            piece = piece.and_then(|piece| piece.and(&quoting));
         }
         Ok(piece)
+    }
+
+    /// The strings that `x-quote` allows: the substrings of its text.
+    fn quoting(&mut self, source: &'a Value) -> Outcome<'a, Piece> {
+        match source {
+            Value::String(text) => {
+                self.meter.spend(text.len())?;
+                let characters: Vec<_> = text.split_inclusive(|_| true).collect();
+                return Ok(self.matching(Regex::substrings(&characters)));
+            }
+            Value::Bool(true) => self.notes.warn(
+                source,
+                "x-quote: true is enforced only by generate(), which knows the prompt; \
+                 give the text to quote from",
+            ),
+            Value::Bool(false) => {}
+            _ => return Err(Fault::malformed(source, "the text to quote from, or true")),
+        }
+        Ok(Piece::any())
     }
 
     fn arrays(&mut self, keywords: &Keywords<'a>, scope: Scope<'a>) -> Outcome<'a, ArrayShape<'a>> {
@@ -185,13 +219,16 @@ impl<'a> Sets<'a> {
             ..Default::default()
         };
         for (key, schema) in members(declared)? {
-            let value = self.schema(schema, scope)?;
+            let (value, required) =
+                (self.schema(schema, scope)?, slips::is_marked_required(schema));
             shape.properties.push(Property {
                 key: key.into(),
                 value,
-                required: false,
+                required,
                 rank: Rank::Declared,
             });
+            shape.requires |= required;
+            self.declarations.push((key.as_ptr(), value));
         }
         let mut unmatched = SetId::ANY;
         for (pattern, schema) in members(keywords.get(Keyword::PatternProperties))? {
@@ -211,7 +248,7 @@ impl<'a> Sets<'a> {
             self.impose(&mut shape, KeyRule { keys, value: SetId::NOTHING })?;
         }
         if let Some(keys) = keywords.get(Keyword::Required) {
-            shape.requires =
+            shape.requires |=
                 !list(keys, "property names, placed beside \"properties\"")?.is_empty();
             self.require(&mut shape, keys)?;
         }

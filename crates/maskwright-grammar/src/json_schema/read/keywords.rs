@@ -1,11 +1,13 @@
 //! The keywords that assert something, and the checks on their values.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 use smallvec::SmallVec;
 
 use super::references::Draft;
+use super::{slips, strays};
+use crate::GrammarError;
 use crate::json_schema::fault::{Fault, Outcome};
-use crate::json_schema::sets::Types;
+use crate::json_schema::notes::Notes;
 use crate::json_value::Decimal;
 use crate::regular::Window;
 
@@ -24,6 +26,7 @@ pub(super) enum Keyword {
     MinLength,
     MaxLength,
     Pattern,
+    Quote,
     Format,
     Items,
     PrefixItems,
@@ -54,55 +57,68 @@ pub(super) enum Keyword {
     Dependencies,
 }
 
-/// The keyword of this name, and the first draft that has it.
-fn lookup(name: &str) -> Option<(Keyword, Draft)> {
-    use {Draft::*, Keyword::*};
-    Some(match name {
-        "type" => (Type, Four),
-        "nullable" => (Nullable, Unstated),
-        "enum" => (Enum, Four),
-        "const" => (Const, Six),
-        "minimum" => (Minimum, Four),
-        "maximum" => (Maximum, Four),
-        "exclusiveMinimum" => (ExclusiveMinimum, Four),
-        "exclusiveMaximum" => (ExclusiveMaximum, Four),
-        "multipleOf" => (MultipleOf, Four),
-        "minLength" => (MinLength, Four),
-        "maxLength" => (MaxLength, Four),
-        "pattern" => (Pattern, Four),
-        "format" => (Format, Four),
-        "items" => (Items, Four),
-        "prefixItems" => (PrefixItems, Of2020),
-        "additionalItems" => (AdditionalItems, Four),
-        "minItems" => (MinItems, Four),
-        "maxItems" => (MaxItems, Four),
-        "uniqueItems" => (UniqueItems, Four),
-        "contains" => (Contains, Six),
-        "minContains" => (MinContains, Of2019),
-        "maxContains" => (MaxContains, Of2019),
-        "properties" => (Properties, Four),
-        "required" => (Required, Four),
-        "patternProperties" => (PatternProperties, Four),
-        "additionalProperties" => (AdditionalProperties, Four),
-        "propertyNames" => (PropertyNames, Six),
-        "minProperties" => (MinProperties, Four),
-        "maxProperties" => (MaxProperties, Four),
-        "then" => (Then, Seven),
-        "else" => (Else, Seven),
-        "unevaluatedItems" => (UnevaluatedItems, Of2019),
-        "unevaluatedProperties" => (UnevaluatedProperties, Of2019),
-        "$ref" => (Ref, Four),
-        "$recursiveRef" => (Ref, Of2019),
-        "$dynamicRef" => (Ref, Of2020),
-        "allOf" => (AllOf, Four),
-        "anyOf" => (AnyOf, Four),
-        "oneOf" => (OneOf, Four),
-        "not" => (Not, Four),
-        "if" => (If, Seven),
-        "dependencies" => (Dependencies, Four),
-        "dependentRequired" | "dependentSchemas" => (Dependencies, Of2019),
-        _ => return None,
-    })
+/// Defines both the list of names and a `match` on them, which is quicker than searching the list.
+macro_rules! keywords {
+    ($($name:literal => $meaning:expr,)*) => {
+        pub(super) const ASSERTING: &[&str] = &[$($name),*];
+
+        /// The keyword of this name, and the first draft that has it.
+        fn lookup(name: &str) -> Option<(Keyword, Draft)> {
+            use {Draft::*, Keyword::*};
+            match name {
+                $($name => Some($meaning),)*
+                _ => None,
+            }
+        }
+    };
+}
+
+keywords! {
+    "type" => (Type, Four),
+    "nullable" => (Nullable, Unstated),
+    "enum" => (Enum, Four),
+    "const" => (Const, Six),
+    "minimum" => (Minimum, Four),
+    "maximum" => (Maximum, Four),
+    "exclusiveMinimum" => (ExclusiveMinimum, Four),
+    "exclusiveMaximum" => (ExclusiveMaximum, Four),
+    "multipleOf" => (MultipleOf, Four),
+    "minLength" => (MinLength, Four),
+    "maxLength" => (MaxLength, Four),
+    "pattern" => (Pattern, Four),
+    "format" => (Format, Four),
+    "x-quote" => (Quote, Four),
+    "items" => (Items, Four),
+    "prefixItems" => (PrefixItems, Of2020),
+    "additionalItems" => (AdditionalItems, Four),
+    "minItems" => (MinItems, Four),
+    "maxItems" => (MaxItems, Four),
+    "uniqueItems" => (UniqueItems, Four),
+    "contains" => (Contains, Six),
+    "minContains" => (MinContains, Of2019),
+    "maxContains" => (MaxContains, Of2019),
+    "properties" => (Properties, Four),
+    "required" => (Required, Four),
+    "patternProperties" => (PatternProperties, Four),
+    "additionalProperties" => (AdditionalProperties, Four),
+    "propertyNames" => (PropertyNames, Six),
+    "minProperties" => (MinProperties, Four),
+    "maxProperties" => (MaxProperties, Four),
+    "then" => (Then, Seven),
+    "else" => (Else, Seven),
+    "unevaluatedItems" => (UnevaluatedItems, Of2019),
+    "unevaluatedProperties" => (UnevaluatedProperties, Of2019),
+    "$ref" => (Ref, Four),
+    "$recursiveRef" => (Ref, Of2019),
+    "$dynamicRef" => (Ref, Of2020),
+    "allOf" => (AllOf, Four),
+    "anyOf" => (AnyOf, Four),
+    "oneOf" => (OneOf, Four),
+    "not" => (Not, Four),
+    "if" => (If, Seven),
+    "dependencies" => (Dependencies, Four),
+    "dependentRequired" => (Dependencies, Of2019),
+    "dependentSchemas" => (Dependencies, Of2019),
 }
 
 /// Whether `name` is a keyword that asserts something, in any draft.
@@ -118,23 +134,44 @@ pub(super) struct Keywords<'a> {
     pub applicators: SmallVec<[(Keyword, &'a str, &'a Value); 2]>,
     /// How many of `applicators` come before `properties`.
     pub before_properties: usize,
+    /// Whether a lenient reading has left a faulty keyword out.
+    pub is_loosened: bool,
 }
 
 impl<'a> Keywords<'a> {
-    pub fn new(schema: &'a Map<String, Value>, draft: Draft) -> Self {
-        let mut found = Self {
+    fn none() -> Self {
+        let applicators = SmallVec::new();
+        Self {
             values: [None; _],
             present: 0,
-            applicators: SmallVec::new(),
+            applicators,
             before_properties: 0,
-        };
-        for (name, value) in schema {
-            let Some((keyword, _)) = lookup(name).filter(|&(_, since)| since <= draft) else {
+            is_loosened: false,
+        }
+    }
+
+    pub fn new(subschema: &'a Value, draft: Draft, is_root: bool, notes: &mut Notes<'a>) -> Self {
+        let mut found = Self::none();
+        for (name, value) in subschema.as_object().into_iter().flatten() {
+            let Some((keyword, since)) = lookup(name) else {
+                match value.as_str().filter(|_| name == "x-warning") {
+                    Some(text) => notes.warn(subschema, GrammarError::printable(text)),
+                    None if strays::is_annotation(name) => {}
+                    None => strays::check_key(subschema, name, value, notes),
+                }
                 continue;
             };
+            if since > draft || notes.hidden_keywords.contains(value) {
+                continue;
+            }
+            if notes.waived_keywords.contains(value) {
+                found.is_loosened = true;
+                continue;
+            }
+            let Some(value) = slips::as_meant(keyword, value, is_root, notes) else { continue };
             if keyword == Keyword::Ref && draft <= Draft::Seven {
                 let applicators = SmallVec::from_slice(&[(keyword, name.as_str(), value)]);
-                return Self { values: [None; _], present: 0, applicators, before_properties: 0 };
+                return Self { applicators, ..Self::none() };
             }
             if keyword >= Keyword::Ref {
                 found.applicators.push((keyword, name, value));
@@ -158,28 +195,6 @@ impl<'a> Keywords<'a> {
         self.present & ((2 << last as u32) - (1 << first as u32)) != 0
     }
 
-    pub fn types(&self) -> Outcome<'a, Types> {
-        let Some(value) = self.get(Keyword::Type) else { return Ok(Types::ALL) };
-        let names = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-        let nullable = self.get(Keyword::Nullable) == Some(&Value::Bool(true));
-        names.iter().try_fold(if nullable { Types::NULL } else { Types::NONE }, |types, name| {
-            let named = match name.as_str() {
-                Some("string") => Types::STRING,
-                Some("object") => Types::OBJECT,
-                Some("integer") => Types::INTEGER,
-                Some("number") => Types::NUMBER,
-                Some("array") => Types::ARRAY,
-                Some("boolean") => Types::BOOLEAN,
-                Some("null") => Types::NULL,
-                _ => {
-                    let known = "one of string, number, integer, boolean, null, array and object";
-                    return Err(Fault::malformed(name, known));
-                }
-            };
-            Ok(types | named)
-        })
-    }
-
     pub fn window(&self, min: Keyword, max: Keyword) -> Outcome<'a, Window> {
         let least = self.get(min).map(count).transpose()?;
         if let Some(value) = self.get(min).filter(|_| least == Some(u32::MAX)) {
@@ -191,16 +206,25 @@ impl<'a> Keywords<'a> {
 
 /// Counts too large for any output to reach come out as `u32::MAX`.
 fn count(value: &Value) -> Outcome<'_, u32> {
-    let approximate = value.as_number().and_then(|number| number.as_str().parse::<f64>().ok());
+    let approximate = numeral(value).and_then(|text| text.parse::<f64>().ok());
     match approximate {
         Some(count) if count >= 0.0 && count.floor() == count => Ok(count as u32),
         _ => Err(Fault::malformed(value, "a non-negative integer")),
     }
 }
 
+/// The text of a number, or of a string that starts as one does.
+pub(super) fn numeral(value: &Value) -> Option<&str> {
+    let is_numeral = |text: &&str| text.starts_with(|c: char| c.is_ascii_digit() || c == '-');
+    match value {
+        Value::Number(number) => Some(number.as_str()),
+        _ => Some(value.as_str()?.trim().trim_start_matches('+')).filter(is_numeral),
+    }
+}
+
 pub(super) fn decimal(value: &Value) -> Outcome<'_, Decimal> {
-    let number = value.as_number().ok_or_else(|| Fault::malformed(value, "a number"))?;
-    Decimal::parse(number.as_str()).map_err(|error| Fault { error, at: Some(value) })
+    let text = numeral(value).ok_or_else(|| Fault::malformed(value, "a number"))?;
+    Decimal::parse(text).map_err(|error| Fault { error, at: Some(value) })
 }
 
 pub(super) fn text(value: &Value) -> Outcome<'_, &str> {

@@ -3,6 +3,9 @@
 mod assertions;
 mod keywords;
 mod references;
+mod slips;
+mod strays;
+mod type_names;
 mod unevaluated;
 mod uri;
 
@@ -15,9 +18,12 @@ pub(super) use keywords::asserts;
 use keywords::{Keyword, Keywords, list, members};
 use references::Draft;
 pub(super) use references::{References, Scope};
+pub(super) use strays::check_document;
+pub(super) use type_names::names_object;
 
 use super::fault::{Fault, Outcome};
 use super::sets::{Form, Node, ObjectShape, Property, Rank, SetId, Sets, Types};
+use crate::Remedy;
 
 impl<'a> Sets<'a> {
     /// The definition of `set`, whose source is the object `schema`.
@@ -27,15 +33,20 @@ impl<'a> Sets<'a> {
         schema: &'a Value,
         scope: Scope<'a>,
     ) -> Outcome<'a, Node<'a>> {
+        if self.notes.waived_schemas.contains(schema) {
+            return Ok(Node::Same(self.unknown(Types::ALL)));
+        }
         let (keywords, scope) = self.keywords(schema, scope)?;
-        let types = keywords.types()?;
+        let (types, annotated) = self.types(&keywords)?;
         let own = match keywords.has_any(Keyword::Enum, Keyword::MaxProperties) {
             true => Some(self.assertions(&keywords, types, scope)?),
             false => None,
         };
         let has_unevaluated =
             keywords.has_any(Keyword::UnevaluatedItems, Keyword::UnevaluatedProperties);
-        if keywords.applicators.is_empty() && !has_unevaluated {
+        let loosening = keywords.is_loosened.then(|| self.unknown(Types::OBJECT));
+        if keywords.applicators.is_empty() && !has_unevaluated && annotated.or(loosening).is_none()
+        {
             return Ok(match own {
                 Some(form) => self.give(set, form),
                 None => Node::Same(self.typed(types)),
@@ -55,6 +66,7 @@ impl<'a> Sets<'a> {
             self.apply(applicator, &keywords, scope, &mut parts)?;
         }
         parts.push(own);
+        parts.extend(annotated.into_iter().chain(loosening));
         for &applicator in after {
             self.apply(applicator, &keywords, scope, &mut parts)?;
         }
@@ -81,11 +93,12 @@ impl<'a> Sets<'a> {
             scope = self.references.enter(scope, schema);
         }
         if scope.draft == Draft::Three {
-            let message = "draft 3 is not supported, even with lenient=True; \
-                           rewrite the schema in a later draft";
-            return Err(Fault::unsupported(schema.get("$schema").unwrap_or(schema), message));
+            let message = "draft 3 is not supported; rewrite the schema in a later draft";
+            let fault = Fault::unsupported(schema.get("$schema").unwrap_or(schema), message);
+            return Err(Fault { error: fault.error.with_remedy(Remedy::Rewrite), ..fault });
         }
-        Ok((Keywords::new(map, scope.draft), scope))
+        let is_root = std::ptr::eq(schema, self.references.root().0);
+        Ok((Keywords::new(schema, scope.draft, is_root, &mut self.notes), scope))
     }
 
     /// Adds to `parts` the sets that one applicator stands for.
@@ -100,7 +113,9 @@ impl<'a> Sets<'a> {
             Keyword::Ref => parts.push(self.reference(name, value, scope)?),
             Keyword::AllOf => parts.extend(self.schemas(value, scope)?),
             Keyword::AnyOf | Keyword::OneOf => {
-                let options = self.schemas(value, scope)?.into();
+                let branches = list(value, "schemas")?.iter();
+                let options = branches.map(|branch| self.branch(branch, scope));
+                let options = options.collect::<Outcome<_>>()?;
                 let node =
                     if keyword == Keyword::AnyOf { Node::Any(options) } else { Node::One(options) };
                 parts.push(self.add(node, Some(value)));
@@ -128,8 +143,17 @@ impl<'a> Sets<'a> {
         Ok(())
     }
 
+    /// The values of one branch of a union.
+    fn branch(&mut self, schema: &'a Value, scope: Scope<'a>) -> Outcome<'a, SetId> {
+        if slips::is_null_branch(schema) {
+            self.notes.warn(&schema["type"], "null is read as \"null\"");
+            return Ok(self.typed(Types::NULL));
+        }
+        self.schema(schema, scope)
+    }
+
     fn reference(&mut self, keyword: &str, uri: &'a Value, scope: Scope<'a>) -> Outcome<'a, SetId> {
-        match self.references.resolve(keyword, uri, scope) {
+        match self.references.resolve(keyword, uri, scope, &mut self.notes) {
             Ok((target, scope)) => self.schema(target, scope).map(|set| self.share(set)),
             Err(fault) => self.refuse(fault).map(|()| self.unknown(Types::ALL)),
         }
@@ -137,7 +161,7 @@ impl<'a> Sets<'a> {
 
     /// Stands for a keyword about `types` that was dropped: neither it nor its complement rules
     /// out a value of those types.
-    fn unknown(&mut self, types: Types) -> SetId {
+    pub fn unknown(&mut self, types: Types) -> SetId {
         self.given(Form { loose: types, ..Form::of(Types::ALL) }, None)
     }
 

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::uri;
 use crate::json_schema::Options;
-use crate::json_schema::fault::{Fault, Outcome, pointer_to};
+use crate::json_schema::fault::{Fault, Outcome, Pointers, find_pointers};
+use crate::json_schema::notes::Notes;
 use crate::json_schema::source::{Json, parse_json};
 use crate::work::deeper;
 use crate::{GrammarError, Location, Result};
@@ -94,6 +95,9 @@ pub(in crate::json_schema) struct References<'a> {
     /// Each is an outer binding and a resource that adds to it.
     bindings: Vec<(usize, &'a Value)>,
     has_dynamic_anchors: Option<bool>,
+    /// By reference, the subschemas around it that have definitions, innermost last. Filled in when
+    /// a reference first names nothing.
+    holders: Option<FxHashMap<*const Value, Vec<&'a Value>>>,
 }
 
 impl<'a> References<'a> {
@@ -114,6 +118,7 @@ impl<'a> References<'a> {
             dynamic_anchors: FxHashMap::default(),
             bindings: Vec::new(),
             has_dynamic_anchors: None,
+            holders: None,
         }
     }
 
@@ -121,13 +126,19 @@ impl<'a> References<'a> {
         (self.root.document, self.root)
     }
 
-    pub fn locate(&self, value: &Value) -> Location {
+    /// The place of each of `parts`, found in one pass over the documents.
+    pub fn locate(&self, parts: &[&Value]) -> Vec<Location> {
+        let mut pointers = Pointers::from_iter(parts.iter().map(|&part| (address(part), None)));
         let named = self.options.documents.iter().zip(self.documents);
         let others = named.filter_map(|((uri, _), json)| Some((uri.as_str(), &**json.get()?)));
-        let found = std::iter::once(("", self.source)).chain(others).find_map(|(uri, document)| {
-            Some(format!("{}#{}", uri.trim_end_matches('#'), pointer_to(document, value)?))
-        });
-        Location::Pointer(found.unwrap_or_else(|| "#".into()))
+        for (uri, document) in [("", self.source)].into_iter().chain(others) {
+            if !parts.is_empty() {
+                let mut path = format!("{}#", uri.trim_end_matches('#'));
+                find_pointers(document, &mut path, &mut pointers);
+            }
+        }
+        let pointer = |&part| pointers[&address(part)].clone().unwrap_or_else(|| "#".into());
+        parts.iter().map(pointer).map(Location::Pointer).collect()
     }
 
     /// The scope inside `schema`, which has an identifier.
@@ -182,6 +193,7 @@ impl<'a> References<'a> {
         keyword: &str,
         reference: &'a Value,
         scope: Scope<'a>,
+        notes: &mut Notes<'a>,
     ) -> Outcome<'a, Target<'a>> {
         let text = reference.as_str().ok_or_else(|| Fault::malformed(reference, "a URI"))?;
         let (address, fragment) = uri::split_fragment(text);
@@ -192,6 +204,13 @@ impl<'a> References<'a> {
         let found = self
             .find(start, &fragment)
             .or_else(|| address.is_empty().then(|| self.find(document, &fragment)).flatten());
+        let found = found.or_else(|| {
+            let found =
+                address.is_empty().then(|| self.find_pasted(reference, &fragment, scope))??;
+            let place = "from the subschema around it that has these definitions";
+            notes.warn(reference, format!("{} is resolved {place}", GrammarError::excerpt(text)));
+            Some(found)
+        });
         let (mut target, mut inner) = found.ok_or_else(|| {
             let text = GrammarError::excerpt(text);
             Fault::invalid(
@@ -206,6 +225,25 @@ impl<'a> References<'a> {
             (target, inner) = outermost.unwrap_or((target, inner));
         }
         Ok((target, self.bind(Scope { dynamic: scope.dynamic, ..inner })))
+    }
+
+    /// When a whole schema is pasted into another, its definitions are no longer at the root, where
+    /// its references look for them. This looks in the subschemas around the reference instead.
+    fn find_pasted(
+        &mut self,
+        reference: &Value,
+        fragment: &str,
+        scope: Scope<'a>,
+    ) -> Option<Target<'a>> {
+        let holders = self.holders.get_or_insert_with(|| {
+            let mut holders = FxHashMap::default();
+            list_holders(self.root.document, &mut Vec::new(), &mut holders);
+            holders
+        });
+        let around = holders.get(&address(reference))?.clone();
+        let from = |&resource: &&'a Value| self.find(Scope { resource, ..scope }, fragment);
+        let (target, inner) = around.iter().rev().find_map(from)?;
+        Some((target, Scope { resource: scope.resource, ..inner }))
     }
 
     fn find(&mut self, start: Scope<'a>, fragment: &str) -> Option<Target<'a>> {
@@ -329,6 +367,25 @@ impl<'a> References<'a> {
 
 fn address(value: &Value) -> *const Value {
     value
+}
+
+/// Records, for each reference within `value`, the objects `around` it that have definitions.
+fn list_holders<'a>(
+    value: &'a Value,
+    around: &mut Vec<&'a Value>,
+    holders: &mut FxHashMap<*const Value, Vec<&'a Value>>,
+) {
+    let outside = around.len();
+    around
+        .extend((value["$defs"].is_object() || value["definitions"].is_object()).then_some(value));
+    if let Some(reference) = value.get("$ref") {
+        holders.insert(reference, around.clone());
+    }
+    let members = value.as_object().into_iter().flat_map(|map| map.values());
+    for inner in members.chain(value.as_array().into_iter().flatten()) {
+        deeper(|| list_holders(inner, around, holders));
+    }
+    around.truncate(outside);
 }
 
 fn mentions_dynamic_anchor(value: &Value) -> bool {

@@ -146,7 +146,12 @@ impl<'a> Search<'_, 'a> {
                 _ if cases.iter().all(|case| case.everything) => break,
                 Keyword::Ref => {
                     // A reference that fails is reported, or dropped, where it is applied.
-                    let inner = match self.sets.references.resolve(name, value, scope) {
+                    let inner = match self.sets.references.resolve(
+                        name,
+                        value,
+                        scope,
+                        &mut self.sets.notes,
+                    ) {
                         Ok((target, scope)) => self.inside(Some(target), scope)?,
                         Err(_) => {
                             let conditions = vec![self.sets.unknown(Types::ARRAY | Types::OBJECT)];

@@ -16,6 +16,7 @@ mod pieces;
 mod strings;
 #[cfg(test)]
 mod tests;
+mod unwritable;
 
 use std::borrow::Cow;
 use std::rc::Rc;
@@ -33,6 +34,7 @@ pub(super) use strings::Strings;
 
 use super::Options;
 use super::fault::{Fault, Outcome};
+use super::notes::Notes;
 use super::read::{References, Scope};
 use crate::regular::Window;
 use crate::work::{Meter, deeper};
@@ -118,8 +120,9 @@ pub(super) struct Sets<'a> {
     pub options: &'a Options,
     pub references: References<'a>,
     pub meter: Meter,
-    /// What a lenient reading left out.
-    pub dropped: Vec<Fault<'a>>,
+    pub notes: Notes<'a>,
+    /// Each key of a `properties` keyword, by the address of its text, with its own subschema's set.
+    pub declarations: Vec<(*const u8, SetId)>,
     /// Why a set is empty, where that is known.
     pub conflicts: FxHashMap<SetId, Conflict<'a>>,
     slots: Vec<Slot<'a>>,
@@ -143,7 +146,8 @@ impl<'a> Sets<'a> {
             options,
             references,
             meter: Meter::normalization(&options.limits),
-            dropped: Vec::new(),
+            notes: Notes::default(),
+            declarations: Vec::new(),
             conflicts: FxHashMap::default(),
             slots: Vec::with_capacity(32),
             schemas: FxHashMap::with_capacity_and_hasher(28, Default::default()),
@@ -159,6 +163,11 @@ impl<'a> Sets<'a> {
         };
         sets.add(Node::All(Rc::new([])), None);
         sets
+    }
+
+    /// Forgets every set, and keeps the notes and the work that was counted.
+    pub fn restarted(self) -> Self {
+        Self { notes: self.notes, meter: self.meter, ..Self::new(self.options, self.references) }
     }
 
     pub fn add(&mut self, node: Node<'a>, source: Option<&'a Value>) -> SetId {
@@ -187,7 +196,20 @@ impl<'a> Sets<'a> {
                 let set = *self.schemas.entry((schema, scope.dynamic)).or_insert(next);
                 Ok(if set == next { self.add(Node::Schema(scope), Some(schema)) } else { set })
             }
-            _ => Err(Fault::malformed(schema, "a schema (an object or a boolean)")),
+            // PHP writes the empty object so.
+            Value::Array(items)
+                if items.is_empty() && !std::ptr::eq(schema, self.references.root().0) =>
+            {
+                self.notes.warn(schema, "[] is read as {}");
+                Ok(SetId::ANY)
+            }
+            _ => {
+                let fault = Fault::malformed(schema, "a schema (an object or a boolean)");
+                match self.notes.waived_schemas.contains(schema) || self.waive(schema, &fault) {
+                    true => Ok(self.unknown(Types::ALL)),
+                    false => Err(fault),
+                }
+            }
         }
     }
 
@@ -231,7 +253,12 @@ impl<'a> Sets<'a> {
         };
         let (unread, plain) = (std::mem::replace(node, Node::Reading), SetId(set.0 & !1));
         let read = deeper(|| match unread {
-            Node::Schema(scope) => self.read(plain, source, scope),
+            Node::Schema(scope) => loop {
+                match self.read(plain, source, scope) {
+                    Err(fault) if self.waive(source, &fault) => {}
+                    read => break read,
+                }
+            },
             _ => self.listed(std::slice::from_ref(source)).map(|form| self.give(plain, form)),
         });
         self.slots[set.slot()].node = read.as_ref().map_or(unread, Node::clone);
@@ -373,12 +400,18 @@ impl<'a> Sets<'a> {
         if !self.options.lenient || fault.error.kind() != ErrorKind::Unsupported {
             return Err(fault);
         }
-        self.meter.spend(1 + self.dropped.len() / 8)?;
-        let place = |fault: &Fault| fault.at.map(std::ptr::from_ref);
-        if !self.dropped.iter().any(|known| place(known) == place(&fault)) {
-            self.dropped.push(fault);
-        }
+        let at = fault.at.unwrap_or(self.references.root().0);
+        self.notes.warn(at, format!("dropped: {}", fault.error.message()));
         Ok(())
+    }
+
+    /// In a lenient reading, gives up the malformed or contradictory part of `schema`, and returns
+    /// whether reading it again is worth a try. A fault within a guess may not be a real one.
+    pub fn waive(&mut self, schema: &'a Value, fault: &Fault<'a>) -> bool {
+        self.options.lenient
+            && self.guessing == 0
+            && fault.error.kind() == ErrorKind::Invalid
+            && self.notes.waive(schema, fault, self.references.root().0)
     }
 }
 

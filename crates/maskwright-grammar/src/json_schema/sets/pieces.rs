@@ -123,7 +123,7 @@ impl<'a> Sets<'a> {
         self.meter.spend(pattern.len())?;
         let piece = match crate::regex::parse_search(pattern, &self.options.limits) {
             Ok(regex) if regex.is_any_text() => Piece::any(),
-            Ok(regex) => Piece::passing(self.language(Known::Exact(regex))),
+            Ok(regex) => self.matching(regex),
             Err(error) => {
                 let fault = Fault { error, at: Some(source) };
                 if fault.error.kind() != ErrorKind::Unsupported {
@@ -136,6 +136,11 @@ impl<'a> Sets<'a> {
         let set = self.given(Form { strings, ..Form::of(Types::NONE) }, None);
         self.patterns.insert(pattern, set);
         Ok(set)
+    }
+
+    /// The strings of `language`.
+    pub fn matching(&mut self, language: Regex) -> Piece {
+        Piece::passing(self.language(Known::Exact(language)))
     }
 
     /// The strings of the format that `source` names.
@@ -235,7 +240,7 @@ impl<'a> Sets<'a> {
     }
 
     /// True only if the piece is empty. A lone pattern is taken to match something.
-    pub(super) fn is_void(&mut self, piece: &Piece) -> Outcome<'a, bool> {
+    pub fn is_void(&mut self, piece: &Piece) -> Outcome<'a, bool> {
         if !piece.is_compound() {
             return Ok(false);
         }
