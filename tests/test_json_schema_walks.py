@@ -3,6 +3,7 @@
 MASKWRIGHT_WALKS sets how many schemas each test takes (default 100).
 """
 
+import contextlib
 import functools
 import json
 import os
@@ -167,12 +168,39 @@ def test_composed_schema(seed: int, toy_masker: mw.Masker) -> None:
     except mw.GrammarError:
         assert not any(map(validator.is_valid, values)), schema
         return
+    has_one_spelling = "uniqueItems" in json.dumps(schema)
     for value in values:
-        assert grammar.accepts(json.dumps(value)) == validator.is_valid(value), (schema, value)
+        text = json.dumps(value)
+        # Unique items may have their keys in another order, or be left out with a warning.
+        may_miss = has_one_spelling and ("{" in text or any("uniqueItems" in it for it in grammar.warnings))
+        assert grammar.accepts(text) in (validator.is_valid(value), *[False] * may_miss), (schema, value)
+    assert validator.is_valid(json.loads(grammar.sample(seed=seed), parse_float=Written)), schema
     for variant in (grammar, mw.Grammar.json_schema(schema, whitespace="compact")):
         compiled = toy_masker.compile(variant)
         for text in (walk(compiled, random) for _ in range(4)):
             assert validator.is_valid(json.loads(text, parse_float=Written)), (schema, text)
+
+
+@pytest.mark.parametrize("seed", range(COUNT // 2))
+def test_unique_items_of_any_schema(seed: int, toy_masker: mw.Masker) -> None:
+    random = Random(seed)
+    items = {"allOf": [random_schema(random, 2), {"type": ["array", "object"]}]}
+    schema = {"type": "array", "items": items, "uniqueItems": True}
+    validator = validator_of(schema)
+    try:
+        grammar = mw.Grammar.json_schema(schema)
+    except (mw.UnsupportedError, mw.LimitError):
+        return
+    # Each text spells its value in another way, so a pair of them must not pass as two values.
+    for value in (random_value(random) for _ in range(60)):
+        plain = json.dumps(value)
+        turned = json.dumps(json.loads(plain, object_pairs_hook=lambda pairs: dict(reversed(pairs))))
+        for other in (plain, turned, plain.replace(" ", ""), plain.replace("1", "1.0")):
+            text = f"[{plain}, {other}]"
+            with contextlib.suppress(json.JSONDecodeError):
+                assert not grammar.accepts(text) or validator.is_valid(json.loads(text)), (schema, text)
+    for text in (walk(toy_masker.compile(grammar), random), grammar.sample(seed=seed)):
+        assert validator.is_valid(json.loads(text, parse_float=Written)), (schema, text)
 
 
 def test_corpus_schemas(corpora: Path, toy_masker: mw.Masker) -> None:

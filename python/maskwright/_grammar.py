@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import pickle
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, SupportsIndex, final
@@ -165,9 +166,17 @@ class Grammar:
         """Whether `text` is a whole output. A token that the grammar names matches its spelling."""
         return self._native.accepts(text)
 
+    def sample(self, *, seed: int | None = None) -> str:
+        """A short, readable output, drawn at random with no model. A `seed` makes it repeatable."""
+        if seed is not None and not isinstance(seed, SupportsIndex):
+            raise TypeError(f"seed must be an int, not {type(seed).__name__}")
+        return self._native.sample(
+            int.from_bytes(os.urandom(8), "big") if seed is None else seed.__index__() % 2**64
+        )
+
     @property
     def warnings(self) -> list[str]:
-        """What `lenient=True` dropped, each with its location."""
+        """What was read as meant, can never be written or was dropped, each with its location."""
         return self._native.warnings
 
     def __str__(self) -> str:

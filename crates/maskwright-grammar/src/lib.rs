@@ -14,6 +14,7 @@ mod json_value;
 mod lark;
 mod limits;
 mod regex;
+mod sample;
 mod side;
 mod structural_tag;
 

@@ -204,6 +204,10 @@ impl Grammar {
         gil::interruptible(py, || maskwright::accepts(&self.0, &text))?.or_raise(py)
     }
 
+    fn sample(&self, py: Python<'_>, seed: u64) -> PyResult<String> {
+        gil::interruptible(py, || self.0.sample(seed))?.or_raise(py)
+    }
+
     fn mismatch(&self, text: &Bound<'_, PyAny>) -> PyResult<Option<(usize, Vec<u8>, bool)>> {
         let (py, text) = (text.py(), text_or_bytes(text, "text")?);
         let found = gil::interruptible(py, || maskwright::find_mismatch(&self.0, &text))?;

@@ -1,0 +1,219 @@
+//! Short random outputs of a grammar, for a person to see what it allows.
+//!
+//! An output is derived from the top down. Each part gets some *slack*: the bytes that it may spend
+//! beyond its shortest text. A part without slack takes its shortest way, so every derivation ends.
+
+mod lengths;
+mod text;
+
+use fastrand::Rng;
+use rustc_hash::FxHashSet;
+
+use crate::ir::{Definition, Expr, ExprId, Members, Other};
+use crate::regular::Terminal;
+use crate::work::{Meter, deeper};
+use crate::{Grammar, GrammarError, Limits, Result};
+use lengths::{BYTE, Lengths, NO_TEXT};
+
+/// The slack of a whole output: about two lines.
+const SLACK_BYTES: u64 = 160;
+/// How often a key is drawn again, each time longer, if it is taken already.
+const MOST_KEY_DRAWS: usize = 64;
+
+impl Grammar {
+    /// A short, readable output, drawn at random. The same `seed` gives the same output, within one
+    /// release. A named token is written as its name, and one that has only an id as `<[id]>`.
+    pub fn sample(&self, seed: u64) -> Result<String> {
+        let meter = Meter::mask(&Limits::default());
+        let (random, lengths) = (Rng::with_seed(seed), Lengths::default());
+        let mut sampler = Sampler { random, lengths, meter, output: Vec::new() };
+        let definition = self.definition();
+        sampler.lengths.measure(definition, &mut sampler.meter)?;
+        if sampler.lengths.of(definition, definition.root) == NO_TEXT {
+            return Err(GrammarError::invalid("no text matches the grammar"));
+        }
+        sampler.write(definition, definition.root, SLACK_BYTES * BYTE)?;
+        Ok(String::from_utf8_lossy(&sampler.output).into_owned())
+    }
+}
+
+struct Sampler<'a> {
+    random: Rng,
+    lengths: Lengths<'a>,
+    meter: Meter,
+    output: Vec<u8>,
+}
+
+impl<'a> Sampler<'a> {
+    /// Writes a text of an expression that has one, and returns the slack that is left.
+    fn write(&mut self, definition: &'a Definition, id: ExprId, slack: u64) -> Result<u64> {
+        self.meter.spend(1)?;
+        let shortest = self.lengths.of(definition, id);
+        deeper(|| match &definition[id] {
+            Expr::Literal(text) | Expr::Markup(text) => Ok(self.push(text, slack)),
+            Expr::Terminal(terminal) => {
+                let text = self.text(terminal, usize::from(slack > 0))?;
+                self.output.extend(&text);
+                Ok(slack.saturating_sub((text.len() as u64 * BYTE).saturating_sub(shortest)))
+            }
+            Expr::Token(set) => Ok(match (self.random.choice(&set.names), set.ids.first()) {
+                (Some(name), _) if !set.negated => self.push(name, slack),
+                (_, Some(ids)) if !set.negated => self.push(&format!("<[{}]>", ids.start()), slack),
+                _ => self.push("a", slack),
+            }),
+            Expr::Mark(_) => Ok(slack),
+            Expr::IfToken { present, .. } => self.write(definition, *present, slack),
+            Expr::Call(rule) => self.write(definition, definition[*rule].body, slack),
+            Expr::Embed(inner) => self.write(inner.definition(), inner.definition().root, slack),
+            Expr::Sequence(parts) => {
+                parts.iter().try_fold(slack, |slack, &part| self.share(definition, part, slack))
+            }
+            Expr::Choice(options) => {
+                let excess = |option| self.lengths.of(definition, option) - shortest;
+                let mut affordable: Vec<_> = options.iter().map(|&it| (it, excess(it))).collect();
+                affordable.retain(|&(_, excess)| excess <= slack);
+                // The shortest option is often the dull one, such as `{}`, so it is drawn less.
+                let mut draw = || affordable[self.random.usize(..affordable.len())];
+                let (option, excess) = Some(draw()).filter(|it| it.1 > 0).unwrap_or_else(draw);
+                self.write(definition, option, slack - excess)
+            }
+            Expr::Repeat { body, min, max } => {
+                let (each, mut slack) = (self.lengths.of(definition, *body), slack);
+                for count in 0..max.unwrap_or(u32::MAX) {
+                    if count >= *min && !self.buys_another(count - min, each, &mut slack) {
+                        break;
+                    }
+                    slack = self.share(definition, *body, slack)?;
+                }
+                Ok(slack)
+            }
+            Expr::Members(members) => self.members(definition, members, slack),
+        })
+    }
+
+    fn push(&mut self, text: &str, slack: u64) -> u64 {
+        self.output.extend(text.bytes());
+        slack
+    }
+
+    /// Writes a part with only some of the slack, so that the first part cannot take it all.
+    fn share(&mut self, definition: &'a Definition, id: ExprId, slack: u64) -> Result<u64> {
+        let kept = self.random.u64(..=slack / 8);
+        Ok(kept + self.write(definition, id, slack - kept)?)
+    }
+
+    /// Decides on an optional part of this `length`, after `taken` like it, and pays for it.
+    fn buys_another(&mut self, taken: u32, length: u64, slack: &mut u64) -> bool {
+        let chance = if taken == 0 { 0.6 } else { 0.35 };
+        let is_bought = length <= *slack && self.random.f32() < chance;
+        *slack -= if is_bought { length } else { 0 };
+        is_bought
+    }
+
+    fn text(&mut self, terminal: &'a Terminal, words: usize) -> Result<Vec<u8>> {
+        let automaton = self.lengths.automaton(terminal)?;
+        let mut writer =
+            text::Writer { automaton, random: &mut self.random, meter: &mut self.meter };
+        writer.text(terminal.window(), self.output.last().copied(), words)
+    }
+
+    fn members(
+        &mut self,
+        definition: &'a Definition,
+        members: &'a Members,
+        mut slack: u64,
+    ) -> Result<u64> {
+        let (declared, others) = self.lengths.of_members(definition, members)?;
+        let mut is_chosen: Vec<_> = members.declared.iter().map(|it| it.required).collect();
+        let mut classes: Vec<_> = members.others.iter().filter(|it| it.required).collect();
+        let mut count = (classes.len() + is_chosen.iter().filter(|it| **it).count()) as u32;
+
+        // The members that the minimum calls for come from the same ranking as the shortest length.
+        let mut optional = Vec::from_iter(
+            (0..declared.len()).filter(|&it| !is_chosen[it] && declared[it] < NO_TEXT),
+        );
+        self.random.shuffle(&mut optional);
+        let class =
+            (0..others.len()).min_by_key(|&it| others[it]).filter(|&it| others[it] < NO_TEXT);
+        let cheapest_class = class.map_or(NO_TEXT, |class| others[class]);
+        let least =
+            optional.iter().map(|&it| declared[it]).min().unwrap_or(NO_TEXT).min(cheapest_class);
+        optional.sort_by_key(|&it| declared[it].saturating_sub(least + slack));
+        let is_map = optional.is_empty() && count == 0;
+        let (most, mut extras) = (members.max.unwrap_or(u32::MAX), 0);
+        for index in optional {
+            let is_needed = count < members.min
+                && (declared[index] <= cheapest_class.saturating_add(slack) || members.distinct);
+            // A long list of optional keys or of unique values is shown by a few of them.
+            if is_needed
+                || (count < most && self.buys_another(extras / 4, declared[index], &mut slack))
+            {
+                slack = slack.saturating_sub(if is_needed { declared[index] - least } else { 0 });
+                (is_chosen[index], count, extras) = (true, count + 1, extras + 1);
+            }
+        }
+        // Undeclared keys say little about an object, unless it has no others.
+        while let Some(class) = class
+            && (count < members.min
+                || (is_map
+                    && count < most.min(3)
+                    && self.buys_another(count, cheapest_class, &mut slack)))
+        {
+            self.meter.spend(1)?;
+            classes.push(&members.others[class]);
+            count += 1;
+        }
+
+        let mut taken: FxHashSet<_> =
+            members.declared.iter().map(|it| it.key.as_bytes().to_vec()).collect();
+        let mut is_first = true;
+        let chosen = members.declared.iter().zip(is_chosen).filter(|it| it.1);
+        let mut list: Vec<_> =
+            chosen.map(|(it, _)| (it.key.as_bytes().to_vec(), it.value)).collect();
+        for class in classes {
+            match self.new_key(class, &mut taken, members.distinct)? {
+                Some(key) => list.push((key, class.value)),
+                None if list.len() >= members.min as usize && !class.required => break,
+                None => {
+                    return Err(GrammarError::invalid(
+                        "too few distinct keys were found for a sample",
+                    ));
+                }
+            }
+        }
+        for (key, value) in list {
+            if !std::mem::take(&mut is_first) {
+                self.write(definition, members.separator, 0)?;
+            }
+            self.output.extend(key);
+            slack = self.share(definition, value, slack)?;
+        }
+        Ok(slack)
+    }
+
+    /// A key of `class` that is not yet `taken`. It is taken from then on, if keys are `distinct`.
+    fn new_key(
+        &mut self,
+        class: &'a Other,
+        taken: &mut FxHashSet<Vec<u8>>,
+        distinct: bool,
+    ) -> Result<Option<Vec<u8>>> {
+        let mut found = None;
+        for draw in 0..MOST_KEY_DRAWS {
+            found = Some(self.text(&class.key, 1 + draw / 8)?).filter(|key| !taken.contains(key));
+            if found.is_some() {
+                break;
+            }
+        }
+        if found.is_none() {
+            // The class has few keys left, so they can be listed.
+            let keys = self
+                .lengths
+                .automaton(&class.key)?
+                .words_within(class.key.window(), 16 * (taken.len() + 1))?;
+            found = keys.into_iter().flatten().find(|key| !taken.contains(key));
+        }
+        taken.extend(found.clone().filter(|_| distinct));
+        Ok(found)
+    }
+}

@@ -1,0 +1,149 @@
+//! A readable text of one terminal: a made-up word or number, and then a short way to an end.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use fastrand::Rng;
+use rustc_hash::FxHashSet;
+
+use crate::regular::{Automaton, StateId, Window};
+use crate::work::Meter;
+use crate::{GrammarError, Result};
+
+/// With fewer letters to choose from, they are no word but a part of a number, such as its `e`.
+const FEWEST_LETTERS: usize = 6;
+/// With this many, they are a word and not hexadecimal digits.
+const WORD_LETTERS: usize = 20;
+
+/// An automaton's state, and the bounds on what it may still count.
+type Position = (StateId, Window);
+
+pub(super) struct Writer<'w> {
+    pub automaton: &'w Automaton,
+    pub random: &'w mut Rng,
+    pub meter: &'w mut Meter,
+}
+
+impl Writer<'_> {
+    /// A text to follow the byte `before`, about as long as this many `words` if it is free to be.
+    pub fn text(&mut self, window: Window, before: Option<u8>, words: usize) -> Result<Vec<u8>> {
+        let (mut text, mut position) = (Vec::new(), (self.automaton.start(), window));
+        let mut wanted = words * self.random.usize(4..=8);
+        while wanted > 0 || position.1.min > 0 {
+            let steps = self.steps(position)?;
+            // Where only one character can come, such as a quote, the word has not begun.
+            let is_forced = steps.len() == 1 && !self.may_end(position);
+            let last = text.last().copied();
+            let step = if is_forced { Some(steps[0]) } else { self.next_in_word(&steps, last) };
+            let Some((byte, next)) = step else { break };
+            // Numbers are kept shorter than words.
+            wanted = wanted.saturating_sub(if byte.is_ascii_digit() { 3 } else { 1 });
+            text.push(byte);
+            position = next;
+        }
+        position = self.finish(position, &mut text)?;
+        // Where whitespace is optional, one space keeps words apart and follows a comma or a colon.
+        let wants_space = match text.last() {
+            Some(last) => b",:".contains(last),
+            None => {
+                before.is_some_and(|byte| byte.is_ascii_alphanumeric() || b",;".contains(&byte))
+            }
+        };
+        if wants_space
+            && self.automaton.step(position.0, position.1, b' ')?.is_some_and(|it| self.may_end(it))
+        {
+            text.push(b' ');
+        }
+        Ok(text)
+    }
+
+    fn may_end(&self, (state, window): Position) -> bool {
+        self.automaton.state(state).accepting && window.min == 0
+    }
+
+    /// Each byte that can come next, and where it leads.
+    fn steps(&mut self, (state, window): Position) -> Result<Vec<(u8, Position)>> {
+        let mut steps = Vec::new();
+        for byte in self.automaton.state(state).first.iter() {
+            self.meter.spend(1)?;
+            steps.extend(self.automaton.step(state, window, byte)?.map(|next| (byte, next)));
+        }
+        Ok(steps)
+    }
+
+    /// Draws a letter or a digit, with vowels and consonants in turn. `None` if none can come.
+    fn next_in_word(
+        &mut self,
+        steps: &[(u8, Position)],
+        last: Option<u8>,
+    ) -> Option<(u8, Position)> {
+        let count = |test: fn(&u8) -> bool| steps.iter().filter(|step| test(&step.0)).count();
+        let (small, capitals) = (count(u8::is_ascii_lowercase), count(u8::is_ascii_uppercase));
+        let (letters, digits) = (small.max(capitals), count(u8::is_ascii_digit));
+        let is_vowel = |byte: u8| b"aeiou".contains(&byte.to_ascii_lowercase());
+        let weight = |byte: u8| match byte {
+            b'0'..=b'9' if letters < WORD_LETTERS => 10,
+            b'.' if digits > 0 && letters < FEWEST_LETTERS => 30,
+            b'-' if digits > 0 && letters == 0 && last.is_none() => 10,
+            b'A'..=b'Z' if small >= capitals => 0,
+            _ if !byte.is_ascii_alphabetic() || (digits > 0 && letters < FEWEST_LETTERS) => 0,
+            _ if letters < WORD_LETTERS => 10,
+            _ if last.is_some_and(is_vowel) == is_vowel(byte)
+                && last.is_some_and(|it| it.is_ascii_alphabetic()) =>
+            {
+                0
+            }
+            _ => 10,
+        };
+        let total: u32 = steps.iter().map(|step| weight(step.0)).sum();
+        let mut left = self.random.u32(..total.max(1));
+        steps
+            .iter()
+            .copied()
+            .find(|step| left.checked_sub(weight(step.0)).map(|rest| left = rest).is_none())
+    }
+
+    /// Adds a short and plain way to an end, found by weighted A*, and returns that end.
+    fn finish(&mut self, start: Position, text: &mut Vec<u8>) -> Result<Position> {
+        // Each entry of `reached` is a position, the entry before it and the byte between them.
+        let (mut reached, mut done) = (vec![(start, 0, 0)], FxHashSet::default());
+        let mut open = BinaryHeap::from([Reverse((0, 0, 0))]);
+        while let Some(Reverse((_, cost, index))) = open.pop() {
+            let position = reached[index].0;
+            if self.may_end(position) {
+                let entries = std::iter::successors(Some(index), |&at| Some(reached[at].1));
+                let bytes: Vec<_> =
+                    entries.take_while(|&at| at > 0).map(|at| reached[at].2).collect();
+                text.extend(bytes.iter().rev());
+                return Ok(position);
+            } else if !done.insert(position) {
+                continue;
+            }
+            let mut steps: Vec<_> = self
+                .steps(position)?
+                .into_iter()
+                .map(|(byte, next)| (ugliness(byte) + self.random.u64(..8), byte, next))
+                .collect();
+            steps.sort_unstable_by_key(|&(cost, _, (state, _))| (state, cost));
+            steps.dedup_by_key(|step| step.2);
+            for (own, byte, next) in steps {
+                let left = u64::from(self.automaton.state(next.0).shortest.max(next.1.min));
+                open.push(Reverse((cost + own + 2 * PLAIN * left, cost + own, reached.len())));
+                reached.push((next, index, byte));
+            }
+        }
+        Err(GrammarError::invalid("no text matches the grammar"))
+    }
+}
+
+/// What a lowercase letter or a digit costs on the way to an end.
+const PLAIN: u64 = 16;
+
+fn ugliness(byte: u8) -> u64 {
+    match byte {
+        b'a'..=b'z' | b'0'..=b'9' => PLAIN,
+        b'A'..=b'Z' | b' ' | b'\n' => PLAIN + 8,
+        b'!'..=b'~' if byte != b'\\' => PLAIN + 12,
+        _ => 3 * PLAIN,
+    }
+}
