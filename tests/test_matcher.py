@@ -212,3 +212,39 @@ def test_a_mask_that_depends_on_an_item_s_text_is_not_reused_for_another():
         assert matcher.accept_bytes(f"[{digit}".encode())
         matcher.fill_bitmask(bitmask)
         assert bitmask[0, 0] & 0b111111111 == 0b111111111 ^ 1 << (digit - 1)
+
+
+def test_a_request_may_add_stop_tokens(toy_masker, toy_vocabulary):
+    word, tag = 267, 257  # "ab" and <think>.
+    matcher = toy_masker.compile(mw.Grammar.regex("(ab)+")).matcher(stop_token_ids=[word, tag, STOP])
+    assert allowed(matcher, toy_vocabulary) == {ord("a")}
+    assert not matcher.accept_token(word) and not matcher.accept_token(tag)
+    assert matcher.validate_tokens([ord("a"), ord("b"), word, tag, STOP, ord("a")]) == 5
+    assert matcher.accept_bytes(b"ab")
+    for each in (matcher.fork(), matcher):
+        assert allowed(each, toy_vocabulary) == {ord("a"), word, tag, STOP}
+        assert each.accept_token(word) and each.is_finished and each._output(0, 9) == b"ab"
+        assert allowed(each, toy_vocabulary) == {word, tag, STOP}
+    matcher.reset()
+    assert allowed(matcher, toy_vocabulary) == {ord("a")}
+
+
+def test_added_stop_tokens_that_the_grammar_needs(toy_masker, toy_vocabulary):
+    tag = mw.Grammar.token("<think>")
+    last = toy_masker.compile(mw.Grammar.literal("a") + tag).matcher(stop_token_ids=[257])
+    assert last.accept_bytes(b"a") and allowed(last, toy_vocabulary) == {257}
+    assert last.accept_token(257) and last.is_finished
+    for grammar, stop in [(tag + mw.Grammar.literal("a"), 257), (mw.Grammar.literal("x"), ord("x"))]:
+        with pytest.raises(ValueError, match="stop_token_ids"):
+            allowed(toy_masker.compile(grammar).matcher(stop_token_ids=[stop]), toy_vocabulary)
+    with pytest.raises(IndexError):
+        toy_masker.compile(tag).matcher(stop_token_ids=[toy_vocabulary.size])
+
+
+def test_rollbacks_report_the_least_that_they_left(matcher):
+    assert all(matcher.accept_token(byte) for byte in b"abd") and matcher.validate_tokens([*b"12"]) == 2
+    assert matcher._take_rewound() is None
+    matcher.rollback(2)
+    assert matcher.accept_bytes(b"b") and matcher.accept_bytes(b"c")
+    matcher.rollback(1)
+    assert matcher._take_rewound() == (0, 1) and matcher._take_rewound() is None

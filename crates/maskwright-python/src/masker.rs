@@ -5,7 +5,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit, intern};
 
-use crate::arguments::Integer;
+use crate::arguments::{Integer, each};
 use crate::batch::{self, PendingBitmasks};
 use crate::errors::{OrRaise, wrong_type};
 use crate::gil;
@@ -148,14 +148,22 @@ impl CompiledGrammar {
     /// A matcher for one new sequence.
     ///
     /// With `max_tokens`, it steers so that a valid output and its stop token fit in that many.
-    #[pyo3(signature = (*, max_tokens=None))]
-    fn matcher(&self, py: Python<'_>, max_tokens: Option<Integer>) -> PyResult<Matcher> {
-        let core = match max_tokens.map(|budget| budget.count("max_tokens")).transpose()? {
-            None => gil::quick(py, || self.core.matcher())?,
-            Some(budget) => {
-                gil::released(py, || self.core.matcher_with_budget(budget))?.or_raise(py)?
-            }
-        };
+    /// `stop_token_ids` end this sequence as the vocabulary's stop tokens do, and are never text.
+    #[pyo3(signature = (*, max_tokens=None, stop_token_ids=None))]
+    fn matcher(
+        &self,
+        py: Python<'_>,
+        max_tokens: Option<Integer>,
+        stop_token_ids: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Matcher> {
+        let size = self.core.vocabulary().size();
+        let token = |id: Bound<'_, PyAny>| id.extract::<Integer>()?.token(size);
+        let stops = stop_token_ids.map(|ids| each(ids, "stop_token_ids", token)).transpose()?;
+        let new = || self.core.matcher_with_stop_tokens(stops.as_deref().unwrap_or_default());
+        let mut core = gil::quick(py, new)?.or_raise(py)?;
+        if let Some(budget) = max_tokens.map(|budget| budget.count("max_tokens")).transpose()? {
+            gil::interruptible(py, || core.set_budget(budget))?.or_raise(py)?;
+        }
         Ok(Matcher::new(core, self.vocabulary.clone_ref(py)))
     }
 

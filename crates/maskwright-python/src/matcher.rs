@@ -1,8 +1,8 @@
 //! `Matcher`.
 
 use std::borrow::BorrowMut;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use maskwright::{Error, Matcher as Core, Symbol, TokenId};
 use pyo3::exceptions::PyRuntimeError;
@@ -27,6 +27,8 @@ pub struct Matcher {
     pub size: usize,
     /// The rollbacks and resets so far, by which a chat stream notices them.
     rewinds: AtomicUsize,
+    /// The fewest settled marks and bytes that rollbacks have left since a chat stream last asked.
+    rewound: Mutex<Option<(usize, usize)>>,
     vocabulary: Py<Vocabulary>,
 }
 
@@ -41,7 +43,17 @@ pub fn in_use(subject: &str) -> PyErr {
 impl Matcher {
     pub fn new(core: Core, vocabulary: Py<Vocabulary>) -> Self {
         let size = core.vocabulary().size();
-        Self { slot: Arc::new(Slot::new(core)), size, rewinds: AtomicUsize::new(0), vocabulary }
+        let (rewinds, rewound) = Default::default();
+        Self { slot: Arc::new(Slot::new(core)), size, rewinds, rewound, vocabulary }
+    }
+
+    /// Notes how much of the output a rollback or a reset has left of `core`.
+    fn note_rewind(&self, core: &mut Core) {
+        // If a limit is in the way, the stream reads everything again.
+        let (marks, end) = core.settled(usize::MAX).map_or((0, 0), |it| (it.total_marks, it.end));
+        let mut rewound = self.rewound.lock().unwrap_or_else(PoisonError::into_inner);
+        *rewound = Some(rewound.map_or((marks, end), |old| (old.0.min(marks), old.1.min(end))));
+        self.rewinds.fetch_add(1, Ordering::Relaxed);
     }
 
     #[inline]
@@ -117,9 +129,14 @@ impl Matcher {
     /// Undoes the last `n` accept calls that succeeded.
     fn rollback(&self, py: Python<'_>, n: Integer) -> PyResult<()> {
         let n = n.count("n")?;
-        self.quick(py, |core| core.rollback(n))?;
-        self.rewinds.fetch_add(1, Ordering::Relaxed);
-        Ok(())
+        self.quick(py, |core| core.rollback(n).map(|()| self.note_rewind(core)))
+    }
+
+    /// From here on, steers so that a valid output and its stop token take at most `max_tokens`
+    /// more. Raises `ValueError`, and changes nothing, if they cannot.
+    fn set_budget(&self, py: Python<'_>, max_tokens: Integer) -> PyResult<()> {
+        let max_tokens = max_tokens.count("max_tokens")?;
+        self.run(py, false, |core| core.set_budget(max_tokens))
     }
 
     /// An independent matcher with the same history.
@@ -131,7 +148,7 @@ impl Matcher {
     fn reset(&self, py: Python<'_>) -> PyResult<()> {
         self.quick(py, |core| {
             core.reset();
-            self.rewinds.fetch_add(1, Ordering::Relaxed);
+            self.note_rewind(core);
             Ok(())
         })
     }
@@ -183,6 +200,10 @@ impl Matcher {
         self.rewinds.load(Ordering::Relaxed)
     }
 
+    fn _take_rewound(&self) -> Option<(usize, usize)> {
+        self.rewound.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
     fn _output(&self, py: Python<'_>, start: usize, end: usize) -> PyResult<Vec<u8>> {
         self.quick(py, |core| Ok(core.output(start..end)))
     }
@@ -200,13 +221,15 @@ impl Matcher {
         self.run(symbols.py(), false, |core| core.require(&runs.concat()))
     }
 
+    #[pyo3(signature = (labels, avoiding, *, certain=true))]
     fn _path_to_mark<'py>(
         &self,
         py: Python<'py>,
         labels: Vec<u32>,
         avoiding: Vec<u32>,
+        certain: bool,
     ) -> PyResult<Option<Bound<'py, PyList>>> {
-        let path = self.run(py, false, |core| core.path_to_mark(&labels, &avoiding))?;
+        let path = self.run(py, false, |core| core.path_to_mark(&labels, &avoiding, certain))?;
         let Some(path) = path else { return Ok(None) };
         let list = PyList::empty(py);
         for symbol in path {

@@ -100,7 +100,7 @@ class ChatStream:
         label, offset = self._marks[-1] if self._marks else (Label.FRAME, 0)
         if label == Label.NAME:
             guided._require([spelling[len(self._output) - offset :]])
-        elif (opening := guided._path_to_mark([Label.NAME], avoiding)) is not None:
+        elif (opening := guided._path_to_mark([Label.NAME], avoiding, certain=False)) is not None:
             guided._require([*opening, spelling])
 
         targets = [Label.FIRST_TOOL + index]

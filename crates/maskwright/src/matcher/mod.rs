@@ -3,14 +3,17 @@
 mod lookahead;
 mod marks;
 mod steering;
+mod stops;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use maskwright_grammar::work::Meter;
 
 use lookahead::Continuations;
 pub use marks::Settled;
 use steering::Steering;
+use stops::read_added_stop;
 
 use crate::compiled::Compiled;
 use crate::fast_path::FastPath;
@@ -40,6 +43,8 @@ struct Moment {
 #[derive(Debug)]
 pub struct Matcher {
     grammar: CompiledGrammar,
+    /// The request's stop tokens that are not the vocabulary's.
+    added_stops: Arc<[TokenId]>,
     state: State,
     buffers: Box<Buffers>,
 }
@@ -94,7 +99,9 @@ impl CompiledGrammar {
 
     /// A matcher that steers so that a valid output and its stop token fit in `max_tokens` tokens.
     pub fn matcher_with_budget(&self, max_tokens: usize) -> Result<Matcher, Error> {
-        self.matcher().with_budget(max_tokens)
+        let mut matcher = self.matcher();
+        matcher.set_budget(max_tokens)?;
+        Ok(matcher)
     }
 }
 
@@ -114,6 +121,7 @@ impl Matcher {
         let (next_items, workspace) = (Vec::with_capacity(USUAL_ITEMS), Workspace::with_room());
         Self {
             grammar,
+            added_stops: Arc::default(),
             state,
             buffers: Box::new(Buffers { next_items, workspace, ..Buffers::default() }),
         }
@@ -154,10 +162,10 @@ impl Matcher {
 
     #[inline]
     fn fill(&mut self, row: &mut [u32], effort: Effort) -> Result<bool, Error> {
-        let (literals, given) = (self.vocabulary().bitmask_words(), row.len());
-        let Some((row, padding)) = row.split_at_mut_checked(literals) else {
+        let (words, given) = (self.vocabulary().bitmask_words(), row.len());
+        let Some((row, padding)) = row.split_at_mut_checked(words) else {
             return Err(Error::InvalidArgument(format!(
-                "a bitmask row needs {literals} literals for this vocabulary, not {given}"
+                "a bitmask row needs {words} words for this vocabulary, not {given}"
             )));
         };
         if self.is_finished() {
@@ -171,6 +179,9 @@ impl Matcher {
             self.write_mask(row);
         } else {
             return Ok(false);
+        }
+        if !self.added_stops.is_empty() {
+            self.place_added_stops(row)?;
         }
         if !padding.is_empty() {
             padding.fill(0);
@@ -208,16 +219,24 @@ impl Matcher {
     /// Adds `token` to the output if it may come next. A finished output takes further stop tokens.
     pub fn accept_token(&mut self, token: TokenId) -> Result<bool, Error> {
         self.vocabulary().check(token)?;
-        let is_stop = self.vocabulary().is_stop(token);
+        let is_added_stop = self.added_stops.contains(&token);
+        let is_stop = is_added_stop || self.vocabulary().is_stop(token);
         let mut steering = self.state.now.steering;
         if self.is_finished() {
             return Ok(is_stop && self.advance(true, steering, |_, _| Ok(()))?);
+        }
+        if is_added_stop && self.may_stop()? {
+            let read = |parser: &mut Parser, items: &mut _| read_added_stop(parser, items, token);
+            return Ok(self.advance(true, steering, read)?);
         }
         if self.is_steered() {
             let Some(next) = self.steer(token)? else { return Ok(false) };
             steering = next;
         }
-        Ok(self.advance(is_stop, steering, |parser, items| parser.read_token(items, token))?)
+        Ok(self.advance(is_stop, steering, |parser, items| match is_added_stop {
+            true => read_added_stop(parser, items, token),
+            false => parser.read_token(items, token),
+        })?)
     }
 
     /// Adds `bytes` to the output if they may all come next. A matcher with a budget refuses, since
@@ -315,7 +334,8 @@ impl Matcher {
 
     /// An independent matcher in the same state, with the same history.
     pub fn fork(&self) -> Self {
-        Self { grammar: self.grammar.clone(), state: self.state.clone(), buffers: Box::default() }
+        let (grammar, added_stops) = (self.grammar.clone(), self.added_stops.clone());
+        Self { grammar, added_stops, state: self.state.clone(), buffers: Box::default() }
     }
 
     /// Goes back to the start of a new output, with the same budget.

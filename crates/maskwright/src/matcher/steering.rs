@@ -44,7 +44,8 @@ impl Steering {
 }
 
 impl Matcher {
-    pub(super) fn with_budget(mut self, max_tokens: usize) -> Result<Self, Error> {
+    /// From here on, steers so that a valid output and its stop token take at most `max_tokens` more.
+    pub fn set_budget(&mut self, max_tokens: usize) -> Result<(), Error> {
         let compiled = self.grammar.0.clone();
         if compiled.costs.get().is_none() {
             let costs = self.speculate(|parser, _, _| Costs::new(parser))?;
@@ -58,8 +59,10 @@ impl Matcher {
                 needed: needed.try_into().unwrap_or(usize::MAX),
             });
         }
-        self.state.max_tokens = Some(max_tokens.try_into().unwrap_or(u32::MAX));
-        Ok(self)
+        self.state.max_tokens =
+            Some(self.state.past.len().saturating_add(max_tokens.try_into().unwrap_or(u32::MAX)));
+        self.buffers.steered = None;
+        Ok(())
     }
 
     /// A fork that takes bytes, and whose masks no budget narrows.

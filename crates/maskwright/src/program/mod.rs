@@ -214,6 +214,28 @@ impl Program {
         &self.bytes[literal.bytes.range()]
     }
 
+    /// Visits each node that may follow `node` in the same frame.
+    pub fn successors(&self, node: NodeId, mut visit: impl FnMut(NodeId)) {
+        let after = |span: Span| self.literals[span.range()].iter().map(|literal| literal.next);
+        match self[node] {
+            Node::End | Node::Return => {}
+            Node::Literals(literals) => after(literals).for_each(visit),
+            Node::Declared(list) => after(self[list].literals).for_each(visit),
+            Node::Fork(branches) => self.branches(branches).iter().copied().for_each(visit),
+            Node::Terminal { next, .. } | Node::Token { next, .. } => visit(next),
+            Node::Call { next, .. } | Node::Mark { next, .. } | Node::Tally(next) => visit(next),
+            Node::Count { body, .. } => [body, NodeId::RETURN].into_iter().for_each(visit),
+            Node::Gap(list) => {
+                [self[list].key, self[list].separator, NodeId::RETURN].into_iter().for_each(visit)
+            }
+            Node::Key(list) => {
+                visit(self[list].declared);
+                self[list].others.iter().for_each(|other| visit(other.node))
+            }
+            Node::Other { list, class } => visit(self[list].others[class as usize].value),
+        }
+    }
+
     /// Whether some node takes `token` by name.
     #[inline]
     pub fn names(&self, token: TokenId) -> bool {

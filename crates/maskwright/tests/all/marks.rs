@@ -1,6 +1,6 @@
 //! Marks where the oracle's random grammars do not put them.
 
-use maskwright::{Grammar, Masker, Matcher, TokenId, Vocabulary};
+use maskwright::{Grammar, Masker, Matcher, Symbol, TokenId, Vocabulary};
 use maskwright_grammar::ir::{Builder, Expr, Mark};
 
 const TAG: TokenId = TokenId(2);
@@ -65,4 +65,18 @@ fn of_two_parses_the_earlier_branch_decides_the_marks() {
         assert!(matcher.accept_token(token).unwrap());
     }
     assert_eq!(matcher.settled(0).unwrap().marks, [(1, 0)]);
+}
+
+#[test]
+fn a_path_to_a_mark_rules_out_longer_names() {
+    let name = |text, label| {
+        Grammar::sequence(&[Grammar::literal(text), Grammar::mark(label), Grammar::literal("b")])
+    };
+    let matcher = &mut matcher(&Grammar::any_of(&[name("a", 1), name("aa", 2)]).unwrap());
+    let path = |text: &str| Some(Vec::from_iter(text.bytes().map(Symbol::Byte)));
+    assert_eq!(matcher.path_to_mark(&[1], &[2], false).unwrap(), path("a"));
+    assert_eq!(matcher.path_to_mark(&[1], &[2], true).unwrap(), path("ab"));
+    assert_eq!(matcher.path_to_mark(&[2], &[1], true).unwrap(), path("aa"));
+    assert!(matcher.accept_bytes(b"ab").unwrap());
+    assert_eq!(matcher.path_to_mark(&[2], &[], true).unwrap(), None);
 }
