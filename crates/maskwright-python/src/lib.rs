@@ -7,6 +7,7 @@ mod apply;
 mod arguments;
 mod arrays;
 mod batch;
+mod draft;
 mod draft_rows;
 mod errors;
 mod gil;

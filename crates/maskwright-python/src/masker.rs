@@ -111,6 +111,17 @@ impl Masker {
         crate::draft_rows::fill(&self.core, matchers, drafts, bitmask, parents, rows)
     }
 
+    /// `Matcher.draft` for each matcher, with the context beside it. A `None` has an empty draft.
+    #[pyo3(signature = (matchers, n, *, contexts=None))]
+    fn draft(
+        &self,
+        matchers: &Bound<'_, PyAny>,
+        n: Integer,
+        contexts: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Vec<Vec<u32>>> {
+        crate::draft::batch(&self.core, self.vocabulary.get(), matchers, n.count("n")?, contexts)
+    }
+
     /// Gives each matcher one token, and tells which accepted theirs.
     fn accept_tokens(
         &self,

@@ -12,10 +12,11 @@ use pyo3::{PyTraverseError, PyVisit};
 
 use crate::arguments::{Integer, bytes, each};
 use crate::arrays::Matrix;
+use crate::draft::read_context;
 use crate::errors::OrRaise;
 use crate::gil;
 use crate::lease::{Lease, Slot};
-use crate::vocabulary::{Vocabulary, unchecked_ids};
+use crate::vocabulary::{Encoder, Vocabulary};
 
 /// Inputs of more bytes or tokens than this are worth releasing the GIL for.
 const SHORT_INPUT: usize = 64;
@@ -160,21 +161,30 @@ impl Matcher {
 
     /// The tokens that must come next, as the model's tokenizer would write them.
     fn forced_tokens(&self, py: Python<'_>) -> PyResult<Vec<u32>> {
-        let Some(encode) = &self.vocabulary.get().encode else {
+        if self.vocabulary.get().encode.is_none() {
             return self.quick(py, |_| Ok(Vec::new()));
-        };
-        let mut raised = None;
-        let mut encode = |text: &str| {
-            let call =
-                |py: Python<'_>| unchecked_ids(&encode.bind(py).call1((text,))?, "encode's result");
-            if raised.is_some() {
-                return None;
-            }
-            Python::attach(call).map_err(|exception| raised = Some(exception)).ok()
-        };
-        // Never with the GIL: `encode` could hand it to the main thread, which may start a compile.
-        let tokens = self.run(py, false, |core| core.forced_tokens(&mut encode));
-        raised.map_or(tokens, Err).map(numbers)
+        }
+        let mut encoder = Encoder::new(self.vocabulary.get());
+        let tokens = self.run(py, false, |core| core.forced_tokens(&mut |it| encoder.encode(it)));
+        encoder.finish().and(tokens).map(numbers)
+    }
+
+    /// Up to `n` tokens that are likely to come next, for the model to verify. Changes nothing.
+    ///
+    /// `context` is text or token ids that the output may copy from, such as the prompt.
+    #[pyo3(signature = (n, context=None))]
+    fn draft(
+        &self,
+        py: Python<'_>,
+        n: Integer,
+        context: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Vec<u32>> {
+        let (count, vocabulary) = (n.count("n")?, self.vocabulary.get());
+        let context = context.map(|it| read_context(it, &vocabulary.core)).transpose()?;
+        let (context, mut encoder) = (context.unwrap_or_default(), Encoder::new(vocabulary));
+        let draft = |core: &mut Core| core.draft(count, &context, &mut |it| encoder.encode(it));
+        let tokens = self.run(py, false, draft);
+        encoder.finish().and(tokens).map(numbers)
     }
 
     /// Whether the output is valid as it stands, so that it may stop.

@@ -17,6 +17,32 @@ pub struct Vocabulary {
     pub encode: Option<Py<PyAny>>,
 }
 
+/// A vocabulary's `encode`, for the engine to call. It keeps the first exception for the caller.
+///
+/// The engine must then run without the GIL: `encode` could hand that to the main thread, which may
+/// start a compile.
+pub struct Encoder<'a> {
+    vocabulary: &'a Vocabulary,
+    raised: Option<PyErr>,
+}
+
+impl<'a> Encoder<'a> {
+    pub fn new(vocabulary: &'a Vocabulary) -> Self {
+        Self { vocabulary, raised: None }
+    }
+
+    pub fn encode(&mut self, text: &str) -> Option<Vec<TokenId>> {
+        let encode = self.vocabulary.encode.as_ref().filter(|_| self.raised.is_none())?;
+        let call =
+            |py: Python<'_>| unchecked_ids(&encode.bind(py).call1((text,))?, "encode's result");
+        Python::attach(call).map_err(|exception| self.raised = Some(exception)).ok()
+    }
+
+    pub fn finish(self) -> PyResult<()> {
+        self.raised.map_or(Ok(()), Err)
+    }
+}
+
 /// Ids that the engine has yet to check against a vocabulary.
 pub fn unchecked_ids(ids: &Bound<'_, PyAny>, name: &str) -> PyResult<Vec<TokenId>> {
     each(ids, name, |id| id.extract::<Integer>()?.count("a token id").map(TokenId))

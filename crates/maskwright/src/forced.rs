@@ -58,11 +58,11 @@ impl Matcher {
 }
 
 /// The model's tokenizer, at the end of the output so far.
-struct Splitter<'a> {
-    vocabulary: &'a Vocabulary,
-    encode: &'a mut dyn FnMut(&str) -> Option<Vec<TokenId>>,
+pub(crate) struct Splitter<'a> {
+    pub vocabulary: &'a Vocabulary,
+    pub encode: &'a mut dyn FnMut(&str) -> Option<Vec<TokenId>>,
     /// The end of the output, from the start of a character.
-    context: &'a [u8],
+    pub context: &'a [u8],
 }
 
 impl Splitter<'_> {
@@ -106,7 +106,7 @@ impl Splitter<'_> {
     }
 
     /// Tokens that spell `bytes` or, where the tokenizer cannot, a prefix of them.
-    fn split(&mut self, bytes: &[u8]) -> Vec<TokenId> {
+    pub fn split(&mut self, bytes: &[u8]) -> Vec<TokenId> {
         if bytes.is_empty() {
             return Vec::new();
         }

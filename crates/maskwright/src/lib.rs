@@ -23,6 +23,7 @@ mod batch;
 mod budget;
 mod check;
 mod compiled;
+mod draft;
 mod error;
 mod fast_path;
 mod forced;

@@ -19,7 +19,7 @@ class Vocabulary(_native.Vocabulary):
 
     `tokens[i]` is the bytes of id `i`, or its name if it is special (stop tokens are). `size` is
     the width of the logits, and may exceed the list. `encode` maps text to ids without adding
-    anything; only `Matcher.forced_tokens` needs it.
+    anything; only `Matcher.forced_tokens` and `Matcher.draft` need it.
     """
 
     #: The tokenizer's `encode`, on a vocabulary that a loader made.
