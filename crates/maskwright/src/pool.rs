@@ -2,14 +2,27 @@
 //!
 //! The caller always works on its own batch, and never waits for a helper that has yet to arrive.
 //! So a pool that is asleep, busy or could not be started costs a batch nothing but the invitation.
+//!
+//! That is why this is not rayon's `par_iter`, nor its `in_place_scope`. Both wait for a helper to be
+//! scheduled, and beside a model that keeps the cores busy, that takes milliseconds. These are the
+//! microseconds of a step as in `benches/batches.py`, on two threads and two cores, with a pause of
+//! 2 ms between steps for the model's turn:
+//!
+//! | sequences | cores | this pool | `par_iter` | `in_place_scope`, shared when this pool would |
+//! |--:|---|--:|--:|--:|
+//! | 4 | idle | 59 | 143 | 66 |
+//! | 256 | idle | 1,104 | 1,269 | 1,251 |
+//! | 4 | busy | 57 | 1,407 | 64 |
+//! | 256 | busy | 2,082 | 7,208 | 6,718 |
 
 use std::any::Any;
-use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
-use std::{process, ptr, thread};
+use std::{mem, process, thread};
+
+use crate::mask::Effort;
 
 /// The most threads that a masker uses unless it is told otherwise.
 const DEFAULT_THREADS: usize = 16;
@@ -34,10 +47,11 @@ pub(crate) fn all_idle() -> bool {
 pub(crate) struct Pool {
     /// The caller's own included.
     threads: usize,
-    /// Null or from `Box::into_raw`. It is not a lock, which a fork could leave held.
-    helpers: AtomicPtr<Helpers>,
+    /// Only ever tried: a fork could leave it locked, and a batch can do without helpers.
+    helpers: Mutex<Option<Helpers>>,
 }
 
+#[derive(Debug)]
 struct Helpers {
     process: u32,
     threads: rayon::ThreadPool,
@@ -48,26 +62,36 @@ impl Pool {
         let default =
             || thread::available_parallelism().map_or(1, |n| n.get().min(DEFAULT_THREADS));
         let threads = threads.unwrap_or_else(default).clamp(1, MAX_THREADS);
-        Self { threads, helpers: AtomicPtr::default() }
+        Self { threads, helpers: Mutex::default() }
+    }
+
+    /// The result of `work` for each item. With a quick effort it may give `None` rather than take
+    /// long, and then gets the item again.
+    pub(crate) fn map<T: Send, R: Send>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        work: impl Fn(&mut T, Effort) -> Option<R> + Sync,
+    ) -> Vec<R> {
+        let mut jobs = Vec::from_iter(items.into_iter().map(|item| (item, None)));
+        self.run(&mut jobs, |(item, result), effort| {
+            *result = result.take().or_else(|| work(item, effort));
+            result.is_some()
+        });
+        jobs.into_iter().map(|(_, result)| result.expect("a full effort has a result")).collect()
     }
 
     /// Works alone until a second costly item, or the pace, shows that the rest is worth sharing.
     ///
-    /// `attempt` does an item's work only if that is cheap, and says whether it did. `finish` does
-    /// it at any cost, and may be given an item that is done already, which it must leave alone.
-    pub(crate) fn run<T: Send>(
-        &self,
-        items: &mut [T],
-        attempt: impl Fn(&mut T) -> bool,
-        finish: impl Fn(&mut T) + Sync,
-    ) {
+    /// `work` says whether the item is done. It may be given one that is done already.
+    fn run<T: Send>(&self, items: &mut [T], work: impl Fn(&mut T, Effort) -> bool + Sync) {
+        let finish = |item: &mut T| _ = work(item, Effort::Full);
         if self.threads == 1 || items.len() == 1 {
             return items.iter_mut().for_each(finish);
         }
         let (mut first_costly, mut pace) = (None, Pace::default());
         for index in 0..items.len() {
-            let is_second_costly =
-                !attempt(&mut items[index]) && *first_costly.get_or_insert(index) != index;
+            let is_costly = !work(&mut items[index], Effort::Quick);
+            let is_second_costly = is_costly && *first_costly.get_or_insert(index) != index;
             if is_second_costly || index % STRETCH == 0 && pace.is_slow(items.len() - index) {
                 let rest = &mut items[first_costly.unwrap_or(index + 1)..];
                 let helpers = rest.len().min(self.threads).saturating_sub(1);
@@ -101,59 +125,43 @@ impl Pool {
         items: &mut [T],
         work: impl Fn(&mut T) + Send + Sync,
     ) -> Job {
-        let claims = Claims::new(items, helpers + 1);
-        let drain: Box<dyn Fn() + Send + Sync + '_> = Box::new(move || claims.drain(&work));
+        let drain: Box<dyn Fn() + Send + Sync + '_> = Box::new(drain(items, helpers + 1, work));
         // SAFETY: only the lifetime changes. Dropping the job destroys the closure, after waiting
         // for every call of it, and the caller vouches for the time until then.
-        let drain =
-            unsafe { std::mem::transmute::<Box<dyn Fn() + Send + Sync + '_>, Drain>(drain) };
+        let drain = unsafe { mem::transmute::<Box<dyn Fn() + Send + Sync + '_>, Drain>(drain) };
         let shared = Arc::new(Shared { drain: RwLock::new(Some(drain)), panic: Mutex::default() });
         for _ in 0..helpers {
-            let Some(threads) = self.threads_of_this_process() else { break };
-            let shared = Arc::clone(&shared);
-            INVITATIONS.fetch_add(1, Ordering::Relaxed);
-            threads.spawn(move || {
-                shared.take_part();
-                INVITATIONS.fetch_sub(1, Ordering::Release);
-            });
+            self.spawn(Arc::clone(&shared));
         }
         Job(shared)
     }
 
-    /// `None` if the system will not start threads.
-    fn threads_of_this_process(&self) -> Option<&rayon::ThreadPool> {
-        let process = process::id();
-        loop {
-            let current = self.helpers.load(Ordering::Acquire);
-            // SAFETY: a pointer that was stored is freed only when the pool is dropped.
-            if let Some(helpers) = unsafe { current.as_ref() }.filter(|h| h.process == process) {
-                return Some(&helpers.threads);
-            }
+    /// Sends for one helper, unless another caller is doing so or the system will not start threads.
+    fn spawn(&self, shared: Arc<Shared>) {
+        let Ok(mut helpers) = self.helpers.try_lock() else { return };
+        forget_inherited(&mut helpers);
+        if helpers.is_none() {
             let builder = rayon::ThreadPoolBuilder::new().num_threads(self.helper_count());
-            let threads = builder.thread_name(|n| format!("maskwright-{n}")).build().ok()?;
-            let new = Box::into_raw(Box::new(Helpers { process, threads }));
-            // The parent's helpers are leaked: stopping them would signal threads that are not here.
-            if self
-                .helpers
-                .compare_exchange(current, new, Ordering::AcqRel, Ordering::Acquire)
-                .is_err()
-            {
-                // SAFETY: the pointer came from a box just above, and was never shared.
-                drop(unsafe { Box::from_raw(new) });
-            }
+            let threads = builder.thread_name(|n| format!("maskwright-{n}")).build().ok();
+            *helpers = threads.map(|threads| Helpers { process: process::id(), threads });
         }
+        let Some(Helpers { threads, .. }) = &*helpers else { return };
+        INVITATIONS.fetch_add(1, Ordering::Relaxed);
+        threads.spawn(move || {
+            shared.take_part();
+            INVITATIONS.fetch_sub(1, Ordering::Release);
+        });
     }
+}
+
+/// After a fork, the parent's helpers are leaked: stopping them would signal threads that are gone.
+fn forget_inherited(helpers: &mut Option<Helpers>) {
+    mem::forget(helpers.take_if(|helpers| helpers.process != process::id()));
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        let helpers = std::mem::replace(self.helpers.get_mut(), ptr::null_mut());
-        // SAFETY: the pointer is null or from a box that only this pool owns.
-        unsafe {
-            if helpers.as_ref().is_some_and(|helpers| helpers.process == process::id()) {
-                drop(Box::from_raw(helpers));
-            }
-        }
+        forget_inherited(self.helpers.get_mut().unwrap_or_else(PoisonError::into_inner));
     }
 }
 
@@ -173,53 +181,25 @@ impl Pace {
         }
         let now = Instant::now();
         let stretch = self.last_look.replace(now).map_or(Duration::ZERO, |last| now - last);
-        let before = std::mem::replace(&mut self.last_stretch, stretch);
+        let before = mem::replace(&mut self.last_stretch, stretch);
         stretch.min(before) * stretches_left > WORTH_SHARING
     }
 }
 
-/// Hands out each item of a slice once.
+/// A function for each of `threads` to call. Between them, the calls do `work` once on each item.
 ///
 /// Each thread starts on a share of its own, and only then helps with the others. So from step to
 /// step a matcher and its row mostly stay in one core's caches.
-struct Claims<'a, T> {
-    first: AtomicPtr<T>,
-    grain: usize,
-    shares: Vec<Share>,
-    /// Like a mutex, this may be shared if the items may be sent.
-    items: PhantomData<Mutex<&'a mut [T]>>,
-}
-
-#[repr(align(128))]
-struct Share {
-    next: AtomicUsize,
-    end: usize,
-}
-
-impl<'a, T> Claims<'a, T> {
-    fn new(items: &'a mut [T], threads: usize) -> Self {
-        // Claims are small enough that a costly item leaves no thread with a long queue.
-        let grain = (items.len() / (32 * threads)).clamp(1, STRETCH);
-        let start = |share: usize| items.len() * share / threads;
-        let share = |share| Share { next: start(share).into(), end: start(share + 1) };
-        let shares = (0..threads).map(share).collect();
-        Self { first: AtomicPtr::new(items.as_mut_ptr()), grain, shares, items: PhantomData }
-    }
-
-    fn drain(&self, work: impl Fn(&mut T)) {
-        let first = self.first.load(Ordering::Relaxed);
+fn drain<T: Send>(items: &mut [T], threads: usize, work: impl Fn(&mut T)) -> impl Fn() {
+    // Claims are small enough that a costly item leaves no thread with a long queue.
+    let grain = (items.len() / (32 * threads)).clamp(1, STRETCH);
+    let shares = items.chunks_mut(items.len().div_ceil(threads).max(1));
+    let shares = Vec::from_iter(shares.map(|share| Mutex::new(share.chunks_mut(grain))));
+    move || {
         let own = rayon::current_thread_index().map_or(0, |helper| helper + 1);
-        let (before, after) = self.shares.split_at(own % self.shares.len());
-        for share in after.iter().chain(before) {
-            while let start = share.next.fetch_add(self.grain, Ordering::Relaxed)
-                && start < share.end
-            {
-                for index in start..share.end.min(start + self.grain) {
-                    // SAFETY: the index is within one share of the slice, and that share's counter
-                    // gave it to no other thread.
-                    work(unsafe { &mut *first.add(index) });
-                }
-            }
+        for share in shares.iter().cycle().skip(own).take(shares.len()) {
+            let claim = || share.lock().unwrap_or_else(PoisonError::into_inner).next();
+            std::iter::from_fn(claim).flatten().for_each(&work);
         }
     }
 }
@@ -293,8 +273,6 @@ mod tests {
 
     #[test]
     fn each_item_is_worked_on_once() {
-        // An item is its index, whether it is done, and how often it was worked on.
-        type Item = (usize, bool, u32);
         for (threads, length, costly_every, pause) in [
             (1, 20, 3, 0),
             (2, 0, 1, 0),
@@ -305,27 +283,29 @@ mod tests {
             (2, 300, 200, 20),
             (5, 100, 7, 0),
         ] {
-            let finish = |(_, done, count): &mut Item| {
-                thread::sleep(Duration::from_micros(pause));
-                *count += u32::from(!std::mem::replace(done, true));
-            };
-            let attempt = |item: &mut Item| {
-                assert!(!item.1);
-                (!(item.0 + 1).is_multiple_of(costly_every)).then(|| finish(item)).is_some()
+            // An item is its index, and how often it was worked on.
+            let work = |(index, count): &mut &mut (usize, u32), effort| {
+                let is_costly = (*index + 1).is_multiple_of(costly_every);
+                (effort == Effort::Full || !is_costly).then(|| {
+                    thread::sleep(Duration::from_micros(pause));
+                    *count += 1;
+                    *index
+                })
             };
             let pool = Pool::new(Some(threads));
-            let mut items: Vec<Item> = (0..length).map(|index| (index, false, 0)).collect();
-            pool.run(&mut items, attempt, finish);
-            let items = pool.start(items, |item| item.2 += 10).wait();
-            assert_eq!(items, (0..length).map(|index| (index, true, 11)).collect::<Vec<_>>());
+            let mut items = Vec::from_iter((0..length).map(|index| (index, 0)));
+            assert_eq!(pool.map(&mut items, work), Vec::from_iter(0..length));
+            let items = pool.start(items, |item| item.1 += 10).wait();
+            assert_eq!(items, Vec::from_iter((0..length).map(|index| (index, 11))));
         }
     }
 
     #[test]
     fn costly_items_run_side_by_side() {
-        let (all_three, mut leaders) = (Barrier::new(3), [false; 3]);
-        let meet = |leader: &mut bool| *leader = all_three.wait().is_leader();
-        Pool::new(Some(3)).run(&mut leaders, |_| false, meet);
+        let all_three = Barrier::new(3);
+        let meet =
+            |_: &mut _, effort| (effort == Effort::Full).then(|| all_three.wait().is_leader());
+        let leaders = Pool::new(Some(3)).map(0..3, meet);
         assert_eq!(leaders.iter().filter(|&&leader| leader).count(), 1);
     }
 
@@ -334,9 +314,8 @@ mod tests {
         let (pool, gate) = (Pool::new(Some(2)), Arc::new(Barrier::new(2)));
         let task = pool.start(vec![Arc::clone(&gate)], |gate| _ = (gate.wait(), gate.wait()));
         gate.wait();
-        let mut items = [0; 4];
-        pool.run(&mut items, |_| false, |item| *item += 1);
-        assert_eq!(items, [1; 4]);
+        let costly = |item: &mut i32, effort| (effort == Effort::Full).then_some(*item + 1);
+        assert_eq!(pool.map([0; 4], costly), [1; 4]);
         gate.wait();
         assert_eq!(task.wait().len(), 1);
     }

@@ -1,7 +1,8 @@
 //! The masks that verify speculative drafts: one for each position of a chain or a tree.
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
+use crate::mask::Effort;
 use crate::{Error, Masker, Matcher, TokenId};
 
 /// One sequence's draft, and the rows to fill for it. See [`Masker::fill_draft_bitmasks`].
@@ -53,12 +54,12 @@ impl<'a> DraftRows<'a> {
         Ok(Self { parents: Some(parents), ..Self::chain(matcher, tokens, rows)? })
     }
 
-    /// Fills the rows and counts the valid tokens, or gives `None` as soon as `fill` declines.
-    /// Either way, the matcher ends where it began.
-    fn attempt(&mut self, fill: impl Fill) -> Option<Result<usize, Error>> {
-        let mut path = Path::new();
-        let outcome = self.walk(&mut path, fill);
-        let outcome = self.matcher.rollback(path.len()).and(outcome);
+    /// Fills the rows and counts the valid tokens, or gives `None` at a row that takes more than
+    /// `effort`. Either way, the matcher ends where it began.
+    fn fill(&mut self, effort: Effort) -> Option<Result<usize, Error>> {
+        let mut accepted = 0;
+        let outcome = self.walk(&mut accepted, effort);
+        let outcome = self.matcher.rollback(accepted).and(outcome);
         if outcome.is_err() {
             // The last step's bits must not pass for this step's.
             self.rows.iter_mut().for_each(|row| row.fill(0));
@@ -66,68 +67,37 @@ impl<'a> DraftRows<'a> {
         outcome.transpose()
     }
 
-    /// Visits the tokens depth first. `path` holds those that the matcher has accepted at the time.
-    fn walk(&mut self, path: &mut Path, fill: impl Fill) -> Result<Option<usize>, Error> {
-        if !fill(self.matcher, self.rows[0])? {
-            return Ok(None);
-        }
-        let order = self.parents.map(depth_first_order);
+    /// Visits the tokens depth first. `accepted` counts those that the matcher holds at the time.
+    fn walk(&mut self, accepted: &mut usize, effort: Effort) -> Result<Option<usize>, Error> {
+        // Tokens, each with the number of its ancestors if they are all valid. `None` is the root.
+        let mut waiting: SmallVec<[(Option<usize>, Option<usize>); 8]> = smallvec![(None, Some(0))];
         let mut valid = 0;
-        for step in 0..self.tokens.len() {
-            let index = order.as_ref().map_or(step, |order| order[step]);
-            if self.step_to(index, path)? {
-                valid += 1;
-                if !fill(self.matcher, self.rows[index + 1])? {
-                    return Ok(None);
-                }
-            } else {
-                self.rows[index + 1].fill(u32::MAX);
+        while let Some((index, mut depth)) = waiting.pop() {
+            if let (Some(index), Some(ancestors)) = (index, depth) {
+                self.matcher.rollback(*accepted - ancestors)?;
+                *accepted = ancestors;
+                let token = self.tokens[index];
+                let is_known = (token.0 as usize) < self.matcher.vocabulary().size();
+                let is_valid = is_known && self.matcher.accept_token(token)?;
+                *accepted += usize::from(is_valid);
+                valid += usize::from(is_valid);
+                depth = is_valid.then_some(*accepted);
             }
+            let row = index.map_or(0, |index| index + 1);
+            if depth.is_none() {
+                self.rows[row].fill(u32::MAX);
+            } else if !self.matcher.fill(self.rows[row], effort)? {
+                return Ok(None);
+            }
+            let children = (row..self.tokens.len()).filter(|&later| self.parent(later) == index);
+            waiting.extend(children.map(|child| (Some(child), depth)));
         }
         Ok(Some(valid))
     }
 
-    /// Takes the matcher past the token at `index`, if that is valid.
-    fn step_to(&mut self, index: usize, path: &mut Path) -> Result<bool, Error> {
-        let depth = match self.parents.map_or(index.checked_sub(1), |parents| parents[index]) {
-            None => 0,
-            // In depth-first order, a parent that is valid is still on the path.
-            Some(parent) => match path.iter().rposition(|&earlier| earlier == parent) {
-                Some(place) => place + 1,
-                None => return Ok(false),
-            },
-        };
-        self.matcher.rollback(path.len() - depth)?;
-        path.truncate(depth);
-        let token = self.tokens[index];
-        let is_known = (token.0 as usize) < self.matcher.vocabulary().size();
-        let is_valid = is_known && self.matcher.accept_token(token)?;
-        path.extend(is_valid.then_some(index));
-        Ok(is_valid)
+    fn parent(&self, index: usize) -> Option<usize> {
+        self.parents.map_or(index.checked_sub(1), |parents| parents[index])
     }
-}
-
-/// Indices into a draft, from a child of the root downwards.
-type Path = SmallVec<[usize; 8]>;
-
-/// Fills a row and returns true, or declines to.
-trait Fill: Fn(&mut Matcher, &mut [u32]) -> Result<bool, Error> {}
-
-impl<F: Fn(&mut Matcher, &mut [u32]) -> Result<bool, Error>> Fill for F {}
-
-/// A tree's tokens, each directly followed by all its descendants.
-fn depth_first_order(parents: &[Option<usize>]) -> Vec<usize> {
-    // Children are filed under their parent's row, so those of the root are under 0.
-    let mut children = vec![Path::new(); parents.len() + 1];
-    for (index, parent) in parents.iter().enumerate() {
-        children[parent.map_or(0, |parent| parent + 1)].push(index);
-    }
-    let (mut order, mut waiting) = (Vec::with_capacity(parents.len()), children[0].to_vec());
-    while let Some(index) = waiting.pop() {
-        order.push(index);
-        waiting.extend_from_slice(&children[index + 1]);
-    }
-    order
 }
 
 impl Masker {
@@ -140,20 +110,6 @@ impl Masker {
         &self,
         batch: impl IntoIterator<Item = DraftRows<'a>>,
     ) -> Vec<Result<usize, Error>> {
-        type Job<'a> = (DraftRows<'a>, Option<Result<usize, Error>>);
-        let mut jobs: Vec<Job> = batch.into_iter().map(|draft| (draft, None)).collect();
-        let fill_if_cheap = |(draft, outcome): &mut Job| {
-            *outcome = draft.attempt(Matcher::try_fill_bitmask);
-            outcome.is_some()
-        };
-        let fill = |(draft, outcome): &mut Job| {
-            if outcome.is_none() {
-                *outcome = draft.attempt(|matcher: &mut Matcher, row: &mut [u32]| {
-                    matcher.fill_bitmask(row).map(|()| true)
-                });
-            }
-        };
-        self.pool.run(&mut jobs, fill_if_cheap, fill);
-        jobs.into_iter().map(|(_, outcome)| outcome.expect("each draft was filled")).collect()
+        self.pool.map(batch, DraftRows::fill)
     }
 }

@@ -8,50 +8,22 @@ use std::borrow::BorrowMut;
 
 pub use drafts::DraftRows;
 
+use crate::mask::Effort;
 use crate::pool::{self, Task};
 use crate::{Error, Masker, Matcher, TokenId};
 
-/// A row to fill, and what has come of it.
-struct Fill<M, R> {
-    matcher: Option<M>,
-    row: R,
-    /// `None` until the row is written.
-    outcome: Option<Result<(), Error>>,
+/// `None` if the row takes more than `effort`.
+fn fill(matcher: Option<&mut Matcher>, row: &mut [u32], effort: Effort) -> Option<Filled> {
+    let Some(matcher) = matcher else {
+        row.fill(u32::MAX);
+        return Some(Ok(()));
+    };
+    // After an error, the last step's bits must not pass for this step's.
+    let filled = matcher.fill(row, effort).inspect_err(|_| row.fill(0));
+    filled.map(|is_filled| is_filled.then_some(())).transpose()
 }
 
-impl<M: BorrowMut<Matcher>, R: AsMut<[u32]>> Fill<M, R> {
-    fn new((matcher, row): (Option<M>, R)) -> Self {
-        Self { matcher, row, outcome: None }
-    }
-
-    fn fill_if_cheap(&mut self) -> bool {
-        self.attempt(Matcher::try_fill_bitmask);
-        self.outcome.is_some()
-    }
-
-    fn fill(&mut self) {
-        if self.outcome.is_none() {
-            self.attempt(|matcher, row| matcher.fill_bitmask(row).map(|()| true));
-        }
-    }
-
-    fn attempt(&mut self, fill: impl Fn(&mut Matcher, &mut [u32]) -> Result<bool, Error>) {
-        let row = self.row.as_mut();
-        let Some(matcher) = &mut self.matcher else {
-            row.fill(u32::MAX);
-            self.outcome = Some(Ok(()));
-            return;
-        };
-        self.outcome = match fill(matcher.borrow_mut(), row) {
-            Ok(filled) => filled.then_some(Ok(())),
-            Err(error) => {
-                // The last step's bits must not pass for this step's.
-                row.fill(0);
-                Some(Err(error))
-            }
-        };
-    }
-}
+type Filled = Result<(), Error>;
 
 impl Masker {
     /// Fills each row from the matcher beside it, in parallel where that is faster.
@@ -62,9 +34,7 @@ impl Masker {
         &self,
         batch: impl IntoIterator<Item = (Option<&'a mut Matcher>, &'a mut [u32])>,
     ) -> Vec<Result<(), Error>> {
-        let mut fills: Vec<_> = batch.into_iter().map(Fill::new).collect();
-        self.pool.run(&mut fills, Fill::fill_if_cheap, Fill::fill);
-        fills.into_iter().map(|fill| fill.outcome.expect("each row was filled")).collect()
+        self.pool.map(batch, |(matcher, row), effort| fill(matcher.as_deref_mut(), row, effort))
     }
 
     /// Starts [`fill_bitmasks`](Self::fill_bitmasks) on other threads and returns at once.
@@ -78,7 +48,10 @@ impl Masker {
         M: BorrowMut<Matcher> + Send + 'static,
         R: AsMut<[u32]> + Send + 'static,
     {
-        PendingBitmasks(self.pool.start(batch.into_iter().map(Fill::new).collect(), Fill::fill))
+        let rows = batch.into_iter().map(|(matcher, row)| (matcher, row, None)).collect();
+        PendingBitmasks(self.pool.start(rows, |(matcher, row, filled)| {
+            *filled = fill(matcher.as_mut().map(M::borrow_mut), row.as_mut(), Effort::Full);
+        }))
     }
 
     /// [`Matcher::accept_token`] for each matcher and the token beside it.
@@ -87,16 +60,7 @@ impl Masker {
         &self,
         batch: impl IntoIterator<Item = (&'a mut Matcher, TokenId)>,
     ) -> Vec<Result<bool, Error>> {
-        let mut steps: Vec<_> = batch.into_iter().map(|step| (step, None)).collect();
-        let accept = |((matcher, token), outcome): &mut ((&mut Matcher, TokenId), Option<_>)| {
-            outcome.get_or_insert_with(|| matcher.accept_token(*token));
-        };
-        let attempt = |step: &mut _| {
-            accept(step);
-            true
-        };
-        self.pool.run(&mut steps, attempt, accept);
-        steps.into_iter().map(|(_, outcome)| outcome.expect("each token was tried")).collect()
+        self.pool.map(batch, |(matcher, token), _| Some(matcher.accept_token(*token)))
     }
 
     /// Whether the threads of every masker are idle, and so hold no lock that a fork would copy.
@@ -108,12 +72,12 @@ impl Masker {
 
 /// Rows that are being filled in the background. Dropping this waits for the threads to let go.
 #[must_use = "the rows are not ready until `wait` returns"]
-pub struct PendingBitmasks<M, R>(Task<Fill<M, R>>);
+pub struct PendingBitmasks<M, R>(Task<(Option<M>, R, Option<Filled>)>);
 
 impl<M, R> PendingBitmasks<M, R> {
     /// Helps with the rows that are left, then gives back each matcher and row with its result.
     pub fn wait(self) -> impl ExactSizeIterator<Item = (Option<M>, R, Result<(), Error>)> {
-        let fills = self.0.wait().into_iter();
-        fills.map(|fill| (fill.matcher, fill.row, fill.outcome.expect("each row was filled")))
+        let rows = self.0.wait().into_iter();
+        rows.map(|(matcher, row, filled)| (matcher, row, filled.expect("each row was filled")))
     }
 }

@@ -161,7 +161,7 @@ impl Matcher {
     }
 
     #[inline]
-    fn fill(&mut self, row: &mut [u32], effort: Effort) -> Result<bool, Error> {
+    pub(crate) fn fill(&mut self, row: &mut [u32], effort: Effort) -> Result<bool, Error> {
         let (words, given) = (self.vocabulary().bitmask_words(), row.len());
         let Some((row, padding)) = row.split_at_mut_checked(words) else {
             return Err(Error::InvalidArgument(format!(

@@ -17,7 +17,7 @@ from typing import Any
 
 from maskwright import __version__, allocate_bitmask
 
-from ._serving import KINDS, Compiler, RequestMatcher, Settings, read_constraint, served_vocabulary
+from .._serving import KINDS, Compiler, RequestMatcher, Settings, read_constraint, served_vocabulary
 
 __all__ = ["register"]
 
