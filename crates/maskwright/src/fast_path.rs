@@ -23,6 +23,16 @@ macro_rules! fast_paths {
 
 fast_paths! {
     // Tables.
+    /// A wide table is built from a trie over classes of characters, not over bytes.
+    ClassTries,
+    /// A sweep skips the children of a stretch of nodes that are all dead.
+    PrunedSweep,
+    /// A large set of tokens is made from stored rows, not bit by bit.
+    PrefixRows,
+    /// Windows that are too far off to tell apart share one table.
+    SharedWindows,
+    /// A large subtree that leaves a terminal after one byte is referred to, not copied.
+    LargeExits,
     /// The most used tables are found without a lock or a reference count.
     PinnedTables,
 

@@ -141,6 +141,22 @@ impl Automaton {
         &self.classes
     }
 
+    /// The index of each byte's class.
+    pub fn class_indexes(&self) -> &[u8; 256] {
+        &self.class_of
+    }
+
+    /// Some of `characters`, such that in UTF-8 each of the others acts as one of them.
+    pub fn samples(&self, characters: &[char]) -> Vec<char> {
+        let mut seen = rustc_hash::FxHashSet::default();
+        let classes = |c: char| {
+            let mut bytes = [0; 4];
+            c.encode_utf8(&mut bytes);
+            bytes.map(|byte| self.class_of[usize::from(byte)])
+        };
+        characters.iter().copied().filter(|&c| seen.insert(classes(c))).collect()
+    }
+
     /// The class that holds `byte`.
     pub fn class_of(&self, byte: u8) -> ByteSet {
         self.classes[usize::from(self.class_of[usize::from(byte)])]
@@ -162,6 +178,12 @@ impl Automaton {
             UNKNOWN => self.build_transition(from, byte, slot),
             known => Ok(StateId(known)),
         }
+    }
+
+    /// The state after `text`.
+    #[inline]
+    pub fn after(&self, from: StateId, text: &[u8]) -> Result<StateId> {
+        text.iter().try_fold(from, |state, &byte| self.next(self.state(state), byte))
     }
 
     #[cold]

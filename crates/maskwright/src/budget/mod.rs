@@ -20,7 +20,7 @@ pub(crate) use costs::Costs;
 use crate::mask::{Mask, TokenOrigin};
 use crate::parser::{Excluded, Item, KeySet, Parser, Record, Symbol};
 use crate::program::{CompiledTerminal, Node, NodeId, Span};
-use crate::tables::{Groups, Tables};
+use crate::tables::Tables;
 use crate::vocabulary::{TokenSet, clear_bit, has_bit, set_bit};
 use crate::{Result, TokenId};
 
@@ -39,29 +39,13 @@ pub(crate) struct Verdicts {
     /// Whether the grammar allows some token that does not fit.
     pub is_binding: bool,
     tokens: FxHashMap<TokenId, Witness>,
-    sets: Vec<(Passed, Witness)>,
-}
-
-#[derive(Debug)]
-enum Passed {
-    Group(Arc<Groups>, usize),
-    Listed(TokenSet),
-}
-
-impl Passed {
-    fn tokens(&self) -> &TokenSet {
-        match self {
-            Self::Group(groups, index) => &groups.groups[*index].1,
-            Self::Listed(tokens) => tokens,
-        }
-    }
+    sets: Vec<(TokenSet, Witness)>,
 }
 
 impl Verdicts {
     /// What finishes the output after `token`, if that passes.
     pub fn witness_after(&self, token: TokenId) -> Option<&[TokenId]> {
-        let in_set =
-            || self.sets.iter().find(|set| set.0.tokens().contains(token)).map(|set| &set.1);
+        let in_set = || self.sets.iter().find(|set| set.0.contains(token)).map(|set| &set.1);
         has_bit(&self.row, token)
             .then(|| self.tokens.get(&token).or_else(in_set).map_or(&[][..], |witness| witness))
     }
@@ -233,23 +217,23 @@ impl<'p, 'a> Pricing<'p, 'a> {
             match *origin {
                 TokenOrigin::Table { item, position, query, .. } => {
                     let terminal = self.terminal(&item);
-                    let groups =
-                        tables.groups(mask.source(tables, position), &terminal.automaton, query)?;
-                    for (index, (outcome, tokens)) in groups.groups.iter().enumerate() {
-                        if !outcome.fits(&terminal.automaton, query.window)? {
-                            continue;
-                        }
-                        let next = item.within(
-                            terminal,
-                            outcome.state,
-                            outcome.count + u32::from(terminal.counts_tokens),
-                        );
+                    let (source, automaton) = (mask.source(tables, position), &terminal.automaton);
+                    let mut ends = FxHashMap::<Witness, Vec<_>>::default();
+                    tables.select(source, automaton, query, |state, count| {
+                        let added = count + u32::from(terminal.counts_tokens);
+                        let next = item.within(terminal, state, added);
                         let next =
                             Item { literals: Span::default(), earlier: KeySet::EMPTY, ..next };
                         if let Some(witness) = self.fitting(&next, left)? {
-                            tokens.add_to(&mut verdicts.row);
-                            verdicts.sets.push((Passed::Group(groups.clone(), index), witness));
+                            ends.entry(witness).or_default().push((state, count));
                         }
+                        Ok(false)
+                    })?;
+                    for (witness, ends) in ends {
+                        let is_among = |state, count| Ok(ends.contains(&(state, count)));
+                        let tokens = tables.select(source, automaton, query, is_among)?;
+                        tokens.add_to(&mut verdicts.row);
+                        verdicts.sets.push((tokens, witness));
                     }
                 }
                 TokenOrigin::Named(..) | TokenOrigin::Token(..) => {}
@@ -261,7 +245,7 @@ impl<'p, 'a> Pricing<'p, 'a> {
                 TokenOrigin::Named(tokens, item) => {
                     if let Some(witness) = self.fitting(&item, left)? {
                         program[tokens].add_to(&mut verdicts.row);
-                        verdicts.sets.insert(0, (Passed::Listed(program[tokens].clone()), witness));
+                        verdicts.sets.insert(0, (program[tokens].clone(), witness));
                     }
                 }
                 TokenOrigin::Token(token, item) if !has_bit(&verdicts.row, token) => {

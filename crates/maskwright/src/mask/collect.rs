@@ -107,7 +107,7 @@ impl Search<'_, '_> {
                 }
             }
             let all = literals;
-            let bytes = if is_covered { trie.toward_quote(node) } else { &node.children };
+            let bytes = if is_covered && !node.may_hold(b'"') { continue } else { &node.children };
             while let Some((byte, literals)) = program.pop_branch(&mut literals, depth, bytes) {
                 let Some(id) = node.child(byte) else { continue };
                 if literals == all && walks.is_empty() {
@@ -175,6 +175,7 @@ impl Search<'_, '_> {
             trace.origins.push(TokenOrigin::Table { table: index, item: *item, position, query });
         }
         if after.node != NodeId::END {
+            dependent.extend(table.exits.skipped.iter().flat_map(|it| &it.tokens));
             let wait_at = |position| Waiting { position, borders: borders + 1, item: after };
             for &node in &table.exits.children {
                 let depth = position.depth + 1;
@@ -213,11 +214,6 @@ impl Search<'_, '_> {
             return Err(Halt::GaveUp);
         }
         self.misses += 1;
-        self.parser.fuel.spend(size / 4096)?;
-        let built = tables.build(source, &terminal.automaton, query)?;
-        // Sorting the leftovers is most of the work where there are many.
-        let leftovers = tables.get(&built).exits.leftovers.as_ref();
-        self.parser.fuel.spend(leftovers.map_or(0, |it| it.trie.node(Trie::ROOT).size() / 2))?;
-        Ok(built)
+        Ok(tables.build(source, &terminal.automaton, query)?)
     }
 }

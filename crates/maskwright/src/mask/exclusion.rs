@@ -33,14 +33,15 @@ impl Exclusion<'_, '_> {
             usize::from(!excluded.is_nothing()),
         );
         while let Some((node, from)) = open.pop() {
-            let children = if self.exact { &node.children } else { self.trie.toward_quote(node) };
+            let children =
+                if self.exact || node.may_hold(b'"') { &node.children } else { continue };
             let mut bytes = parser.program.next_bytes(from.declared, from.depth, children);
             if from.earlier != KeySet::EMPTY {
                 parser.arena.branches(from.earlier).for_each(|(byte, _)| bytes.insert(byte));
             }
             for byte in (bytes & *children).iter() {
                 let Some(child) = node.child(byte).map(|id| self.trie.node(id)) else { continue };
-                if !self.exact && byte != b'"' && !child.has_quote {
+                if !self.exact && byte != b'"' && !child.may_hold(b'"') {
                     continue;
                 }
                 let next = parser.excluded_after(from, byte);

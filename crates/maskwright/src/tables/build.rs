@@ -1,16 +1,20 @@
-//! The table builder.
+//! The table builder: a sweep finds each token's outcome, and the window picks among those.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use maskwright_grammar::regular::{Automaton, ByteSet, Window};
+use maskwright_grammar::regular::{Automaton, Counting, StateId, Window};
+use maskwright_grammar::work::Meter;
 
-use super::walk::{Departures, Task, Walk};
+use super::outcomes::{Departures, Outcomes, Selection};
 use super::{
-    Exits, Groups, Leftovers, SharedAutomaton, Source, SourceId, Table, TableKey, TableQuery,
-    Tables, counts_within_tokens,
+    Exits, Leftovers, SharedAutomaton, Source, SourceId, Table, TableKey, TableQuery, Tables,
 };
 use crate::Result;
-use crate::vocabulary::{Entry, Trie};
+use crate::fast_path::FastPath;
+use crate::vocabulary::{Entry, TokenSet, Trie};
+
+/// The steps of the meter that sorting one leftover into a new trie takes.
+const STEPS_PER_LEFTOVER: usize = 12;
 
 impl Tables {
     /// The one query that stands for all those with the same table as `query`.
@@ -20,13 +24,13 @@ impl Tables {
         automaton: &SharedAutomaton,
         mut query: TableQuery,
     ) -> Result<TableQuery> {
-        if query.window.min == 0 && !is_walked(automaton, query)? {
-            query.window = self.groups(source, automaton, query)?.simplify(query.window);
+        if query.window != Window::ANY && self.paths.take(FastPath::SharedWindows) {
+            query.window = self.outcomes(source, automaton, query)?.simplify(query.window);
         }
         Ok(query)
     }
 
-    /// As [`Tables::canonical`], or `None` if finding that out would take a walk.
+    /// As [`Tables::canonical`], or `None` if finding that out would take a sweep.
     #[inline]
     pub(super) fn known_canonical(
         &self,
@@ -34,10 +38,10 @@ impl Tables {
         automaton: &SharedAutomaton,
         mut query: TableQuery,
     ) -> Result<Option<TableQuery>> {
-        if query.window.min == 0 && !is_walked(automaton, query)? {
+        if query.window != Window::ANY && self.paths.is_on(FastPath::SharedWindows) {
             let key = TableKey::new(source, automaton, TableQuery { window: Window::ANY, ..query });
-            let Some(groups) = self.store.get::<Groups, _>(&key) else { return Ok(None) };
-            query.window = groups.simplify(query.window);
+            let Some(outcomes) = self.store.get::<Outcomes, _>(&key) else { return Ok(None) };
+            query.window = outcomes.simplify(query.window);
         }
         Ok(Some(query))
     }
@@ -48,62 +52,75 @@ impl Tables {
         automaton: &SharedAutomaton,
         query: TableQuery,
     ) -> Result<Table> {
-        if let Some(table) = self.derived_table(source, automaton, query)? {
-            Ok(table)
-        } else if is_walked(automaton, query)? {
-            let Walk { accepted, departures, ends, .. } =
-                Walk::run(self, source, automaton, query, Task::Accept(ByteSet::ALL))?;
-            Ok(Table::new(accepted, self.exits(&departures, Window::ANY), Vec::from_iter(ends)))
-        } else {
-            self.groups(source, automaton, query)?.table(self, automaton, query.window)
-        }
+        // A terminal without bounds has just this one table, so its outcomes are not kept.
+        let outcomes = match automaton.counting() {
+            Counting::Nothing => Arc::new(self.sweep(source, automaton, query)?),
+            _ => self.outcomes(source, automaton, query)?,
+        };
+        let fits = |state, count| fits(automaton, query.window, state, count);
+        let Selection { tokens, ends, could_have_left } =
+            outcomes.select(self, source, automaton, query, fits)?;
+        Ok(Table {
+            exits: self.exits(&outcomes.departures, query.window)?,
+            accepted: tokens,
+            context_dependent: could_have_left,
+            ends,
+            longest_finish: OnceLock::new(),
+            uses: 0.into(),
+        })
     }
 
-    /// The source's tokens by where they end, under any window.
-    pub fn groups(
+    /// Those accepted tokens of the table for `query` whose end state and added count pass `test`.
+    pub fn select(
         &self,
         source: Source,
         automaton: &SharedAutomaton,
         query: TableQuery,
-    ) -> Result<Arc<Groups>> {
+        mut test: impl FnMut(StateId, u32) -> Result<bool>,
+    ) -> Result<TokenSet> {
+        let test =
+            |state, count| Ok(fits(automaton, query.window, state, count)? && test(state, count)?);
+        let outcomes = self.outcomes(source, automaton, query)?;
+        Ok(outcomes.select(self, source, automaton, query, test)?.tokens)
+    }
+
+    fn outcomes(
+        &self,
+        source: Source,
+        automaton: &SharedAutomaton,
+        query: TableQuery,
+    ) -> Result<Arc<Outcomes>> {
         let query = TableQuery { window: Window::ANY, ..query };
         self.store.get_or_build(TableKey::new(source.source_id(), automaton, query), |_| {
-            let walk = Walk::run(self, source, automaton, query, Task::Group)?;
-            let disjoint = source.trie.id == self.vocabulary.trie().id;
+            let outcomes = self.sweep(source, automaton, query)?.measured(automaton);
             self.charge_growth(automaton);
-            Groups::new(walk, automaton, self.vocabulary.bitmask_words(), disjoint)
+            outcomes
         })
     }
 
     /// The departures that add a count within `window`. Equal leftovers become one trie, so that
     /// terminals that end alike share the tables that come after them.
-    pub(super) fn exits(&self, departures: &Departures, window: Window) -> Exits {
+    fn exits(&self, departures: &Departures, window: Window) -> Result<Exits> {
         let children = departures.children.iter().filter(|child| window.contains(child.1));
         let children = children.map(|child| child.0).collect();
         let entries = departures.entries.iter().filter(|entry| window.contains(entry.1));
-        let key: Box<[Entry]> = entries.map(|entry| entry.0).collect();
-        if key.is_empty() {
-            return Exits { children, leftovers: None };
+        let mut entries = Vec::from_iter(entries.map(|entry| entry.0));
+        entries.dedup();
+        let skipped = Some(&departures.skipped).filter(|it| !it.tokens.is_empty());
+        let skipped = skipped.cloned().map(Box::new);
+        if entries.is_empty() {
+            return Ok(Exits { children, leftovers: None, skipped });
         }
-        let trie = self.store.get(&key).unwrap_or_else(|| {
-            let mut entries = key.to_vec();
-            entries.sort_by_cached_key(|&entry| (self.vocabulary.suffix(entry), entry.token));
-            entries.dedup();
-            let trie = Arc::new(Trie::from_sorted(entries, |entry| self.vocabulary.suffix(entry)));
-            self.store.insert(key, trie.clone());
-            trie
-        });
-        Exits { children, leftovers: Some(Leftovers::of(trie)) }
+        let trie = self.store.get_or_build(entries.into(), |entries: &Box<[Entry]>| {
+            Meter::mask(&self.limits).spend(STEPS_PER_LEFTOVER * entries.len())?;
+            Ok(Trie::new(entries.iter().map(|&it| (self.vocabulary.suffix(it), it)).collect()))
+        })?;
+        Ok(Exits { children, leftovers: Some(Leftovers::of(trie)), skipped })
     }
 }
 
-/// Whether the table is built by a walk of its own, rather than from groups that serve every
-/// window. A window that leaves next to no slack keeps a walk narrow.
+/// Whether a terminal that has added `count` on its way to `state` can finish within `window`.
 #[inline]
-fn is_walked(automaton: &Automaton, query: TableQuery) -> Result<bool> {
-    const MOST_SLACK: u32 = 1;
-    let TableQuery { state, window, .. } = query;
-    Ok(window == Window::ANY
-        || (counts_within_tokens(automaton)
-            && window.max <= automaton.fewest(state)?.saturating_add(MOST_SLACK)))
+fn fits(automaton: &Automaton, window: Window, state: StateId, count: u32) -> Result<bool> {
+    window.after(count).map_or(Ok(false), |window| automaton.fits(state, window))
 }

@@ -6,22 +6,22 @@
 
 mod automata;
 mod build;
-mod derive;
-mod groups;
 mod lookup;
+mod outcomes;
 mod pinned;
-mod proofs;
-mod walk;
+mod state_sets;
+mod sweep;
+#[cfg(test)]
+mod tests;
 
 use std::hash::{Hash, Hasher};
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, OnceLock};
 
-use maskwright_grammar::regular::{Automaton, ByteSet, Counting, StateId, Window};
+use maskwright_grammar::regular::{ByteSet, StateId, Window};
 use smallvec::SmallVec;
 
 pub(crate) use automata::SharedAutomaton;
-pub(crate) use groups::Groups;
 pub(crate) use lookup::Tables;
 pub(crate) use pinned::TableRef;
 
@@ -99,8 +99,8 @@ pub(crate) struct Table {
     pub accepted: TokenSet,
     /// Tokens that a bound rules out of `accepted`, but that may leave the terminal before it binds.
     pub context_dependent: Vec<TokenId>,
-    /// Each state, with the count added, in which an accepted token may end. Empty if
-    /// `longest_finish` is known without them.
+    /// Holds each state, with the count added, in which an accepted token ends. It may hold a few
+    /// more, in which other texts of the same classes would end.
     pub ends: Vec<(StateId, u32)>,
     /// The most bytes that finishing the terminal takes from one of `ends`; for budgets.
     pub longest_finish: OnceLock<u64>,
@@ -109,21 +109,11 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    fn new(accepted: TokenSet, exits: Exits, ends: Vec<(StateId, u32)>) -> Self {
-        Self {
-            accepted,
-            exits,
-            context_dependent: Vec::new(),
-            ends,
-            longest_finish: OnceLock::new(),
-            uses: 0.into(),
-        }
-    }
-
     pub fn heap_bytes(&self) -> usize {
         let lists = size_of_val(&self.context_dependent[..]) + size_of_val(&self.ends[..]);
         let leftovers = self.exits.leftovers.as_ref().map_or(0, |it| share_of(&it.trie));
-        self.accepted.heap_bytes() + lists + leftovers
+        let skipped = self.exits.skipped.as_ref().map_or(0, |it| size_of_val(&it.tokens[..]));
+        self.accepted.heap_bytes() + lists + leftovers + skipped
     }
 }
 
@@ -139,12 +129,16 @@ pub(crate) struct Exits {
     pub children: SmallVec<[TrieNodeId; 2]>,
     /// The bytes that are left of all the others.
     pub leftovers: Option<Leftovers>,
+    pub skipped: Option<Box<Skipped>>,
 }
 
-impl Exits {
-    fn entries(&self) -> impl Iterator<Item = Entry> {
-        self.leftovers.iter().flat_map(|it| it.trie.through(it.trie.node(Trie::ROOT))).copied()
-    }
+/// Exits that were left out because there were too many. The parser has to decide their tokens,
+/// unless nothing that follows the terminal can read one of `first`.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Skipped {
+    /// Holds the byte after each such exit.
+    pub first: ByteSet,
+    pub tokens: Vec<TokenId>,
 }
 
 /// A trie, with a copy of all that finding a known table over it needs.
@@ -153,23 +147,18 @@ pub(crate) struct Leftovers {
     pub trie: Arc<Trie>,
     pub id: TrieId,
     pub first: ByteSet,
+    #[expect(dead_code)]
+    pub height: u32,
 }
 
 impl Leftovers {
     fn of(trie: Arc<Trie>) -> Self {
-        Self { id: trie.id, first: trie.node(Trie::ROOT).children, trie }
+        let root = trie.node(Trie::ROOT);
+        Self { id: trie.id, first: root.children, height: root.height, trie }
     }
 }
 
 impl Stored for Table {
-    type Key = TableKey;
-
-    fn weight(self: &Arc<Self>, _: &TableKey) -> usize {
-        self.heap_bytes()
-    }
-}
-
-impl Stored for Groups {
     type Key = TableKey;
 
     fn weight(self: &Arc<Self>, _: &TableKey) -> usize {
@@ -184,9 +173,4 @@ impl Stored for Trie {
     fn weight(self: &Arc<Self>, entries: &Self::Key) -> usize {
         share_of(self) + size_of_val(&entries[..])
     }
-}
-
-/// A cap in tokens is charged by the token, not by the bytes in it.
-fn counts_within_tokens(automaton: &Automaton) -> bool {
-    automaton.counting() == Counting::Characters
 }

@@ -1,9 +1,9 @@
 //! The bytes of each token, indexed for walking.
 
-mod long;
+mod classes;
 mod memory;
+mod prefix_rows;
 mod row;
-mod slices;
 mod token_set;
 mod trie;
 
@@ -13,9 +13,8 @@ use std::sync::Arc;
 use maskwright_grammar::regular::Alphabet;
 use rustc_hash::FxHashMap;
 
-pub(crate) use long::LongTokens;
+pub(crate) use classes::ClassTrie;
 pub(crate) use row::{clear_bit, has_bit, reset_row, set_bit};
-pub(crate) use slices::Slice;
 pub(crate) use token_set::TokenSet;
 pub(crate) use trie::{Entry, Trie, TrieId, TrieNode, TrieNodeId};
 
@@ -41,13 +40,11 @@ struct Tokens {
     short: Vec<ShortText>,
     special: Vec<u32>,
     special_ids: FxHashMap<Box<[u8]>, TokenId>,
-    /// How many characters start in each token.
-    characters: Vec<u32>,
     /// The special tokens by name, and the ordinary ones by text.
     names: Trie,
     trie: Trie,
-    slices: Vec<Slice>,
-    long: LongTokens,
+    /// The ordinary tokens again, by coarse classes of characters and by fine ones.
+    class_tries: [ClassTrie; 2],
     stop: Vec<TokenId>,
     alphabet: Alphabet,
 }
@@ -113,10 +110,12 @@ impl Vocabulary {
         let entries = (0..)
             .zip(&tokens)
             .map(|(id, bytes)| Entry { token: TokenId(id), len: bytes.len() as u32 });
-        let mut entries: Vec<_> = entries.filter(|entry| entry.len > 0).collect();
-        entries.sort_by_cached_key(|&entry| text(entry));
-        let (named, ordinary): (Vec<_>, Vec<_>) =
-            entries.into_iter().partition(|entry| has_bit(&special_bits, entry.token));
+        let (named, ordinary): (Vec<_>, Vec<_>) = entries
+            .filter(|entry| entry.len > 0)
+            .partition(|entry| has_bit(&special_bits, entry.token));
+        let trie =
+            |entries: &[Entry]| Trie::new(entries.iter().map(|&it| (text(it), it)).collect());
+        let alphabet = ordinary.iter().filter(|it| it.len == 1).map(|&it| text(it)[0]).collect();
         let ends = tokens.iter().scan(0, |end, bytes| {
             *end += bytes.len() as u32;
             Some(*end)
@@ -132,25 +131,17 @@ impl Vocabulary {
                 })
                 .collect(),
             special: special_bits,
-            characters: tokens
-                .iter()
-                .map(|bytes| bytes.iter().filter(|&&byte| byte & 0xc0 != 0x80).count() as u32)
-                .collect(),
             special_ids: named
                 .iter()
                 .rev()
                 .map(|&entry| (text(entry).into(), entry.token))
                 .collect(),
-            names: Trie::from_sorted(named, text),
-            slices: slices::split(&ordinary, text, words)?,
-            long: LongTokens::new(&ordinary, text),
+            names: trie(&named),
+            trie: trie(&ordinary).with_prefix_rows(),
+            class_tries: [classes::COARSE, classes::FINE]
+                .map(|classes| ClassTrie::new(classes, &ordinary, text, alphabet)),
             stop: stop_once,
-            alphabet: ordinary
-                .iter()
-                .filter(|entry| entry.len == 1)
-                .map(|&entry| text(entry)[0])
-                .collect(),
-            trie: Trie::from_sorted(ordinary, text),
+            alphabet,
         })))
     }
 
@@ -220,13 +211,10 @@ impl Vocabulary {
         short.bytes.get(..short.len.into()).unwrap_or_else(|| self.bytes(id))
     }
 
+    /// The text of an entry of an ordinary token.
     #[inline]
-    pub(crate) fn characters(&self, id: TokenId) -> u32 {
-        self.0.characters[id.0 as usize]
-    }
-
     pub(crate) fn suffix(&self, entry: Entry) -> &[u8] {
-        let bytes = self.bytes(entry.token);
+        let bytes = self.text(entry.token);
         &bytes[bytes.len() - entry.len as usize..]
     }
 
@@ -249,12 +237,9 @@ impl Vocabulary {
         &self.0.trie
     }
 
-    pub(crate) fn slices(&self) -> &[Slice] {
-        &self.0.slices
-    }
-
-    pub(crate) fn long(&self) -> &LongTokens {
-        &self.0.long
+    /// The coarsest comes first.
+    pub(crate) fn class_tries(&self) -> &[ClassTrie] {
+        &self.0.class_tries
     }
 
     /// The bytes that are tokens by themselves. Only these can be supplied wherever they are due.

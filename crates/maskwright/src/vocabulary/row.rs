@@ -39,6 +39,13 @@ pub(super) fn add_row(row: &mut [u32], bits: &[u32]) {
     );
 }
 
+pub(super) fn flip_row(row: &mut [u32], bits: &[u32]) {
+    widely(
+        #[inline(always)]
+        || row.iter_mut().zip(bits).for_each(|(word, bits)| *word ^= bits),
+    );
+}
+
 #[inline]
 pub(super) fn add_tokens(row: &mut [u32], tokens: &[TokenId]) {
     let (groups, rest) = tokens.as_chunks::<8>();

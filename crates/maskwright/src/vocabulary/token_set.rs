@@ -1,7 +1,7 @@
 //! Sets of tokens, as bitmask rows or as lists.
 
 use super::TokenId;
-use super::row::{self, clear_bit, has_bit, set_bit};
+use super::row::{self, has_bit, set_bit};
 
 /// Setting one listed token's bit takes about as long as adding this many words of a row.
 const WORDS_PER_LISTED_TOKEN: usize = 8;
@@ -19,6 +19,14 @@ impl Default for TokenSet {
 }
 
 impl TokenSet {
+    /// An empty set, in the form that suits `count` tokens.
+    pub fn with_room(count: usize, words: usize) -> Self {
+        match count * WORDS_PER_LISTED_TOKEN <= words {
+            true => Self::Listed(Vec::with_capacity(count)),
+            false => Self::Dense(vec![0; words]),
+        }
+    }
+
     /// Adds `tokens`, and becomes a row of `words` words when that is the quicker form.
     #[inline(always)]
     pub fn extend(&mut self, tokens: impl ExactSizeIterator<Item = TokenId>, words: usize) {
@@ -58,13 +66,6 @@ impl TokenSet {
         match self {
             Self::Listed(list) => row::add_tokens(row, list),
             Self::Dense(bits) => row::add_row(row, bits),
-        }
-    }
-
-    pub fn remove_from(&self, row: &mut [u32]) {
-        match self {
-            Self::Listed(list) => list.iter().for_each(|&token| clear_bit(row, token)),
-            Self::Dense(bits) => row.iter_mut().zip(bits).for_each(|(word, bits)| *word &= !bits),
         }
     }
 

@@ -1,14 +1,17 @@
 //! A trie over tokens, or over the ends of tokens.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use maskwright_grammar::regular::ByteSet;
 
-use super::TokenId;
 use super::memory::{prefetch, with_huge_pages};
+use super::prefix_rows::PrefixRows;
+use super::{TokenId, TokenSet};
+use crate::fast_path::{FastPath, FastPaths};
 
 /// The last `len` bytes of a token.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Entry {
     pub token: TokenId,
     pub len: u32,
@@ -26,8 +29,8 @@ pub(crate) struct TrieId(pub u64);
 #[repr(align(64))]
 pub(crate) struct TrieNode {
     pub children: ByteSet,
-    /// Whether a quote occurs below, so that a token could end a JSON string there.
-    pub has_quote: bool,
+    /// A bit for each punctuation mark that occurs below; see [`TrieNode::may_hold`].
+    marks: u32,
     /// The token of the first entry that ends here, if any does. Most nodes have no other.
     token: u32,
     first_child: u32,
@@ -52,37 +55,82 @@ impl TrieNode {
         })
     }
 
+    /// False only if no entry has `byte` anywhere below. Just ASCII's punctuation is tracked, since
+    /// that is what delimits things.
+    #[inline]
+    pub fn may_hold(&self, byte: u8) -> bool {
+        self.marks & mark(byte) == mark(byte)
+    }
+
     /// The number of entries that end here or below.
     #[inline]
     pub fn size(&self) -> usize {
         (self.end - self.start) as usize
     }
+
+    /// The indexes of those entries.
+    pub fn indexes(&self) -> Range<u32> {
+        self.start..self.end
+    }
 }
 
+/// One bit for each of ASCII's 32 punctuation marks, and none for any other byte.
+#[inline]
+fn mark(byte: u8) -> u32 {
+    match byte {
+        b'!'..=b'/' => 1 << (byte - b'!'),
+        b':'..=b'@' => 1 << (byte - b':' + 15),
+        b'['..=b'`' => 1 << (byte - b'[' + 22),
+        b'{'..=b'~' => 1 << (byte - b'{' + 28),
+        _ => 0,
+    }
+}
+
+/// What a sweep reads of a node: a third of the memory, and the way up instead of the way down.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Link {
+    pub parent: u32,
+    /// The label of the edge from the parent.
+    pub symbol: u8,
+    /// The children reach from here to the next link's first child.
+    pub first_child: u32,
+    /// The indexes of the entries that end at the node.
+    pub start: u32,
+    pub end: u32,
+}
+
+/// Nodes are in level order, so the children of neighbouring nodes are neighbours too.
 #[derive(Debug)]
 pub(crate) struct Trie {
     pub id: TrieId,
     nodes: Vec<TrieNode>,
+    /// One for each node, and one more that marks the end of the last node's children.
+    pub links: Vec<Link>,
+    /// In the order of their texts.
     entries: Vec<Entry>,
-    /// The first bytes of the entries that hold a quote.
-    quoted: ByteSet,
+    prefix_rows: Option<PrefixRows>,
 }
 
 impl Trie {
     pub const ROOT: TrieNodeId = TrieNodeId(0);
 
-    /// `entries` are in the order of their `text`.
-    pub fn from_sorted<'a>(entries: Vec<Entry>, text: impl Fn(Entry) -> &'a [u8]) -> Self {
+    /// The trie of these entries, each of which is spelled as the text beside it.
+    pub fn new(mut spelled: Vec<(&[u8], Entry)>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let texts: Vec<_> = entries.iter().map(|&entry| text(entry)).collect();
+        spelled.sort_unstable();
+        let (texts, entries): (Vec<_>, Vec<_>) = spelled.into_iter().unzip();
         let shared =
             |pair: &[&[u8]]| pair[0].iter().zip(pair[1]).take_while(|(a, b)| a == b).count();
         let count = 1 + texts.iter().map(|text| text.len()).sum::<usize>()
             - texts.windows(2).map(shared).sum::<usize>();
-        let mut nodes = with_huge_pages(count);
+        let (mut nodes, mut links) = (with_huge_pages(count), with_huge_pages(count + 1));
         nodes.push(TrieNode { end: entries.len() as u32, ..TrieNode::default() });
-        let mut open = vec![(0, 0)];
-        while let Some((index, depth)) = open.pop() {
+        links.push(Link::default());
+        let (mut depth, mut level_end) = (0, 1);
+        for index in 0..count {
+            if index == level_end {
+                (depth, level_end) = (depth + 1, nodes.len());
+            }
             let mut node = nodes[index].clone();
             let texts = &texts[node.start as usize..node.end as usize];
             let own = texts.iter().take_while(|text| text.len() == depth).count();
@@ -90,34 +138,54 @@ impl Trie {
             node.token = entries.get(node.start as usize).map_or(0, |entry| entry.token.0);
             let mut start = node.own_end;
             for group in texts[own..].chunk_by(|a, b| a[depth] == b[depth]) {
-                node.children.insert(group[0][depth]);
-                let end = start + group.len() as u32;
+                let (symbol, end) = (group[0][depth], start + group.len() as u32);
+                node.children.insert(symbol);
                 nodes.push(TrieNode { start, end, ..TrieNode::default() });
+                links.push(Link { parent: index as u32, symbol, start, ..Link::default() });
                 start = end;
             }
             for word in 1..4 {
                 node.ranks[word] =
                     node.ranks[word - 1] + node.children.0[word - 1].count_ones() as u8;
             }
-            open.extend(
-                (node.first_child as usize..nodes.len()).rev().map(|child| (child, depth + 1)),
-            );
+            (links[index].first_child, links[index].end) = (node.first_child, node.own_end);
             nodes[index] = node;
         }
-        let mut quoted = ByteSet::NONE;
-        for index in (0..nodes.len()).rev() {
-            for (child, byte) in
-                (nodes[index].first_child as usize..).zip(nodes[index].children.iter())
-            {
-                let has_quote = nodes[child].has_quote || byte == b'"';
-                if has_quote && index == 0 {
-                    quoted.insert(byte);
-                }
-                nodes[index].has_quote |= has_quote;
-                nodes[index].height = nodes[index].height.max(nodes[child].height + 1);
-            }
+        for (index, link) in links.iter().enumerate().skip(1).rev() {
+            let TrieNode { marks, height, .. } = nodes[index];
+            let parent = &mut nodes[link.parent as usize];
+            parent.marks |= marks | mark(link.symbol);
+            parent.height = parent.height.max(height + 1);
         }
-        Self { id: TrieId(NEXT_ID.fetch_add(1, Ordering::Relaxed)), nodes, entries, quoted }
+        links.push(Link { first_child: count as u32, ..Link::default() });
+        let id = TrieId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
+        Self { id, nodes, links, entries, prefix_rows: None }
+    }
+
+    /// Makes [`Trie::tokens_in`] quick for large sets. No token may have two entries.
+    pub(super) fn with_prefix_rows(self) -> Self {
+        Self { prefix_rows: Some(PrefixRows::new(&self.entries)), ..self }
+    }
+
+    /// The tokens of the entries in `ranges`, which do not overlap.
+    pub fn tokens_in(&self, ranges: &[Range<u32>], words: usize, paths: &FastPaths) -> TokenSet {
+        let count: usize = ranges.iter().map(|range| range.len()).sum();
+        // Scanning a bit for each entry takes as long as setting the bits of one entry in 32.
+        if let Some(rows) = self.prefix_rows.as_ref().filter(|_| count > self.entries.len() / 32)
+            && paths.take(FastPath::PrefixRows)
+        {
+            return TokenSet::Dense(rows.row(&self.entries, ranges, words));
+        }
+        let mut tokens = TokenSet::with_room(count, words);
+        for range in ranges {
+            tokens.extend(self.entries_in(range.clone()).iter().map(|entry| entry.token), words);
+        }
+        tokens
+    }
+
+    #[inline]
+    pub fn entries_in(&self, range: Range<u32>) -> &[Entry] {
+        &self.entries[range.start as usize..range.end as usize]
     }
 
     #[inline]
@@ -129,10 +197,6 @@ impl Trie {
     #[inline]
     pub fn prefetch(&self, id: TrieNodeId) {
         prefetch(self.node(id));
-    }
-
-    pub fn nodes(&self) -> impl Iterator<Item = (TrieNodeId, &TrieNode)> {
-        (0..).map(TrieNodeId).zip(&self.nodes)
     }
 
     /// The node that `path` leads to from the root.
@@ -164,16 +228,6 @@ impl Trie {
         })
     }
 
-    /// Holds each child of `node` through which some entry reaches a quote.
-    #[inline]
-    pub fn toward_quote<'t>(&'t self, node: &'t TrieNode) -> &'t ByteSet {
-        match node.has_quote {
-            true if std::ptr::eq(node, self.node(Self::ROOT)) => &self.quoted,
-            true => &node.children,
-            false => &ByteSet::NONE,
-        }
-    }
-
     /// The entries that go on past `node`.
     #[inline]
     pub fn past(&self, node: &TrieNode) -> &[Entry] {
@@ -187,6 +241,6 @@ impl Trie {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        size_of_val(&self.nodes[..]) + size_of_val(&self.entries[..])
+        size_of_val(&self.nodes[..]) + size_of_val(&self.links[..]) + size_of_val(&self.entries[..])
     }
 }
