@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::pattern::Pattern;
 use super::terms::{Numbering, Term, TermId, Terms};
 use super::{classes, flat};
-use crate::regular::{CharClass, Graph, GraphState, Regex};
+use crate::regular::{CharClass, Graph, GraphState, Regex, partition_characters};
 use crate::work::{Meter, deeper};
 use crate::{GrammarError, Limits, Result};
 
@@ -57,7 +57,7 @@ struct Unfolder<'a> {
 pub(super) fn unfold(pattern: &Pattern, limits: &Limits, meter: &mut Meter) -> Result<Regex> {
     let mut terms = Terms::new();
     let root = terms.pattern(pattern, meter)?;
-    let letters = partition(&terms.classes, meter)?;
+    let letters = partition_characters(&terms.classes, meter)?;
     let mut unfolder = Unfolder {
         clauses: Numbering::new(),
         contexts: Numbering::new(),
@@ -101,32 +101,6 @@ pub(super) fn unfold(pattern: &Pattern, limits: &Limits, meter: &mut Meter) -> R
         graph.push(GraphState { accepting, edges });
     }
     Ok(Regex::graph(without_dead_ends(graph)))
-}
-
-/// Splits the characters into sets that no class tells apart.
-fn partition(classes: &[CharClass], meter: &mut Meter) -> Result<Vec<Vec<ClassUnicodeRange>>> {
-    let bounds = |range: &ClassUnicodeRange| [u32::from(range.start()), u32::from(range.end()) + 1];
-    let mut cuts: Vec<_> = classes.iter().flat_map(CharClass::iter).flat_map(bounds).collect();
-    cuts.extend([0, u32::from(char::MAX) + 1]);
-    cuts.sort_unstable();
-    cuts.dedup();
-    let mut members = vec![Vec::new(); cuts.len() - 1];
-    for (index, class) in classes.iter().enumerate() {
-        for range in class.iter() {
-            let [low, high] = bounds(range).map(|bound| cuts.partition_point(|&cut| cut < bound));
-            meter.spend(high - low)?;
-            members[low..high].iter_mut().for_each(|classes| classes.push(index));
-        }
-    }
-    let (mut signatures, mut letters) = (Numbering::new(), Vec::new());
-    for (piece, signature) in cuts.windows(2).zip(members) {
-        if let Some(range) = classes::code_points(piece[0], piece[1] - 1) {
-            let number = signatures.number(signature) as usize;
-            letters.resize(signatures.values.len(), Vec::new());
-            letters[number].push(range);
-        }
-    }
-    Ok(letters)
 }
 
 fn without_dead_ends(graph: Graph) -> Graph {

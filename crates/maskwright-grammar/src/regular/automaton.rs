@@ -1,15 +1,20 @@
 //! A terminal's deterministic automaton over bytes, built as it is used and shared between threads.
+//!
+//! A state is a term, which says what characters may still come, and a place in the spelling.
 
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::{SmallVec, smallvec};
 
-use super::blur::{Blurred, Blurs};
-use super::lengths::{KnownLengths, Levels};
-use super::liveness::Liveness;
-use super::spelling::Speller;
+use super::decoder::{Decoded, Decoder, PrefixId};
+use super::distances::{Distances, Goal};
+use super::facts::{Facts, Run, UNBOUNDED};
+use super::lengths::{Lengths, Levels};
+use super::spelling::{Speller, one};
 use super::terms::{EMPTY, NOTHING, TermId, Terms};
+use super::translate::translate;
 use super::{Alphabet, ByteSet, Counting, Terminal, Window};
 use crate::work::Meter;
 use crate::{GrammarError, Limits, Result};
@@ -25,6 +30,19 @@ impl StateId {
 
 const UNKNOWN: u32 = u32::MAX;
 
+/// Where a state stands among the bytes that spell its text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Place {
+    BeforeQuote,
+    /// Between two characters. The one before has just been counted, or there is none.
+    Between {
+        counts: bool,
+    },
+    /// Within a character, which the state's term has yet to read.
+    Within(PrefixId),
+    AfterQuote,
+}
+
 /// What an [`Automaton`] knows of one state.
 #[derive(Debug)]
 pub struct State {
@@ -35,10 +53,9 @@ pub struct State {
     pub first: ByteSet,
     /// No way to an accepting state has fewer bytes.
     pub shortest: u32,
-    pub(super) lengths: KnownLengths,
-    term: TermId,
-    /// What is left of the character being counted.
-    character: TermId,
+    pub(super) lengths: Lengths,
+    pub(super) term: TermId,
+    pub(super) place: Place,
     next: Box<[AtomicU32]>,
 }
 
@@ -50,44 +67,88 @@ pub struct Automaton {
     states: boxcar::Vec<State>,
     class_of: [u8; 256],
     classes: Vec<ByteSet>,
-    /// One byte of each class that is in the alphabet.
-    pub(super) representatives: ByteSet,
-    alphabet: Alphabet,
+    /// For each class, the letter that one of its bytes spells by itself, if any.
+    direct_letters: Vec<Option<char>>,
+    /// See [`Decoder::wide_letters`].
+    wide_letters: Vec<(char, Option<char>)>,
     start: StateId,
     counting: Counting,
-    character: TermId,
     window: Window,
-    pub(super) limits: Limits,
+    is_plain: bool,
+    limits: Limits,
     heap_bytes: AtomicUsize,
+    pub(super) longest_finish: OnceLock<Option<u32>>,
     construction: Mutex<Construction>,
-    pub(super) levels: Mutex<Levels>,
 }
 
+/// All that making new states needs.
 #[derive(Debug)]
-struct Construction {
-    terms: Terms,
-    liveness: Liveness,
-    blurs: Blurs,
-    ids: FxHashMap<(TermId, TermId), StateId>,
+pub(super) struct Construction {
+    pub terms: Terms,
+    pub speller: Speller,
+    pub decoder: Decoder,
+    pub levels: Levels,
+    distances: Distances,
+    ids: FxHashMap<(TermId, Place), StateId>,
 }
 
-/// A panic elsewhere leaves these structures incomplete, never wrong.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+/// A way from a state to the next place between two characters.
+#[derive(Clone, Copy)]
+pub(super) struct Way {
+    pub rest: TermId,
+    /// The bytes beside those of `rest`, quotes included, and what they add to the count.
+    bytes: u32,
+    pub count: u32,
+}
+
+impl Construction {
+    /// One way for each letter that the current character may be, or one if there is no such
+    /// character.
+    pub fn ways(&mut self, term: TermId, place: Place) -> SmallVec<[Way; 4]> {
+        let quotes = match place {
+            Place::BeforeQuote => 2,
+            Place::AfterQuote => 0,
+            _ => u32::from(self.speller.is_quoted()),
+        };
+        let way = |rest, bytes, characters| {
+            let bytes = bytes + quotes;
+            Way { rest, bytes, count: if self.distances.in_bytes { bytes } else { characters } }
+        };
+        let Place::Within(prefix) = place else { return smallvec![way(term, 0, 0)] };
+        let letters = self.decoder.prefix(prefix).letters.iter();
+        let ways = letters.map(|it| way(self.terms.derive(term, it.sample), it.bytes, 1));
+        ways.filter(|way| way.rest != NOTHING).collect()
+    }
+
+    pub fn search(&mut self, term: TermId, goal: Goal, fuel: &mut Meter) -> Result<Option<u32>> {
+        self.distances.search(&mut self.terms, self.decoder.letters(), term, goal, fuel)
+    }
+
+    /// Holds the bytes with which a state can go on.
+    fn first_bytes(&self, term: TermId, place: Place) -> ByteSet {
+        let (facts, speller) = (&self.terms[term], &self.speller);
+        let only_if = |holds, byte| if holds { one(byte) } else { ByteSet::NONE };
+        let first = match place {
+            Place::BeforeQuote => one(b'"'),
+            Place::AfterQuote => ByteSet::NONE,
+            Place::Within(prefix) => self.decoder.prefix(prefix).first,
+            Place::Between { .. } => {
+                facts.first & (speller.direct | !ByteSet::ASCII)
+                    | only_if(!(facts.first & speller.escaped).is_empty(), b'\\')
+                    | only_if(facts.nullable && speller.is_quoted(), b'"')
+            }
+        };
+        first & speller.alphabet
+    }
 }
 
 impl Automaton {
     /// The automaton for those texts of `terminal` that use only bytes of `alphabet`.
     pub fn new(terminal: &Terminal, alphabet: Alphabet, limits: &Limits) -> Result<Self> {
-        let counting = terminal.counting();
-        let mut terms = Terms::new();
-        let mut speller = Speller::new(&mut terms, terminal.spelling, alphabet);
-        let whole = speller.whole(&terminal.language);
-        let (first_character, character) = match counting {
-            Counting::Characters => (speller.first_character(), speller.character()),
-            Counting::Nothing | Counting::Bytes => (NOTHING, NOTHING),
-        };
-        let classes = partition(terms.byte_sets().chain([alphabet]));
+        let (counting, speller) = (terminal.counting(), Speller::new(terminal.spelling, alphabet));
+        let (terms, whole) = translate(&terminal.language, speller);
+        let mut decoder = Decoder::new(&terms, speller, &mut Meter::mask(limits))?;
+        let classes = decoder.byte_classes(speller);
         let mut class_of = [0; 256];
         for (index, class) in classes.iter().enumerate().skip(1) {
             class.iter().for_each(|byte| class_of[usize::from(byte)] = index as u8);
@@ -95,29 +156,41 @@ impl Automaton {
         let mut automaton = Self {
             states: boxcar::Vec::new(),
             class_of,
-            representatives: classes.iter().filter_map(ByteSet::first).collect::<ByteSet>()
-                & alphabet,
+            direct_letters: classes.iter().map(|it| decoder.direct_letter(it.first()?)).collect(),
+            wide_letters: std::mem::take(&mut decoder.wide_letters),
             classes,
-            alphabet,
             start: StateId::DEAD,
             counting,
-            character,
             window: terminal.window(),
+            is_plain: terms[whole].is_plain,
             limits: limits.clone(),
             heap_bytes: AtomicUsize::new(0),
+            longest_finish: OnceLock::new(),
             construction: Mutex::new(Construction {
                 terms,
-                liveness: Liveness::default(),
-                blurs: Blurs::default(),
+                speller,
+                decoder,
+                levels: Levels::default(),
+                distances: Distances::new(counting == Counting::Bytes),
                 ids: FxHashMap::default(),
             }),
-            levels: Mutex::default(),
         };
-        let mut construction = lock(&automaton.construction);
-        automaton.push_state(&construction.terms, NOTHING, NOTHING);
-        let start = automaton.state_of(&mut construction, whole, first_character)?;
-        drop(construction);
-        automaton.start = start;
+        automaton.states.push(State {
+            accepting: false,
+            counts: false,
+            first: ByteSet::NONE,
+            shortest: UNBOUNDED,
+            lengths: Lengths::new(UNBOUNDED, UNBOUNDED, 0, Run::NONE),
+            term: NOTHING,
+            place: Place::AfterQuote,
+            next: automaton.classes.iter().map(|_| StateId::DEAD.0.into()).collect(),
+        });
+        let (whole, place) = match speller.is_quoted() {
+            true => (if alphabet.contains(b'"') { whole } else { NOTHING }, Place::BeforeQuote),
+            false => (whole, Place::Between { counts: false }),
+        };
+        automaton.start =
+            automaton.construct(|it, fuel| automaton.state_of(it, whole, place, fuel))?;
         Ok(automaton)
     }
 
@@ -146,15 +219,30 @@ impl Automaton {
         &self.class_of
     }
 
-    /// Some of `characters`, such that in UTF-8 each of the others acts as one of them.
-    pub fn samples(&self, characters: &[char]) -> Vec<char> {
-        let mut seen = rustc_hash::FxHashSet::default();
-        let classes = |c: char| {
-            let mut bytes = [0; 4];
-            c.encode_utf8(&mut bytes);
-            bytes.map(|byte| self.class_of[usize::from(byte)])
-        };
-        characters.iter().copied().filter(|&c| seen.insert(classes(c))).collect()
+    /// Some of `characters`, such that in UTF-8 each of the others acts as one of them. They are
+    /// sorted, and either all ASCII, or all past it and spelled by the alphabet.
+    pub fn samples(&self, mut characters: &[char]) -> Vec<char> {
+        if characters.first().is_some_and(char::is_ascii) {
+            let mut seen = [false; 256];
+            let is_new = |c: &char| {
+                !std::mem::replace(&mut seen[usize::from(self.class_of[*c as usize])], true)
+            };
+            return characters.iter().copied().filter(is_new).collect();
+        }
+        let (mut samples, mut seen) = (Vec::new(), FxHashSet::default());
+        while let Some(&c) = characters.first() {
+            let (before, after) =
+                self.wide_letters.split_at(self.wide_letters.partition_point(|it| it.0 <= c));
+            samples.extend(seen.insert(before.last().and_then(|it| it.1)).then_some(c));
+            let in_range = characters.partition_point(|&c| after.first().is_none_or(|it| c < it.0));
+            characters = &characters[in_range..];
+        }
+        samples
+    }
+
+    /// Whether each state's `shortest` is the length of some way to finish.
+    pub fn is_shortest_exact(&self) -> bool {
+        self.is_plain
     }
 
     /// The class that holds `byte`.
@@ -173,9 +261,8 @@ impl Automaton {
 
     #[inline]
     pub fn next(&self, from: &State, byte: u8) -> Result<StateId> {
-        let slot = &from.next[usize::from(self.class_of[usize::from(byte)])];
-        match slot.load(Ordering::Acquire) {
-            UNKNOWN => self.build_transition(from, byte, slot),
+        match from.next[usize::from(self.class_of[usize::from(byte)])].load(Ordering::Acquire) {
+            UNKNOWN => self.build_transition(from, byte),
             known => Ok(StateId(known)),
         }
     }
@@ -186,85 +273,118 @@ impl Automaton {
         text.iter().try_fold(from, |state, &byte| self.next(self.state(state), byte))
     }
 
+    /// Runs `work` under the lock, as a part of the work of the current call.
+    pub(super) fn construct<T>(
+        &self,
+        work: impl FnOnce(&mut Construction, &mut Meter) -> Result<T>,
+    ) -> Result<T> {
+        // A panic elsewhere leaves the construction incomplete, never wrong.
+        let it = &mut *self.construction.lock().unwrap_or_else(PoisonError::into_inner);
+        let fuel = &mut Meter::mask(&self.limits);
+        let result = work(it, fuel);
+        let state_bytes = 2 * size_of::<State>() + self.classes.len() * size_of::<AtomicU32>();
+        let bytes = size_of::<Self>()
+            + it.terms.heap_bytes()
+            + it.decoder.heap_bytes()
+            + it.distances.heap_bytes()
+            + it.levels.heap_bytes
+            + it.ids.len().max(16) * state_bytes;
+        self.heap_bytes.store(bytes, Ordering::Relaxed);
+        fuel.spend(2 + std::mem::take(&mut it.terms.work))?;
+        result
+    }
+
     #[cold]
-    fn build_transition(&self, from: &State, byte: u8, slot: &AtomicU32) -> Result<StateId> {
-        let mut target = StateId::DEAD;
-        if from.first.contains(byte) {
-            let construction = &mut *lock(&self.construction);
-            let term = construction.terms.derive(from.term, byte);
-            let character = match self.counting {
-                Counting::Nothing => NOTHING,
-                Counting::Bytes => EMPTY,
-                Counting::Characters => {
-                    let left =
-                        if from.character == EMPTY { self.character } else { from.character };
-                    construction.terms.derive(left, byte)
-                }
-            };
-            target = self.state_of(construction, term, character)?;
+    fn build_transition(&self, from: &State, byte: u8) -> Result<StateId> {
+        let class = usize::from(self.class_of[usize::from(byte)]);
+        let is_between = matches!(from.place, Place::Between { .. });
+        let letter = self.direct_letters[class].filter(|_| is_between);
+        let between = Place::Between { counts: self.counting != Counting::Nothing };
+        let target = match from.first.contains(byte) {
+            false => StateId::DEAD,
+            true => self.construct(|it, fuel| {
+                let decoded = match from.place {
+                    Place::Within(prefix) => it.decoder.step(prefix, byte, &mut it.terms.work),
+                    Place::BeforeQuote => {
+                        let counts = self.counting == Counting::Bytes;
+                        return self.state_of(it, from.term, Place::Between { counts }, fuel);
+                    }
+                    _ if byte == b'"' && it.speller.is_quoted() => {
+                        return self.state_of(it, EMPTY, Place::AfterQuote, fuel);
+                    }
+                    _ => match letter {
+                        Some(letter) => Decoded::Letter(letter),
+                        None => it.decoder.step(PrefixId::EMPTY, byte, &mut it.terms.work),
+                    },
+                };
+                let (term, place) = match decoded {
+                    Decoded::Invalid => return Ok(StateId::DEAD),
+                    Decoded::Prefix(prefix) => (from.term, Place::Within(prefix)),
+                    Decoded::Letter(letter) => (it.terms.derive(from.term, letter), between),
+                };
+                self.state_of(it, term, place, fuel)
+            })?,
+        };
+        // Escapes split a letter into many classes, such as `n`, `t` and the hex digits.
+        for (index, slot) in from.next.iter().enumerate() {
+            if index == class || (letter.is_some() && self.direct_letters[index] == letter) {
+                slot.store(target.0, Ordering::Release);
+            }
         }
-        slot.store(target.0, Ordering::Release);
         Ok(target)
     }
 
+    /// The state for `term` at `place`, which is the dead one unless some text can still follow.
     fn state_of(
         &self,
-        construction: &mut Construction,
+        it: &mut Construction,
         term: TermId,
-        character: TermId,
+        place: Place,
+        fuel: &mut Meter,
     ) -> Result<StateId> {
-        let Construction { terms, liveness, blurs, ids } = construction;
-        if let Some(&id) = ids.get(&(term, character)) {
+        if term == NOTHING {
+            return Ok(StateId::DEAD);
+        } else if let Some(&id) = it.ids.get(&(term, place)) {
             return Ok(id);
         }
-        terms.work = 0;
-        let mut meter = Meter::mask(&self.limits);
-        let live = liveness.is_live(terms, term, self.representatives, &mut meter);
-        let state_bytes = 2 * size_of::<State>() + self.classes.len() * size_of::<AtomicU32>();
-        let bytes = size_of::<Self>()
-            + terms.heap_bytes()
-            + blurs.heap_bytes()
-            + self.state_count().max(16) * state_bytes;
-        self.heap_bytes.store(bytes, Ordering::Relaxed);
-        if !live? {
-            return Ok(StateId::DEAD);
+        let (mut facts, mut at_least, mut enough) = (Facts::NOTHING, UNBOUNDED, None::<u32>);
+        for way in it.ways(term, place) {
+            // One text shows that the state is live, so the other ways need no search.
+            if enough.is_none() {
+                it.search(way.rest, Goal::AnyText, fuel)?;
+            }
+            let Some(distance) = it.distances.of(&it.terms, way.rest) else { continue };
+            let after = |rest: u32| rest.saturating_add(way.count);
+            at_least = at_least.min(after(distance.at_least));
+            enough = enough.into_iter().chain(distance.enough.map(after)).min();
+            facts = facts.or(&Facts::of_length(way.count, way.bytes).then(&it.terms[way.rest]));
         }
+        let Some(enough) = enough else { return Ok(StateId::DEAD) };
         let most = self.limits.automaton_states;
         if self.state_count() > most {
             return Err(GrammarError::limit("an automaton's size", "automaton_states", most));
         }
-        let id = self.push_state(terms, term, character);
-        ids.insert((term, character), id);
-        Ok(id)
-    }
-
-    fn push_state(&self, terms: &Terms, term: TermId, character: TermId) -> StateId {
-        let facts = &terms[term];
+        let is_between = matches!(place, Place::Between { .. });
         let index = self.states.push(State {
-            accepting: facts.nullable,
-            counts: character == EMPTY,
-            first: facts.first & self.alphabet,
+            accepting: place == Place::AfterQuote
+                || (is_between && it.terms[term].nullable && !it.speller.is_quoted()),
+            counts: match place {
+                Place::Between { counts } => counts,
+                _ => self.counting == Counting::Bytes,
+            },
+            first: it.first_bytes(term, place),
             shortest: facts.shortest,
-            lengths: KnownLengths::default(),
+            lengths: match self.counting {
+                Counting::Bytes => Lengths::new(at_least, enough, UNBOUNDED, Run::NONE),
+                _ => Lengths::new(at_least, enough, facts.most, facts.lengths),
+            },
             term,
-            character,
+            place,
             next: self.classes.iter().map(|_| AtomicU32::new(UNKNOWN)).collect(),
         });
-        StateId(index as u32)
-    }
-
-    /// Another state that acts as this one for at least `reach` bytes, and stands in for all that
-    /// differ only in counts beyond that.
-    pub fn blurred(&self, id: StateId, reach: u32) -> Result<Option<Blurred<StateId>>> {
-        let (state, construction) = (self.state(id), &mut *lock(&self.construction));
-        let blurred = construction.blurs.of(&mut construction.terms, state.term, reach);
-        let Some(Blurred { model, horizon, longest_finish }) =
-            blurred.filter(|blurred| blurred.model != state.term)
-        else {
-            return Ok(None);
-        };
-        let model = self.state_of(construction, model, state.character)?;
-        Ok(Some(Blurred { model, horizon, longest_finish }))
+        it.terms.work += 8;
+        it.ids.insert((term, place), StateId(index as u32));
+        Ok(StateId(index as u32))
     }
 
     /// The state and the window that are left after `byte`, if the text can still be finished.
@@ -329,19 +449,4 @@ impl Automaton {
         }
         Ok(Some(words))
     }
-}
-
-/// The coarsest partition of all bytes that splits none of its parts across one of `sets`.
-fn partition(sets: impl Iterator<Item = ByteSet>) -> Vec<ByteSet> {
-    let mut classes = vec![ByteSet::ALL];
-    for set in sets {
-        for index in 0..classes.len() {
-            let (inside, outside) = (classes[index] & set, classes[index] & !set);
-            if !inside.is_empty() && !outside.is_empty() {
-                classes[index] = outside;
-                classes.push(inside);
-            }
-        }
-    }
-    classes
 }

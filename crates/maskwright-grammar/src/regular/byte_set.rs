@@ -12,6 +12,7 @@ pub type Alphabet = ByteSet;
 impl ByteSet {
     pub const NONE: Self = Self([0; 4]);
     pub const ALL: Self = Self([u64::MAX; 4]);
+    pub const ASCII: Self = Self([u64::MAX, u64::MAX, 0, 0]);
 
     pub fn range(range: RangeInclusive<u8>) -> Self {
         let below = |end: u32, word: u32| {

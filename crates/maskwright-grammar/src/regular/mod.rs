@@ -1,24 +1,30 @@
 //! Regular languages: how front ends describe them, and the automaton that recognizes them.
 //! Not a stable interface.
 //!
-//! A [`Terminal`] is spelled out as terms over bytes (`spelling`). The states of its [`Automaton`]
-//! are derivatives of those terms (`terms`), made on first use and only if some text can still
-//! follow (`liveness`). `lengths` says how long that text can be, and `blur` which states
-//! agree on short texts.
+//! A [`Terminal`]'s regex becomes terms over characters (`translate`, `terms`), each with the
+//! `facts` that follow from its operands. The states of its [`Automaton`] are derivatives of those
+//! terms, made on first use and only if some text can still follow (`distances`). A `decoder` turns
+//! the bytes of its `spelling` into characters. `lengths` says how long the rest of a text can be,
+//! and `finish` how long it need be at worst.
 
 mod automaton;
-mod blur;
 mod byte_set;
+mod decoder;
+mod distances;
+mod facts;
+mod finish;
 mod lengths;
-mod liveness;
 mod regex;
 mod spelling;
 mod terminal;
 mod terms;
+#[cfg(test)]
+mod tests;
+mod translate;
 
 pub use automaton::{Automaton, State, StateId};
-pub use blur::Blurred;
 pub use byte_set::{Alphabet, ByteSet};
+pub(crate) use decoder::partition_characters;
 pub(crate) use regex::{CharClass, Graph};
 pub use regex::{GraphState, Regex, Shape};
 pub use terminal::{Counting, Escapes, Spelling, Terminal, Window};

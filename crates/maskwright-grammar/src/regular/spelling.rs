@@ -1,15 +1,9 @@
-//! Spells a regex over characters as terms over bytes.
-//!
-//! Each spelling is a prefix code, so it commutes with concatenation and with every set operation.
+//! The ways to write a character as bytes: in UTF-8, or within a JSON string.
 
-use regex_syntax::hir::ClassUnicodeRange;
 use regex_syntax::utf8::Utf8Sequences;
-use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::terms::{EMPTY, Facts, NOTHING, TermId, Terms, UNBOUNDED};
-use super::{Alphabet, ByteSet, CharClass, Escapes, Graph, Regex, Shape, Spelling};
-use crate::work::deeper;
+use super::{Alphabet, ByteSet, CharClass, Escapes, Spelling};
 
 const SHORT_ESCAPES: [(u8, u8); 7] = [
     (b'"', b'"'),
@@ -22,198 +16,64 @@ const SHORT_ESCAPES: [(u8, u8); 7] = [
 ];
 
 /// One way to write some characters: a set of bytes for each position.
-type Path = SmallVec<[ByteSet; 6]>;
+pub(super) type Path = SmallVec<[ByteSet; 4]>;
 
-pub(super) struct Speller<'a> {
-    terms: &'a mut Terms,
-    spelling: Spelling,
-    alphabet: Alphabet,
-    spelled: FxHashMap<Regex, TermId>,
-    character: Option<TermId>,
-    quote: TermId,
+/// A spelling, for a vocabulary that can write only some bytes.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Speller {
+    pub spelling: Spelling,
+    pub alphabet: Alphabet,
+    /// The ASCII characters that are written as themselves.
+    pub direct: ByteSet,
+    /// The characters that have an escape, each by its first byte in UTF-8.
+    pub escaped: ByteSet,
 }
 
-impl<'a> Speller<'a> {
-    pub fn new(terms: &'a mut Terms, spelling: Spelling, alphabet: Alphabet) -> Self {
-        let quote =
-            if spelling == Spelling::Utf8 { EMPTY } else { terms.bytes(one(b'"') & alphabet) };
-        Self { terms, spelling, alphabet, spelled: FxHashMap::default(), character: None, quote }
-    }
-
-    /// The terminal's texts, with quotes where the spelling has them.
-    pub fn whole(&mut self, language: &Regex) -> TermId {
-        let body = self.regex(language);
-        let closed = self.terms.concat(body, self.quote);
-        self.terms.concat(self.quote, closed)
-    }
-
-    /// The opening quote and the first character.
-    pub fn first_character(&mut self) -> TermId {
-        let character = self.character();
-        self.terms.concat(self.quote, character)
-    }
-
-    /// Any one character.
-    pub fn character(&mut self) -> TermId {
-        let character = self.character.unwrap_or_else(|| self.regex(&Regex::any_char()));
-        *self.character.insert(character)
-    }
-
-    fn any_text(&mut self) -> TermId {
-        let character = self.character();
-        let any = self.terms.repeat(character, 0, UNBOUNDED);
-        self.terms.universal = [any, self.terms.concat(any, self.quote)];
-        any
-    }
-
-    fn regex(&mut self, regex: &Regex) -> TermId {
-        if let Some(&term) = self.spelled.get(regex) {
-            return term;
-        }
-        let term = if regex.is_any_text() {
-            self.any_text()
-        } else {
-            deeper(|| self.shape(regex.shape()))
+impl Speller {
+    pub fn new(spelling: Spelling, alphabet: Alphabet) -> Self {
+        let special = ByteSet::range(0..=0x1f) | one(b'"') | one(b'\\');
+        let (indirect, escaped) = match spelling {
+            Spelling::Utf8 => (ByteSet::NONE, ByteSet::NONE),
+            Spelling::Json(Escapes::Canonical) => (special, special),
+            Spelling::Json(Escapes::NonAscii) => (special, special | !ByteSet::ASCII),
+            Spelling::Json(Escapes::Any) => (special, ByteSet::ALL),
         };
-        self.spelled.insert(regex.clone(), term);
-        term
+        Self { spelling, alphabet, direct: ByteSet::ASCII & alphabet & !indirect, escaped }
     }
 
-    fn shape(&mut self, shape: &Shape) -> TermId {
-        match shape {
-            Shape::Literal(text) => text.chars().rev().fold(EMPTY, |tail, c| {
-                let head = match c {
-                    'a'..='z' | 'A'..='Z' | '0'..='9'
-                        if self.spelling != Spelling::Json(Escapes::Any) =>
-                    {
-                        self.terms.bytes(one(c as u8) & self.alphabet)
-                    }
-                    _ => self.class(&CharClass::new([ClassUnicodeRange::new(c, c)])),
-                };
-                self.terms.concat(head, tail)
-            }),
-            Shape::Class(class) => self.class(class),
-            Shape::Sequence(parts) => parts.iter().rev().fold(EMPTY, |tail, part| {
-                let head = self.regex(part);
-                self.terms.concat(head, tail)
-            }),
-            Shape::Choice(options) => {
-                let options = options.iter().map(|option| self.regex(option)).collect();
-                self.terms.or(options)
-            }
-            Shape::Repeat { body, min, max } => {
-                let body = self.regex(body);
-                self.terms.repeat(body, *min, max.unwrap_or(UNBOUNDED))
-            }
-            Shape::Intersection(parts) => {
-                let parts = parts.iter().map(|part| self.regex(part)).collect();
-                self.terms.and(parts)
-            }
-            Shape::Complement(body) => {
-                let (any, body) = (self.any_text(), self.regex(body));
-                self.terms.minus(any, body)
-            }
-            Shape::Graph(graph) => self.graph(graph),
-            Shape::Multiple(modulus) => {
-                // Each digit leads to its own remainder, so each needs a byte class to itself.
-                (b'0'..=b'9').for_each(|digit| _ = self.terms.bytes(one(digit)));
-                let other = self.regex(&Regex::ranges([('\0', '/'), (':', char::MAX)]));
-                self.terms.remainder(*modulus, 0, other)
-            }
-        }
+    pub fn is_quoted(&self) -> bool {
+        self.spelling != Spelling::Utf8
     }
 
-    fn graph(&mut self, graph: &Graph) -> TermId {
-        let mut edges = Vec::new();
-        let mut arriving = vec![Vec::new(); graph.len()];
-        for (source, state) in graph.iter().enumerate() {
-            edges.push(Vec::new());
-            for (label, target) in &state.edges {
-                let label = self.regex(label);
-                if label != NOTHING {
-                    edges[source].push((label, *target as usize));
-                    arriving[*target as usize].push((label, source));
-                }
-            }
-        }
-        let facts = self.graph_facts(graph, &arriving);
-        let variable =
-            |facts: Option<Facts>| facts.map_or(NOTHING, |facts| self.terms.variable(facts));
-        let variables: Vec<_> = facts.into_iter().map(variable).collect();
-        for (edges, &variable) in edges.iter().zip(&variables) {
-            let options = edges
-                .iter()
-                .map(|&(label, target)| self.terms.concat(label, variables[target]))
-                .collect();
-            let body = self.terms.or(options);
-            self.terms.define(variable, body);
-        }
-        variables[0]
-    }
-
-    /// The facts of each state from which an accepting one can be reached, as a least fixed point.
-    fn graph_facts(&self, graph: &Graph, arriving: &[Vec<(TermId, usize)>]) -> Vec<Option<Facts>> {
-        let mut facts: Vec<_> =
-            graph.iter().map(|state| state.accepting.then_some(self.terms[EMPTY])).collect();
-        let mut changed: std::collections::VecDeque<_> =
-            (0..graph.len()).filter(|&at| graph[at].accepting).collect();
-        while let Some(target) = changed.pop_front() {
-            let Some(after) = facts[target] else { continue };
-            for &(label, source) in &arriving[target] {
-                let known = facts[source].unwrap_or(self.terms[NOTHING]);
-                let merged = known.or(self.terms[label].then(after));
-                if facts[source].replace(merged) != Some(merged) {
-                    changed.push_back(source);
-                }
-            }
-        }
-        facts
-    }
-
-    fn class(&mut self, class: &CharClass) -> TermId {
-        let mut paths = Vec::new();
-        let mut ascii = ByteSet::NONE;
-        for range in class.iter() {
-            if range.start().is_ascii() {
-                ascii = ascii | ByteSet::range(range.start() as u8..=range.end().min('\x7f') as u8);
-            }
-            if !range.end().is_ascii() {
-                let sequences = Utf8Sequences::new(range.start().max('\u{80}'), range.end());
-                paths.extend(sequences.map(|bytes| {
-                    bytes.into_iter().map(|b| ByteSet::range(b.start..=b.end)).collect()
-                }));
-            }
+    /// Every way to write one character of `class`. No way is the start of another.
+    pub fn paths(&self, class: &CharClass) -> Vec<Path> {
+        let ascii = ascii_part(class);
+        let mut paths = vec![smallvec![ascii & self.direct]];
+        for range in class.iter().filter(|range| !range.end().is_ascii()) {
+            let sequences = Utf8Sequences::new(range.start().max('\u{80}'), range.end());
+            paths.extend(sequences.map(|bytes| {
+                bytes.into_iter().map(|b| ByteSet::range(b.start..=b.end)).collect::<Path>()
+            }));
         }
         if let Spelling::Json(escapes) = self.spelling {
             push_escapes(class, ascii, escapes, &mut paths);
-            ascii = ascii & !(ByteSet::range(0..=0x1f) | one(b'"') | one(b'\\'));
         }
-        paths.push(smallvec![ascii]);
-        paths.sort_unstable_by(|a, b| a.iter().map(|set| set.0).cmp(b.iter().map(|set| set.0)));
-        self.paths(&paths, 0)
-    }
-
-    /// Sorted paths that agree before `depth`, with common heads and common tails shared.
-    fn paths(&mut self, paths: &[Path], depth: usize) -> TermId {
-        let mut branches: Vec<(ByteSet, TermId)> = Vec::new();
-        for group in paths.chunk_by(|a, b| a[depth] == b[depth]) {
-            let tail =
-                if group[0].len() == depth + 1 { EMPTY } else { self.paths(group, depth + 1) };
-            match branches.iter_mut().find(|branch| branch.1 == tail) {
-                Some(branch) => branch.0 = branch.0 | group[0][depth],
-                None => branches.push((group[0][depth], tail)),
-            }
-        }
-        let options = branches.into_iter().map(|(head, tail)| {
-            let head = self.terms.bytes(head & self.alphabet);
-            self.terms.concat(head, tail)
+        paths.retain_mut(|path| {
+            path.iter_mut().for_each(|set| *set = *set & self.alphabet);
+            !path.iter().any(ByteSet::is_empty)
         });
-        let options = options.collect();
-        self.terms.or(options)
+        paths
     }
 }
 
-fn one(byte: u8) -> ByteSet {
+pub(super) fn ascii_part(class: &CharClass) -> ByteSet {
+    let ranges = class.iter().take_while(|range| range.start().is_ascii());
+    ranges.fold(ByteSet::NONE, |all, range| {
+        all | ByteSet::range(range.start() as u8..=range.end().min('\x7f') as u8)
+    })
+}
+
+pub(super) fn one(byte: u8) -> ByteSet {
     ByteSet::from_iter([byte])
 }
 

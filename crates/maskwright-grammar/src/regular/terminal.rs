@@ -1,6 +1,7 @@
 //! A regular language together with its spelling in bytes and its bounds.
 
 use super::{Regex, Shape};
+use crate::work::deeper;
 
 /// How characters are written as bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -142,6 +143,16 @@ impl Terminal {
 }
 
 fn lift_repetition(regex: &Regex) -> Option<(Regex, Window)> {
+    if let Shape::Intersection(parts) = regex.shape() {
+        // Beside a lookahead, a count would multiply the states of all the other operands.
+        let (mut parts, mut length) = (parts.clone(), None);
+        for part in &mut parts {
+            if let Some((language, own)) = deeper(|| lift_repetition(part)) {
+                (*part, length) = (language, Some(own.intersect(length.unwrap_or_default())));
+            }
+        }
+        return length.map(|length| (Regex::intersection(parts), length));
+    }
     let parts = regex.parts();
     let (mut fixed, mut repetition) = (0u32, None);
     for (index, part) in parts.iter().enumerate() {

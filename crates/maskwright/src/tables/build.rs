@@ -94,7 +94,7 @@ impl Tables {
         self.store.get_or_build(TableKey::new(source.source_id(), automaton, query), |_| {
             let outcomes = self.sweep(source, automaton, query)?.measured(automaton);
             self.charge_growth(automaton);
-            outcomes
+            Ok(outcomes)
         })
     }
 

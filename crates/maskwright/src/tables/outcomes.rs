@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use maskwright_grammar::regular::{Automaton, Counting, StateId, Window};
+use maskwright_grammar::regular::{Automaton, StateId, Window};
 use rustc_hash::FxHashMap;
 
 use super::state_sets::{Outcome, Past, StateSet};
@@ -37,8 +37,10 @@ pub(super) struct Outcomes {
     sets: Vec<StateSet>,
     spans: Vec<Span>,
     pub departures: Departures,
-    /// An upper bound of this much or more stops no token. Unknown until [`Outcomes::measured`].
+    /// With no lower bound, an upper bound of this much or more stops no token.
     reach: u32,
+    /// All bounds of this much or more are alike, lower and upper ones.
+    settled: u32,
 }
 
 /// The tokens whose ends have passed some test.
@@ -70,34 +72,36 @@ impl Outcomes {
             .sort_unstable_by_key(|(it, _)| u64::from(it.token.0) << 32 | u64::from(it.len));
         departures.children.sort_unstable();
         departures.children.dedup();
-        Self { class_trie, sets, spans, departures, reach: u32::MAX }
+        Self { class_trie, sets, spans, departures, reach: u32::MAX, settled: u32::MAX }
     }
 
     /// Works out what [`Outcomes::simplify`] needs.
-    pub fn measured(mut self, automaton: &Automaton) -> Result<Self> {
-        if automaton.counting() == Counting::Nothing {
-            return Ok(self);
-        }
+    pub fn measured(mut self, automaton: &Automaton) -> Self {
         let mut counts = vec![None; self.sets.len()];
         for Span { outcome, .. } in &self.spans {
             let most = &mut counts[outcome.set.0 as usize];
             *most = Some(outcome.count).max(*most);
         }
         self.reach = self.departures.entries.iter().fold(1, |most, entry| entry.1.max(most));
+        self.settled = self.reach + 1;
         for (set, count) in self.sets.iter().zip(counts) {
-            let Some(count) = count else { continue };
-            for &state in &set.states {
-                self.reach = self.reach.max(count.saturating_add(automaton.fewest(state)?));
+            for (&state, count) in set.states.iter().filter_map(|state| Some((state, count?))) {
+                self.reach = self.reach.max(count.saturating_add(automaton.enough(state)));
+                self.settled = self.settled.max(count.saturating_add(automaton.settled(state)));
             }
         }
         self.spans.shrink_to_fit();
-        Ok(self)
+        self
     }
 
     /// The one window that stands for all those that give the same table as `window`.
     #[inline]
     pub fn simplify(&self, window: Window) -> Window {
-        if window.min == 0 && window.max >= self.reach { Window::ANY } else { window }
+        match window {
+            Window { min: 0, max } if max >= self.reach => Window::ANY,
+            Window { min, max } if max >= self.settled => Window::new(min.min(self.settled), None),
+            _ => window,
+        }
     }
 
     /// The tokens whose end state and count pass `test`, which is asked once about each.

@@ -1,0 +1,112 @@
+//! A bound on the bytes that finishing a terminal takes, wherever in it the text has stopped.
+//! Token budgets use it to see at a glance that they do not bind.
+
+use rustc_hash::FxHashMap;
+
+use super::Automaton;
+use super::automaton::Construction;
+use super::facts::UNBOUNDED;
+use super::terms::{NOTHING, Term, TermId};
+use crate::Result;
+use crate::work::{Meter, deeper};
+
+/// An intersection with more derivatives than this is not explored. This many take about a
+/// millisecond, and are plenty for text that avoids some markers or must hold a few words.
+const MOST_EXPLORED: usize = 512;
+/// An intersection whose texts all have at most this many bytes, as a number's do, is not either.
+const SHORT_ENOUGH: u32 = 400;
+
+impl Automaton {
+    /// From every live state some way to finish has at most this many bytes, bounds on the length
+    /// aside. `None` if no such number is known.
+    pub fn longest_finish(&self) -> Result<Option<u32>> {
+        if let Some(&known) = self.longest_finish.get() {
+            return Ok(known);
+        }
+        let longest = self.construct(|construction, fuel| {
+            let whole = self.state(self.start()).term;
+            let longest = construction.longest_finish(whole, &mut FxHashMap::default(), fuel)?;
+            let within_character = construction.decoder.longest_spelling() - 1;
+            Ok(longest
+                .saturating_add(within_character + 2 * u32::from(construction.speller.is_quoted())))
+        })?;
+        Ok(*self.longest_finish.get_or_init(|| (longest < UNBOUNDED).then_some(longest)))
+    }
+}
+
+/// The bounds found so far.
+type Known = FxHashMap<TermId, u32>;
+
+impl Construction {
+    /// The bound for `term`, between two characters. It holds at the term's start too.
+    fn longest_finish(&mut self, term: TermId, known: &mut Known, fuel: &mut Meter) -> Result<u32> {
+        if let Some(&longest) = known.get(&term) {
+            return Ok(longest);
+        }
+        fuel.spend(2)?;
+        let mut of = |this: &mut Self, term| deeper(|| this.longest_finish(term, known, fuel));
+        // The bytes of some whole text of a term whose bound is `longest`.
+        let whole = |this: &Self, term: TermId, longest| match &this.terms[term] {
+            facts if facts.is_plain || facts.nullable => facts.shortest,
+            _ => longest,
+        };
+        let longest = match self.terms.term(term).clone() {
+            Term::Nothing | Term::Empty => 0,
+            Term::Class(..) => self.terms[term].shortest,
+            Term::Concat(head, tail) => {
+                let (in_head, in_tail) = (of(self, head)?, of(self, tail)?);
+                in_tail.max(in_head.saturating_add(whole(self, tail, in_tail)))
+            }
+            Term::Or(parts) => {
+                parts.iter().try_fold(0, |most, &it| of(self, it).map(|it| it.max(most)))?
+            }
+            Term::Repeat(body, min, _) => {
+                let in_body = of(self, body)?;
+                in_body.saturating_add(
+                    whole(self, body, in_body).saturating_mul(min.saturating_sub(1)),
+                )
+            }
+            Term::And(_) | Term::Minus(..) | Term::Variable(_) | Term::Remainder { .. } => {
+                let widest = self.decoder.letters().iter().map(|it| it.bytes).max().unwrap_or(1);
+                match self.terms[term].most.saturating_mul(widest) {
+                    longest @ ..=SHORT_ENOUGH => longest,
+                    longest => self.explore(term, fuel)?.unwrap_or(longest),
+                }
+            }
+        };
+        known.insert(term, longest);
+        Ok(longest)
+    }
+
+    /// The exact bound, from the graph of all derivatives, if that is small.
+    fn explore(&mut self, start: TermId, fuel: &mut Meter) -> Result<Option<u32>> {
+        let (mut terms, mut indexes) = (vec![start], FxHashMap::from_iter([(start, 0)]));
+        let (mut edges, mut from) = (Vec::new(), 0);
+        while let Some(&term) = terms.get(from) {
+            if terms.len() > MOST_EXPLORED {
+                return Ok(None);
+            }
+            for letter in self.decoder.letters() {
+                let next = self.terms.derive(term, letter.sample);
+                if next != NOTHING {
+                    let to = *indexes.entry(next).or_insert(terms.len());
+                    terms.resize(indexes.len(), next);
+                    edges.push((from, letter.bytes, to));
+                }
+            }
+            fuel.spend(std::mem::take(&mut self.terms.work))?;
+            from += 1;
+        }
+        let at_end = |&term: &TermId| if self.terms[term].nullable { 0 } else { UNBOUNDED };
+        let (mut distances, mut has_changed) = (Vec::from_iter(terms.iter().map(at_end)), true);
+        while std::mem::take(&mut has_changed) {
+            fuel.spend(edges.len() / 8)?;
+            for &(from, bytes, to) in edges.iter().rev() {
+                let distance = distances[to].saturating_add(bytes);
+                has_changed |= distance < distances[from];
+                distances[from] = distances[from].min(distance);
+            }
+        }
+        Ok(Some(distances.into_iter().filter(|&it| it < UNBOUNDED).max().unwrap_or(0)))
+    }
+}
