@@ -242,6 +242,7 @@ impl<'a> Printer<'a> {
                 return self.part(language, binding);
             }
             Spelling::Utf8 => ("text", ""),
+            Spelling::SingleQuoted(_) => ("single_quoted_string", ""),
             Spelling::Json(Escapes::Any) => ("json_string", ""),
             Spelling::Json(Escapes::NonAscii) => ("json_string", ", escapes=non_ascii"),
             Spelling::Json(Escapes::Canonical) => ("json_string", ", escapes=canonical"),

@@ -9,7 +9,7 @@ use maskwright_grammar::regular::{Escapes, GraphState, Regex, Spelling, Terminal
 use crate::{Dice, Kind, Tokens};
 
 /// Characters of each length in UTF-8, and some that JSON escapes.
-pub(crate) const CHARACTERS: &str = "abca0 1,b7\"\\\né€😀/\u{1f}";
+pub(crate) const CHARACTERS: &str = "abca0 1,b7\"\\\né€😀/\u{1f}'";
 const ESCAPES: [&str; 8] =
     ["\\\"", "\\n", "\\\\", "\\u00", "\\u00e9", "\\ud83d", "\\uDE00", "\\u20AC"];
 const SPECIAL: [&str; 3] = ["<s>", "<t>", "<s>b"];
@@ -137,8 +137,11 @@ fn counted(dice: &mut Dice, depth: usize) -> Regex {
 
 fn terminal(dice: &mut Dice) -> Terminal {
     let escapes = [Escapes::Any, Escapes::Canonical, Escapes::NonAscii];
-    let spelling =
-        if dice.one_in(3) { Spelling::Json(dice.pick(&escapes)) } else { Spelling::Utf8 };
+    let spelling = match dice.below(12) {
+        9..=11 => Spelling::Json(dice.pick(&escapes)),
+        8 => Spelling::SingleQuoted(dice.pick(&escapes)),
+        _ => Spelling::Utf8,
+    };
     let language = match dice.below(10) {
         6 if dice.one_in(2) => counted(dice, 0),
         7 => {

@@ -68,12 +68,16 @@ impl Spelled {
         })
     }
 
-    fn is_json(&self) -> bool {
+    fn is_quoted(&self) -> bool {
         self.terminal.spelling != Spelling::Utf8
     }
 
+    fn quote(&self) -> u8 {
+        if matches!(self.terminal.spelling, Spelling::SingleQuoted(_)) { b'\'' } else { b'"' }
+    }
+
     pub fn is_final(&self, place: &Place) -> bool {
-        if self.is_json() { place.quotes == 2 } else { self.may_end(place) }
+        if self.is_quoted() { place.quotes == 2 } else { self.may_end(place) }
     }
 
     fn may_end(&self, place: &Place) -> bool {
@@ -87,8 +91,10 @@ impl Spelled {
         self.alphabet.binary_search(&byte).ok()?;
         let next = match place.quotes {
             2 => return None,
-            0 if self.is_json() => (byte == b'"').then(|| Place { quotes: 1, ..place.clone() })?,
-            1 if byte == b'"' && self.may_end(place) => {
+            0 if self.is_quoted() => {
+                (byte == self.quote()).then(|| Place { quotes: 1, ..place.clone() })?
+            }
+            1 if byte == self.quote() && self.may_end(place) => {
                 return Some(Place { quotes: 2, ..Place::default() });
             }
             _ => {
@@ -130,7 +136,7 @@ impl Spelled {
     }
 
     pub fn is_live(&self, start: &Place) -> bool {
-        if self.is_json() && !self.alphabet.contains(&b'"') {
+        if self.is_quoted() && !self.alphabet.contains(&self.quote()) {
             return false;
         }
         let mut known = self.live.borrow_mut();
@@ -191,7 +197,7 @@ impl Spelled {
 
     /// Whether the text, which is plain UTF-8, can be finished in `count` more bytes.
     pub fn finishes_within(&self, place: &Place, count: u32) -> bool {
-        assert!(!self.is_json(), "only plain text has a cap in tokens");
+        assert!(!self.is_quoted(), "only plain text has a cap in tokens");
         if self.is_final(place) || count == 0 {
             return self.is_final(place);
         }
@@ -210,8 +216,11 @@ impl Spelled {
 
     fn decode(&self, bytes: &[u8]) -> Decoded {
         match (self.terminal.spelling, bytes[0]) {
-            (Spelling::Json(escapes), b'\\') => decode_escape(&bytes[1..], escapes),
-            (Spelling::Json(_), b'"' | ..b' ') => Decoded::Invalid,
+            (Spelling::Utf8, _) => decode_utf8(bytes),
+            (Spelling::Json(escapes) | Spelling::SingleQuoted(escapes), b'\\') => {
+                decode_escape(&bytes[1..], self.quote(), escapes)
+            }
+            (_, byte) if byte < b' ' || byte == self.quote() => Decoded::Invalid,
             _ => decode_utf8(bytes),
         }
     }
@@ -233,18 +242,12 @@ fn decode_utf8(bytes: &[u8]) -> Decoded {
 }
 
 /// Decodes what follows a backslash.
-fn decode_escape(bytes: &[u8], escapes: Escapes) -> Decoded {
-    const SHORT: [(u8, char); 7] = [
-        (b'"', '"'),
-        (b'\\', '\\'),
-        (b'b', '\x08'),
-        (b'f', '\x0c'),
-        (b'n', '\n'),
-        (b'r', '\r'),
-        (b't', '\t'),
-    ];
+fn decode_escape(bytes: &[u8], quote: u8, escapes: Escapes) -> Decoded {
+    const SHORT: [(u8, char); 6] =
+        [(b'\\', '\\'), (b'b', '\x08'), (b'f', '\x0c'), (b'n', '\n'), (b'r', '\r'), (b't', '\t')];
     let digits = match bytes {
         [] => return Decoded::Partial(0..=char::MAX.into()),
+        [byte] if *byte == quote => return Decoded::Char(quote.into()),
         [b'/'] if escapes == Escapes::Any => return Decoded::Char('/'),
         [b'u', digits @ ..] => digits,
         _ => {

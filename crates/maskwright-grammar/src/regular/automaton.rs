@@ -129,13 +129,13 @@ impl Construction {
         let (facts, speller) = (&self.terms[term], &self.speller);
         let only_if = |holds, byte| if holds { one(byte) } else { ByteSet::NONE };
         let first = match place {
-            Place::BeforeQuote => one(b'"'),
+            Place::BeforeQuote => one(speller.quote),
             Place::AfterQuote => ByteSet::NONE,
             Place::Within(prefix) => self.decoder.prefix(prefix).first,
             Place::Between { .. } => {
                 facts.first & (speller.direct | !ByteSet::ASCII)
                     | only_if(!(facts.first & speller.escaped).is_empty(), b'\\')
-                    | only_if(facts.nullable && speller.is_quoted(), b'"')
+                    | only_if(facts.nullable && speller.is_quoted(), speller.quote)
             }
         };
         first & speller.alphabet
@@ -186,7 +186,9 @@ impl Automaton {
             next: automaton.classes.iter().map(|_| StateId::DEAD.0.into()).collect(),
         });
         let (whole, place) = match speller.is_quoted() {
-            true => (if alphabet.contains(b'"') { whole } else { NOTHING }, Place::BeforeQuote),
+            true => {
+                (if alphabet.contains(speller.quote) { whole } else { NOTHING }, Place::BeforeQuote)
+            }
             false => (whole, Place::Between { counts: false }),
         };
         automaton.start =
@@ -309,7 +311,7 @@ impl Automaton {
                         let counts = self.counting == Counting::Bytes;
                         return self.state_of(it, from.term, Place::Between { counts }, fuel);
                     }
-                    _ if byte == b'"' && it.speller.is_quoted() => {
+                    _ if byte == it.speller.quote && it.speller.is_quoted() => {
                         return self.state_of(it, EMPTY, Place::AfterQuote, fuel);
                     }
                     _ => match letter {

@@ -108,7 +108,7 @@ impl Decoder {
 
     /// Sets of bytes that no step tells apart.
     pub fn byte_classes(&self, speller: Speller) -> Vec<ByteSet> {
-        let quote = speller.is_quoted().then(|| one(b'"'));
+        let quote = speller.is_quoted().then(|| one(speller.quote));
         let mut seen = FxHashSet::with_capacity_and_hasher(56, Default::default());
         let heads = self.suffixes.iter().map(|suffix| suffix.head).filter(|&it| seen.insert(it));
         partition_bytes(ByteSet::ALL, heads.chain(quote))

@@ -1,19 +1,13 @@
-//! The ways to write a character as bytes: in UTF-8, or within a JSON string.
+//! The ways to write a character as bytes: in UTF-8, or within a quoted string.
 
 use regex_syntax::utf8::Utf8Sequences;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Alphabet, ByteSet, CharClass, Escapes, Spelling};
 
-const SHORT_ESCAPES: [(u8, u8); 7] = [
-    (b'"', b'"'),
-    (b'\\', b'\\'),
-    (8, b'b'),
-    (12, b'f'),
-    (b'\n', b'n'),
-    (b'\r', b'r'),
-    (b'\t', b't'),
-];
+/// Each character that has a short escape, apart from the quote, and the letter that stands for it.
+const SHORT_ESCAPES: [(u8, u8); 6] =
+    [(b'\\', b'\\'), (8, b'b'), (12, b'f'), (b'\n', b'n'), (b'\r', b'r'), (b'\t', b't')];
 
 /// One way to write some characters: a set of bytes for each position.
 pub(super) type Path = SmallVec<[ByteSet; 4]>;
@@ -23,6 +17,8 @@ pub(super) type Path = SmallVec<[ByteSet; 4]>;
 pub(super) struct Speller {
     pub spelling: Spelling,
     pub alphabet: Alphabet,
+    /// What a text stands between, if it is quoted.
+    pub quote: u8,
     /// The ASCII characters that are written as themselves.
     pub direct: ByteSet,
     /// The characters that have an escape, each by its first byte in UTF-8.
@@ -31,14 +27,16 @@ pub(super) struct Speller {
 
 impl Speller {
     pub fn new(spelling: Spelling, alphabet: Alphabet) -> Self {
-        let special = ByteSet::range(0..=0x1f) | one(b'"') | one(b'\\');
-        let (indirect, escaped) = match spelling {
-            Spelling::Utf8 => (ByteSet::NONE, ByteSet::NONE),
-            Spelling::Json(Escapes::Canonical) => (special, special),
-            Spelling::Json(Escapes::NonAscii) => (special, special | !ByteSet::ASCII),
-            Spelling::Json(Escapes::Any) => (special, ByteSet::ALL),
+        let (quote, escapes) = spelling.quoting().unzip();
+        let quote = quote.unwrap_or(b'"');
+        let special = ByteSet::range(0..=0x1f) | one(quote) | one(b'\\');
+        let (indirect, escaped) = match escapes {
+            None => (ByteSet::NONE, ByteSet::NONE),
+            Some(Escapes::Canonical) => (special, special),
+            Some(Escapes::NonAscii) => (special, special | !ByteSet::ASCII),
+            Some(Escapes::Any) => (special, ByteSet::ALL),
         };
-        Self { spelling, alphabet, direct: ByteSet::ASCII & alphabet & !indirect, escaped }
+        Self { spelling, alphabet, quote, direct: ByteSet::ASCII & alphabet & !indirect, escaped }
     }
 
     pub fn is_quoted(&self) -> bool {
@@ -55,8 +53,8 @@ impl Speller {
                 bytes.into_iter().map(|b| ByteSet::range(b.start..=b.end)).collect::<Path>()
             }));
         }
-        if let Spelling::Json(escapes) = self.spelling {
-            push_escapes(class, ascii, escapes, &mut paths);
+        if let Some((quote, escapes)) = self.spelling.quoting() {
+            push_escapes(class, ascii, quote, escapes, &mut paths);
         }
         paths.retain_mut(|path| {
             path.iter_mut().for_each(|set| *set = *set & self.alphabet);
@@ -78,9 +76,16 @@ pub(super) fn one(byte: u8) -> ByteSet {
 }
 
 /// Adds the backslash spellings of `class`, whose ASCII part is `ascii`.
-fn push_escapes(class: &CharClass, ascii: ByteSet, escapes: Escapes, paths: &mut Vec<Path>) {
+fn push_escapes(
+    class: &CharClass,
+    ascii: ByteSet,
+    quote: u8,
+    escapes: Escapes,
+    paths: &mut Vec<Path>,
+) {
     let mut short: ByteSet =
         SHORT_ESCAPES.iter().filter(|pair| ascii.contains(pair.0)).map(|pair| pair.1).collect();
+    short = short | (ascii & one(quote));
     if escapes == Escapes::Any {
         short = short | (ascii & one(b'/'));
     } else {

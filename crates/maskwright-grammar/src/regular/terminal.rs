@@ -9,6 +9,28 @@ pub enum Spelling {
     Utf8,
     /// As a JSON string, both quotes included.
     Json(Escapes),
+    /// As Python writes a string: like JSON, with the roles of the two quotes swapped.
+    SingleQuoted(Escapes),
+}
+
+impl Spelling {
+    /// The quote around a text, and the escapes that the text may use.
+    pub fn quoting(self) -> Option<(u8, Escapes)> {
+        match self {
+            Self::Utf8 => None,
+            Self::Json(escapes) => Some((b'"', escapes)),
+            Self::SingleQuoted(escapes) => Some((b'\'', escapes)),
+        }
+    }
+
+    /// The same quotes, if there are any, with other escapes.
+    pub(crate) fn with_escapes(self, escapes: Escapes) -> Self {
+        match self {
+            Self::Utf8 => Self::Utf8,
+            Self::Json(_) => Self::Json(escapes),
+            Self::SingleQuoted(_) => Self::SingleQuoted(escapes),
+        }
+    }
 }
 
 /// Which escapes a JSON string may use.
