@@ -167,6 +167,7 @@ def test_template_gets_tools_and_options(tiny: Any) -> None:
         "gptoss",
     ],
 )
+@pytest.mark.filterwarnings("ignore:the hermes format contradicts")
 def test_our_own_messages_go_back_through_real_templates(
     tiny: Any, toy_masker: mw.Masker, template: str
 ) -> None:

@@ -16,7 +16,7 @@ from maskwright._schema import describe_type, is_type, json_text, read_documents
 if TYPE_CHECKING:
     from maskwright.tools import Format
 
-Whitespace = Literal["flexible", "standard", "compact"]
+Whitespace = Literal["flexible", "natural", "standard", "compact"]
 KeyOrder = Literal["schema", "any"]
 
 
@@ -122,24 +122,26 @@ class Grammar:
     def tools(
         tools: Iterable[Any],
         *,
-        format: str | Format,
+        format: str | Format | None = None,
         tool_choice: Any = "auto",
         parallel_tool_calls: bool = True,
         response_format: Any = None,
-        reasoning: Literal["optional", "open", "off"] = "optional",
+        reasoning: Literal["optional", "open", "off"] | None = None,
         max_reasoning_tokens: int | None = None,
         **options: Any,
     ) -> Grammar:
         """One assistant turn in a model's tool-call `format`, from the fields of an OpenAI request.
 
-        `reasoning` says whether the model may open a reasoning block, the prompt already did, or
-        there is none. `options` are `json_schema`'s keywords, for the schemas in the request.
+        Without a format, only `generate()` takes the grammar, and uses the model's own. `reasoning`
+        says whether the model may open a reasoning block, the prompt already did, or there is none;
+        by default it is as the format's template leaves it, or else `"optional"`. `options` are
+        `json_schema`'s keywords, for the schemas in the request.
         """
         from maskwright.tools._build import tools_grammar
+        from maskwright.tools._request import read_request
 
-        return tools_grammar(
+        request = read_request(
             tools,
-            format=format,
             tool_choice=tool_choice,
             parallel_tool_calls=parallel_tool_calls,
             response_format=response_format,
@@ -147,6 +149,7 @@ class Grammar:
             max_reasoning_tokens=max_reasoning_tokens,
             **options,
         )
+        return tools_grammar(request, format)
 
     def repeat(self, min: int = 0, max: int | None = None) -> Grammar:
         """This grammar, `min` to `max` times."""

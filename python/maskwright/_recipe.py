@@ -35,6 +35,8 @@ class Recipe:
 
     def construct(self, operands: Sequence[Recipe] | None) -> None:
         """Calls the constructor on `operands`: this recipe's own, or a flatter list that means the same."""
+        if self.constructor == "refuse":  # A grammar that still lacks a part. The argument says which.
+            raise native.GrammarError(*self.arguments)
         constructor = getattr(native.Grammar, self.constructor)
         if operands is None:
             self.built = constructor(*self.arguments)

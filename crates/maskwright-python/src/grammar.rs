@@ -1,6 +1,6 @@
 //! The grammar constructors, on plain text. `maskwright.Grammar` wraps them.
 
-use maskwright::json_schema::{KeyOrder, Options, Whitespace};
+use maskwright::json_schema::{KeyOrder, Options, Syntax, Values, Whitespace};
 use maskwright::{Grammar as Core, GrammarError};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -21,13 +21,15 @@ impl<'py> FromPyObject<'_, 'py> for SchemaOptions {
         let values: [Bound<'py, PyAny>; 7] = values.extract()?;
         let [whitespace, key_order, closed, formats, documents, lenient, limits] = &values;
         let styles = [
-            ("flexible", Whitespace::Flexible),
-            ("standard", Whitespace::Standard),
-            ("compact", Whitespace::Compact),
+            ("flexible", (Whitespace::Flexible, false)),
+            ("standard", (Whitespace::Standard, false)),
+            ("compact", (Whitespace::Compact, false)),
+            ("natural", (Whitespace::Flexible, true)),
         ];
         let orders = [("schema", KeyOrder::Schema), ("any", KeyOrder::Any)];
         let mut options = Options::default();
-        options.whitespace = one_of(whitespace, "whitespace", &styles)?;
+        (options.whitespace, options.natural_whitespace) =
+            one_of(whitespace, "whitespace", &styles)?;
         options.key_order = one_of(key_order, "key_order", &orders)?;
         options.closed_objects = flag(closed, "closed_objects")?;
         options.assert_formats = flag(formats, "assert_formats")?;
@@ -36,6 +38,21 @@ impl<'py> FromPyObject<'_, 'py> for SchemaOptions {
         options.limits = limits.extract::<Chosen>()?.0;
         Ok(Self(options))
     }
+}
+
+/// What delimited tool arguments are made of, from a dict.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Notation<'py> {
+    values: Bound<'py, PyAny>,
+    quoted_strings: bool,
+    python_scalars: bool,
+    strings_are_labelled: bool,
+    closing_tag: String,
+    key_excludes: String,
+    guard: Option<(String, String)>,
+    /// The name of each operand.
+    delimiters: Vec<PyBackedStr>,
 }
 
 fn flag(value: &Bound<'_, PyAny>, name: &str) -> PyResult<bool> {
@@ -88,17 +105,42 @@ impl Grammar {
     }
 
     #[staticmethod]
+    fn arguments(py: Python<'_>, schema: &str, options: SchemaOptions) -> PyResult<Self> {
+        parse(py, || Core::arguments(schema, &options.0))
+    }
+
+    #[staticmethod]
     fn parameters(
         schema: &str,
         options: SchemaOptions,
-        excluding: Vec<PyBackedStr>,
-        python_scalars: bool,
-        frames: &Bound<'_, PyAny>,
+        notation: Notation<'_>,
+        operands: &Bound<'_, PyAny>,
     ) -> PyResult<Self> {
-        let (py, frames) = (frames.py(), cores(frames)?.try_into());
-        let frames = frames.map_err(|_| PyValueError::new_err("there must be five frames"))?;
-        let excluding = borrowed(&excluding);
-        parse(py, || Core::parameters(schema, &options.0, &frames, &excluding, python_scalars))
+        let kinds =
+            [("json", Values::Json), ("python", Values::Python), ("nested", Values::Nested)];
+        let syntax = Syntax {
+            values: one_of(&notation.values, "values", &kinds)?,
+            quoted_strings: notation.quoted_strings,
+            python_scalars: notation.python_scalars,
+            strings_are_labelled: notation.strings_are_labelled,
+            closing_tag: notation.closing_tag,
+            key_excludes: notation.key_excludes,
+            // A stream takes a key from its opening tag alone.
+            any_repeated_key: true,
+        };
+        let names = borrowed(&notation.delimiters).into_iter();
+        let (delimiters, guard) = (Vec::from_iter(names.zip(cores(operands)?)), notation.guard);
+        parse(operands.py(), || Core::parameters(schema, &options.0, syntax, guard, &delimiters))
+    }
+
+    #[staticmethod]
+    fn markup(py: Python<'_>, text: &str) -> PyResult<Self> {
+        wrap(py, || Ok(Core::markup(text)))
+    }
+
+    #[staticmethod]
+    fn style_delimiters(name: &str) -> Option<[String; 4]> {
+        Core::style_delimiters(name)
     }
 
     #[staticmethod]

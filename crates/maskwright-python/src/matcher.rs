@@ -1,7 +1,6 @@
 //! `Matcher`.
 
 use std::borrow::BorrowMut;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use maskwright::{Error, Matcher as Core, Symbol, TokenId};
@@ -26,8 +25,6 @@ const SHORT_INPUT: usize = 64;
 pub struct Matcher {
     pub slot: Arc<Slot<Core>>,
     pub size: usize,
-    /// The rollbacks and resets so far, by which a chat stream notices them.
-    rewinds: AtomicUsize,
     /// The fewest settled marks and bytes that rollbacks have left since a chat stream last asked.
     rewound: Mutex<Option<(usize, usize)>>,
     vocabulary: Py<Vocabulary>,
@@ -44,8 +41,7 @@ pub fn in_use(subject: &str) -> PyErr {
 impl Matcher {
     pub fn new(core: Core, vocabulary: Py<Vocabulary>) -> Self {
         let size = core.vocabulary().size();
-        let (rewinds, rewound) = Default::default();
-        Self { slot: Arc::new(Slot::new(core)), size, rewinds, rewound, vocabulary }
+        Self { slot: Arc::new(Slot::new(core)), size, rewound: Mutex::default(), vocabulary }
     }
 
     /// Notes how much of the output a rollback or a reset has left of `core`.
@@ -54,7 +50,6 @@ impl Matcher {
         let (marks, end) = core.settled(usize::MAX).map_or((0, 0), |it| (it.total_marks, it.end));
         let mut rewound = self.rewound.lock().unwrap_or_else(PoisonError::into_inner);
         *rewound = Some(rewound.map_or((marks, end), |old| (old.0.min(marks), old.1.min(end))));
-        self.rewinds.fetch_add(1, Ordering::Relaxed);
     }
 
     #[inline]
@@ -203,11 +198,6 @@ impl Matcher {
     #[getter]
     fn budget_was_binding(&self, py: Python<'_>) -> PyResult<bool> {
         self.quick(py, |core| Ok(core.budget_was_binding()))
-    }
-
-    #[getter]
-    fn _rewinds(&self) -> usize {
-        self.rewinds.load(Ordering::Relaxed)
     }
 
     fn _take_rewound(&self) -> Option<(usize, usize)> {

@@ -33,24 +33,37 @@ _USUAL_WORDS = r"[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\
 
 
 def read_pretrained(name_or_path: str | os.PathLike[str], revision: str | None) -> TokenTable:
-    source = os.fspath(name_or_path)
-    path = Path(source).expanduser()
-    if path.is_file():
-        locate, file = _in_folder(path.parent), path
-    else:
-        if path.is_dir():
-            locate = _in_folder(path)
-        elif isinstance(name_or_path, str) and _HUB_NAME.fullmatch(source):
-            locate = _on_hub(source, revision)
-        else:
-            raise FileNotFoundError(f"{source} is not a file, a folder or a model's name on the hub")
-        found = next(filter(None, map(locate, _TOKENIZER_FILES)), None)
-        if found is None:
-            raise FileNotFoundError(f"{source} has none of {', '.join(_TOKENIZER_FILES)}")
-        file = found
+    locate, path = locate_files(name_or_path, revision), Path(name_or_path).expanduser()
+    file = path if path.is_file() else next(filter(None, map(locate, _TOKENIZER_FILES)), None)
+    if file is None:
+        raise FileNotFoundError(f"{os.fspath(name_or_path)} has none of {', '.join(_TOKENIZER_FILES)}")
     table = _read_file(file, locate)
     _apply_configs(table, locate)
     return table
+
+
+def locate_files(name_or_path: str | os.PathLike[str], revision: str | None) -> Locate:
+    """Finds the files of a model, which may also be named by one of them."""
+    source = os.fspath(name_or_path)
+    path = Path(source).expanduser()
+    if path.is_file() or path.is_dir():
+        return _in_folder(path.parent if path.is_file() else path)
+    if isinstance(name_or_path, str) and _HUB_NAME.fullmatch(source):
+        return _on_hub(source, revision)
+    raise FileNotFoundError(f"{source} is not a file, a folder or a model's name on the hub")
+
+
+def chat_stop_ids(tokenizer: Any, model: Any = None) -> list[int]:
+    """A transformers tokenizer names one stop token; chat models list more in their generation config."""
+    if model is None:
+        declared = local_stop_ids(str(getattr(tokenizer, "name_or_path", "")))
+    else:
+        declared = as_token_ids(getattr(getattr(model, "generation_config", None), "eos_token_id", None))
+    # A config's default can point at an ordinary token, which must stay available as text.
+    control = set(tokenizer.all_special_ids)
+    if backend := getattr(tokenizer, "backend_tokenizer", None):
+        control.update(backend.get_added_tokens_decoder())
+    return as_token_ids(tokenizer.eos_token_id) + [i for i in declared if i in control]
 
 
 def local_stop_ids(name_or_path: str) -> list[int]:
@@ -62,7 +75,7 @@ def local_stop_ids(name_or_path: str) -> list[int]:
     else:
         return []
     try:
-        return as_token_ids(_config(locate, "generation_config.json").get("eos_token_id"))
+        return as_token_ids(read_config(locate, "generation_config.json").get("eos_token_id"))
     except (OSError, ValueError):
         return []
 
@@ -163,13 +176,13 @@ def _read_json(file: Path) -> Json:
     return content
 
 
-def _config(locate: Locate, name: str) -> Json:
+def read_config(locate: Locate, name: str) -> Json:
     file = locate(name)
     return {} if file is None else _read_json(file)
 
 
 def _apply_configs(table: TokenTable, locate: Locate) -> None:
-    tokenizer = _config(locate, "tokenizer_config.json")
+    tokenizer = read_config(locate, "tokenizer_config.json")
     for token_id, added in tokenizer.get("added_tokens_decoder", {}).items():
         table.add(int(token_id), added["content"], special=added.get("special", False))
 
@@ -181,13 +194,13 @@ def _apply_configs(table: TokenTable, locate: Locate) -> None:
     for role in ("bos_token", "eos_token", "pad_token", "unk_token"):
         table.special.update(ids_in_role(role))
 
-    model = _config(locate, "config.json")
+    model = read_config(locate, "config.json")
     # Multimodal and encoder-decoder models describe the part that writes text in a section.
     text_model = model.get("text_config") or model.get("llm_config") or model.get("decoder") or {}
     table.logits_width = text_model.get("vocab_size") or model.get("vocab_size")
     declared = (
         as_token_ids(config.get("eos_token_id"))
-        for config in (_config(locate, "generation_config.json"), model, text_model)
+        for config in (read_config(locate, "generation_config.json"), model, text_model)
     )
     stop = next(filter(None, declared), []) + ids_in_role("eos_token")
     table.stop = [i for i in stop if 0 <= i < len(table.tokens)] or table.stop

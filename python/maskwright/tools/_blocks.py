@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
-from maskwright._grammar import Grammar, make, schema_options
-from maskwright._schema import json_text
+from maskwright._grammar import Grammar, make
 from maskwright.tools._marks import Label
 
 
@@ -18,8 +16,8 @@ def mark(label: int) -> Grammar:
 
 @lru_cache(maxsize=256)
 def marker(name: str) -> Grammar:
-    """The token `name` if the vocabulary has it, and otherwise its spelling."""
-    return if_token(name, Grammar.token(name), Grammar.literal(name))
+    """The token `name` if the vocabulary has it, and otherwise its spelling, special tokens and all."""
+    return if_token(name, Grammar.token(name), make("markup", name))
 
 
 def if_token(name: str, present: Grammar, absent: Grammar) -> Grammar:
@@ -46,12 +44,13 @@ def json_escaped(grammar: Grammar) -> Grammar:
     return make("json_escaped", operands=[grammar])
 
 
-def xml_parameters(
-    schema: dict[str, Any], frames: Sequence[Grammar], closing_tag: str, python_scalars: bool, **options: Any
-) -> Grammar:
-    """An object of `schema`, with `frames` around its keys and values in place of JSON's punctuation."""
-    text = json_text(schema, "schema", options.get("limits"))
-    return make("parameters", text, schema_options(**options), [closing_tag], python_scalars, operands=frames)
+def stop_token(names: Sequence[str]) -> Grammar:
+    """One of these stop tokens if the vocabulary has the first, and otherwise no demand."""
+    if not names:
+        return sequence()
+    first = Grammar.token(names[0])
+    others = (if_token(name, Grammar.token(name), first) for name in names[1:])
+    return if_token(names[0], any_of(first, *others), sequence())
 
 
 def _grammar(part: Grammar | Label | str) -> Grammar:

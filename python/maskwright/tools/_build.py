@@ -2,68 +2,73 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from maskwright._grammar import Grammar, from_recipe
-from maskwright.tools._declarations import CUSTOM_KEY, Tool, read_tools
+from maskwright._native import GrammarError
+from maskwright._recipe import Recipe
+from maskwright.tools._declarations import CUSTOM_KEY, Tool
 from maskwright.tools._families import FAMILIES, FORMAT_NAMES
-from maskwright.tools._fields import blame, quote
-from maskwright.tools._format import Format
+from maskwright.tools._fields import quote
+from maskwright.tools._format import Format, parts_of
 from maskwright.tools._harmony import harmony_turn, recipient
 from maskwright.tools._marks import Description
-from maskwright.tools._request import Request, read_answer, read_choice
+from maskwright.tools._request import Request
 from maskwright.tools._turn import Turn
 
+_NO_FORMAT = (
+    "these tools have no format yet: generate() reads one off the model's chat template; "
+    "elsewhere, give Grammar.tools format=maskwright.tools.Format.from_tokenizer(tokenizer)"
+)
 
-def tools_grammar(
-    tools: Iterable[Any] | None,
-    *,
-    format: str | Format,
-    tool_choice: Any,
-    parallel_tool_calls: bool | None,
-    response_format: Any,
-    reasoning: str,
-    max_reasoning_tokens: int | None,
-    **options: Any,
-) -> Grammar:
-    if not isinstance(format, (str, Format)):
-        raise TypeError(f"format must be a name or a maskwright.tools.Format, not {type(format).__name__}")
-    if isinstance(format, str) and format not in FORMAT_NAMES:
-        raise ValueError(f"unknown format {quote(format)}; use a Format or one of {', '.join(FORMAT_NAMES)}")
-    if reasoning not in ("optional", "open", "off"):
-        raise ValueError(f'reasoning must be "optional", "open" or "off", not {quote(reasoning)}')
-    if not isinstance(parallel_tool_calls, (bool, type(None))):
-        raise TypeError(f"parallel_tool_calls must be True or False, not {quote(parallel_tool_calls)}")
-    # A wrong option is an error of its own, even if no tool or reasoning block would use it.
-    blame("max_reasoning_tokens", Grammar.text, max_tokens=max_reasoning_tokens)
-    if options:
-        Grammar.json_schema({"type": "null"}, **options)
 
-    declared = read_tools(tools, options.get("limits"))
-    choice = read_choice(tool_choice, declared)
-    request = Request(
-        tools=declared,
-        choice=choice,
-        parallel=parallel_tool_calls is not False and not choice.at_most_one,
-        answer=read_answer(response_format, options),
-        reasoning=reasoning,
-        max_reasoning_tokens=max_reasoning_tokens,
-        schema_options={**options, "closed_objects": options.get("closed_objects") is not False},
-    )
-    family = FAMILIES.get(format) if isinstance(format, str) else format
+def tools_grammar(request: Request, format: str | Format | None) -> Grammar:
+    """Without a format, the grammar only holds the request, and raises when it is used."""
+    if format is None:
+        return from_recipe(Recipe("refuse", (_NO_FORMAT,), None), tools=request)
+    format = read_format(format)
+    _check_names(request.tools, format)
+    reasoning = request.reasoning or format.reasoning or ("optional" if format.think else "off")
+    is_harmony = format._name == "harmony"
     description = Description(
-        names=tuple(tool.name for tool in declared),
-        spellings=tuple(tool.name if family else recipient(tool) for tool in declared),
-        custom=frozenset(tool.name for tool in declared if tool.is_custom),
-        chat_tools=[_chat_tool(tool, family is None) for tool in declared if not tool.built_in],
-        padding=family.padding if family else "",
-        call_ids=family.call_ids if family else "random",
-        delimits_names=not family or bool(family.after_name or family.before_arguments),
+        names=tuple(tool.name for tool in request.tools),
+        spellings=tuple(recipient(tool) if is_harmony else tool.name for tool in request.tools),
+        custom=frozenset(tool.name for tool in request.tools if tool.is_custom),
+        chat_tools=[_chat_tool(tool, is_harmony) for tool in request.tools if not tool.built_in],
+        format=format,
+        reasoning=reasoning,
+        request=request,
     )
-    turn = Turn(family, request).grammar() if family else harmony_turn(request)
+    settled = replace(request, reasoning=reasoning)
+    turn = harmony_turn(settled) if is_harmony else Turn(format, settled).grammar()
     turn._recipe.build()
     return from_recipe(turn._recipe, tools=description)
+
+
+def read_format(format: str | Format) -> Format:
+    if isinstance(format, Format):
+        return format
+    if not isinstance(format, str):
+        raise TypeError(f"format must be a name or a maskwright.tools.Format, not {type(format).__name__}")
+    if format not in FAMILIES:
+        raise ValueError(f"unknown format {quote(format)}; use a Format or one of {', '.join(FORMAT_NAMES)}")
+    return FAMILIES[format]
+
+
+def _check_names(tools: list[Tool], format: Format) -> None:
+    """A name cannot hold what would end it early for anyone else who reads the format."""
+    following = [*parts_of(format.after_name), *parts_of(format.before_arguments)]
+    after = next((part for part in following if part != ""), "{" if format.parameters is None else "")
+    # After a name that a `Grammar` ends, the worst is assumed: that it stands in a JSON string.
+    end = after[:1] if isinstance(after, str) else '"'
+    reserved = [*format.markers, *{'"': '"\\', ":": ""}.get(end, end)]
+    for tool in tools:
+        for text in reserved:
+            if text in tool.name:
+                raise GrammarError(
+                    f"{quote(tool.name)} is not a tool name in this format, where {quote(text)} would end it"
+                )
 
 
 def _chat_tool(tool: Tool, takes_raw_input: bool) -> dict[str, Any]:

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import inspect
 import json
-import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from maskwright._grammar import Grammar
 from maskwright._native import GrammarError, Limits, UnsupportedError
 from maskwright._schema import describe_type
 from maskwright.tools._fields import for_tool, plain, quote, unwrap
+from maskwright.tools._format import JSON_TYPES
 
 #: Outside Harmony, a custom tool is written as a function with this one string parameter.
 CUSTOM_KEY = "input"
 
-_NAME = re.compile(r"[\w./-]{1,128}")
+_LONGEST_NAME = 128
 _NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
 
 
@@ -73,15 +73,24 @@ def read_tools(declarations: Iterable[Any] | None, limits: Limits | None) -> lis
     tools: dict[str, Tool] = {}
     for index, declaration in enumerate(declarations or ()):
         for tool in _read(declaration, index, limits):
-            if not isinstance(tool.name, str) or not _NAME.fullmatch(tool.name):
+            if not isinstance(tool.name, str) or not _is_name(tool.name):
                 raise GrammarError(
                     f"tools[{index}]: {quote(tool.name)} is not a tool name; "
-                    "use 1 to 128 letters, digits and the characters _ - . /"
+                    f"use 1 to {_LONGEST_NAME} printable characters, with no space at either end"
                 )
             if tool.name in tools:
                 raise GrammarError(f"tool {quote(tool.name)} is declared twice; rename or remove one")
             tools[tool.name] = tool
     return list(tools.values())
+
+
+def _is_name(text: str) -> bool:
+    return 0 < len(text) <= _LONGEST_NAME and text.isprintable() and text == text.strip()
+
+
+def qualified(namespace: Any, name: Any) -> Any:
+    """The name under which a namespace's tool is called. vLLM joins the two in the same way."""
+    return f"{namespace}__{name}" if namespace and isinstance(name, str) else name
 
 
 def _read(declaration: Any, index: int, limits: Limits | None) -> list[Tool]:
@@ -101,10 +110,12 @@ def _read(declaration: Any, index: int, limits: Limits | None) -> list[Tool]:
     kind = declaration.get("type") or "function"
     if isinstance(kind, str) and kind in BUILT_IN:
         return BUILT_IN[kind]
+    if kind == "namespace":
+        return _read_namespace(declaration, index, limits)
     if kind not in ("function", "custom"):
         raise UnsupportedError(
             f"tools[{index}]: the type {quote(kind)} is not supported; "
-            f"use function, custom or one of {', '.join(BUILT_IN)}"
+            f"use function, custom, namespace or one of {', '.join(BUILT_IN)}"
         )
     fields = unwrap(declaration, kind)
     name, about = fields.get("name", ""), fields.get("description")
@@ -114,6 +125,14 @@ def _read(declaration: Any, index: int, limits: Limits | None) -> list[Tool]:
     if kind == "custom":
         return [Tool(name, about, grammar=_input_grammar(name, fields.get("format"), limits))]
     return [Tool(name, about, dict(_NO_ARGUMENTS))]
+
+
+def _read_namespace(declaration: Mapping[str, Any], index: int, limits: Limits | None) -> list[Tool]:
+    name, members = declaration.get("name"), declaration.get("tools")
+    if not isinstance(name, str) or not name or not isinstance(members, (list, tuple)):
+        raise GrammarError(f"tools[{index}]: a namespace needs a name and a list of tools")
+    tools = [tool for member in members for tool in _read(member, index, limits)]
+    return [tool if tool.built_in else replace(tool, name=qualified(name, tool.name)) for tool in tools]
 
 
 def _python_schema(name: str, source: Any, limits: Limits | None) -> dict[str, Any]:
@@ -127,12 +146,16 @@ def _python_schema(name: str, source: Any, limits: Limits | None) -> dict[str, A
 def _object_schema(name: str, schema: Any, limits: Limits | None) -> dict[str, Any]:
     if isinstance(schema, type):
         schema = _python_schema(name, schema, limits)
-    elif schema is True:
+    elif schema is True or schema == []:  # PHP writes an empty object as a list.
         schema = {}
     if isinstance(schema, Mapping):
-        kind = schema.get("type", "object")
-        if kind == "object" or (isinstance(kind, list) and "object" in kind):
+        kind = schema.get("type") or "object"
+        kinds = kind if isinstance(kind, list) else [kind]
+        if "object" in kinds:
             return {**schema, "type": "object"}
+        # A slip such as "dict" is for the schema's reader, which says how it was understood.
+        if any(kind not in JSON_TYPES for kind in kinds):
+            return dict(schema)
     raise GrammarError(
         f"tool {quote(name)}: its parameters must be the schema of an object, since arguments go by name"
     )

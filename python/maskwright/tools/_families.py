@@ -1,16 +1,41 @@
-"""The built-in formats other than Harmony."""
+"""The formats that have a name. `Format.from_tokenizer` reads these and many more off a template."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+from maskwright import _native as native
 from maskwright._grammar import Grammar
-from maskwright.tools._format import Format, Parameters
+from maskwright.tools._format import Format, Parameters, Slot
 
 _THINK = ("<think>", "</think>")
 _QWEN_MARKERS = ("<tool_call>", "</tool_call>", "<|im_start|>", "<|im_end|>")
 # Meta's own encoder writes the type first, and its examples are indented.
 _LLAMA_OPENING = r'\{[ \n]{0,8}("type": ?"function",[ \n]{0,8})?"name": ?"'
 
-FAMILIES = {
+
+def _tag_style(name: str, *, line_end: str = "", python_scalars: bool = False) -> Parameters:
+    """The parameters of a family whose delimiters a structural tag's style has already."""
+    before_key, before_value, after_value, closing_tag = native.Grammar.style_delimiters(name)
+    return Parameters(
+        before_key=before_key,
+        before_value=before_value,
+        after_value=after_value + line_end,
+        closing_tag=closing_tag,
+        python_scalars=python_scalars,
+    )
+
+
+_FAMILIES = {
+    # Harmony's turns have a grammar of their own. These pieces are its usual spelling.
+    "harmony": Format(
+        markers=("<|start|>", "<|end|>", "<|channel|>", "<|constrain|>", "<|message|>"),
+        call_begin="<|channel|>commentary to=",
+        before_name="functions.",
+        before_arguments=" <|constrain|>json<|message|>",
+        separator=None,
+        think=("<|channel|>analysis<|message|>", "<|end|><|start|>assistant"),
+    ),
     "hermes": Format(
         markers=_QWEN_MARKERS,
         call_begin="<tool_call>",
@@ -22,18 +47,13 @@ FAMILIES = {
         padding="\n",
     ),
     "qwen3_xml": Format(
-        markers=_QWEN_MARKERS,
+        markers=(*_QWEN_MARKERS, "<function="),
         call_begin="<tool_call>",
         before_name="\n<function=",
         after_name=">\n",
-        parameters=Parameters(
-            before_key="<parameter=",
-            before_value=">\n",
-            after_value="\n</parameter>\n",
-            closing_tag="</parameter>",
-            python_scalars=True,
-        ),
+        parameters=_tag_style("qwen_xml", line_end="\n", python_scalars=True),
         call_end="</function>\n</tool_call>",
+        bare_call=("<function=", "</function>"),
         separator="\n",
         think=_THINK,
         padding="\n",
@@ -82,7 +102,7 @@ FAMILIES = {
         section_begin="<|tool_calls_section_begin|>",
         call_begin="<|tool_call_begin|>",
         before_name="functions.",
-        after_name=Grammar.regex(":[0-9]{1,5}"),
+        after_name=(":", Slot.INDEX),
         before_arguments="<|tool_call_argument_begin|>",
         call_end="<|tool_call_end|>",
         section_end="<|tool_calls_section_end|>",
@@ -95,12 +115,7 @@ FAMILIES = {
             *("<|observation|>", "<|user|>"),
         ),
         call_begin="<tool_call>",
-        parameters=Parameters(
-            before_key="<arg_key>",
-            before_value="</arg_key><arg_value>",
-            after_value="</arg_value>",
-            closing_tag="</arg_value>",
-        ),
+        parameters=_tag_style("glm_xml"),
         call_end="</tool_call>",
         think=_THINK,
         stop_after_calls=("<|observation|>", "<|endoftext|>"),
@@ -108,4 +123,18 @@ FAMILIES = {
     ),
 }
 
-FORMAT_NAMES = ("harmony", *FAMILIES)
+FAMILIES = {name: replace(format, _name=name) for name, format in _FAMILIES.items()}
+FORMAT_NAMES = tuple(FAMILIES)
+
+#: Mistral's tokenizers before version 11, which have no `[ARGS]` and no template to read.
+MISTRAL_LIST = Format(
+    markers=("[TOOL_CALLS]",),
+    section_begin=("[TOOL_CALLS]", Grammar.regex(r" ?\[")),
+    call_begin='{"name": "',
+    after_name='", "arguments": ',
+    call_end=(Slot.ID, "}"),
+    optional_id=(', "id": "', '"'),
+    separator=", ",
+    section_end="]",
+    call_ids="short",
+)

@@ -6,6 +6,7 @@ The prompt ends with `<|start|>assistant`, so a turn begins inside a header.
 from __future__ import annotations
 
 from maskwright._grammar import Grammar
+from maskwright.tools._arguments import json_arguments
 from maskwright.tools._blocks import any_of, mark, marker, sequence
 from maskwright.tools._declarations import Tool
 from maskwright.tools._fields import for_tool
@@ -61,26 +62,28 @@ def recipient(tool: Tool) -> str:
 
 def _calls(request: Request) -> list[Grammar]:
     """One message for each channel and each place of the recipient."""
-    channels: dict[str, list[tuple[Grammar, Grammar]]] = {}
+    functions: list[tuple[Grammar, Grammar]] = []
+    built_in: list[tuple[Grammar, Grammar]] = []
     for index, tool in enumerate(request.tools):
         body = _body(request, index, tool)
         if tool.name in request.choice.names:
-            calls = channels.setdefault("analysis" if tool.built_in else "commentary", [])
-            calls.append((Grammar.literal(recipient(tool)), body))
+            (built_in if tool.built_in else functions).append((Grammar.literal(recipient(tool)), body))
 
     # force_tool takes the model's usual order, unless the channel would rule out some tools.
-    channel_first, recipient_first = ("", Label.UNUSUAL) if len(channels) == 1 else (Label.UNUSUAL, "")
+    channel_first, recipient_first = (Label.UNUSUAL, "") if functions and built_in else ("", Label.UNUSUAL)
+    # A function belongs on commentary, but models also call one in the middle of their analysis.
+    unusual = [(name, sequence(Label.UNUSUAL, body)) for name, body in functions]
     messages = []
-    for channel, calls in channels.items():
+    for channel, calls in [("commentary", functions), ("analysis", built_in + unusual)]:
         header = sequence(_CHANNEL, channel)
-        for opening, usage, after_name in [
-            (sequence(header, " to="), channel_first, ()),
-            (Grammar.literal(" to="), recipient_first, (header,)),
+        usage = channel_first if channel == "commentary" or built_in else Label.UNUSUAL
+        for opening, after_name in [
+            (sequence(header, " to=", usage), ()),
+            (sequence(" to=", recipient_first), (header,)),
         ]:
-            named = any_of(*(sequence(name, *after_name, body) for name, body in calls))
-            messages.append(
-                sequence(opening, usage, Label.CALL, Label.NAME, named, Label.ARGUMENTS_END, _CALL)
-            )
+            if calls:
+                named = any_of(*(sequence(name, *after_name, body) for name, body in calls))
+                messages.append(sequence(opening, Label.CALL, Label.NAME, named, Label.ARGUMENTS_END, _CALL))
     return messages
 
 
@@ -92,5 +95,5 @@ def _body(request: Request, index: int, tool: Tool) -> Grammar:
     options = request.schema_options
     if tool.built_in:  # The model learned these by heart, in no fixed order.
         options = {**options, "key_order": "any"}
-    arguments = for_tool(tool.name, Grammar.json_schema, tool.parameters, **options)
+    arguments = for_tool(tool.name, json_arguments, tool.parameters, **options)
     return sequence(_BEFORE_JSON, named, Label.ARGUMENTS, arguments)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import codecs
+import copy
 import enum
 import json
 import re
 import secrets
 import string
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+from maskwright.tools._literals import Literal, to_json
 from maskwright.tools._marks import Description, Label
 
 _WHOLE_ESCAPES = re.compile(r"(?:[^\\]+|\\[^u]|\\u....)*")
-_PYTHON_SCALARS = {"T": "true", "F": "false", "N": "null"}
+_BRACKETS: dict[int, tuple[str, str]] = {Label.OBJECT: ("{", "}"), Label.ARRAY: ("[", "]")}
 
 
 class Mode(enum.Enum):
@@ -26,76 +29,122 @@ class Mode(enum.Enum):
     DONE = "done"
 
 
+@dataclass(slots=True)
+class _State:
+    """Where a reader stands. Every field is immutable, so a shallow copy keeps it."""
+
+    mode: Mode = Mode.TEXT
+    in_arguments: bool = False
+    region: int = Label.FRAME
+    undecoded: bytes = b""  # The start of a character.
+    held: str = ""  # What has been read in this region, but cannot be passed on yet.
+    trailing: str = ""  # Padding after the content, which is dropped if a call follows.
+    strips_start: bool = False
+    written_id: str = ""
+    closers: str = ""  # The closing bracket of each open array and object of delimited arguments.
+    needs_comma: bool = False
+    literal: Literal = Literal()
+
+
+class Snapshot(NamedTuple):
+    """A reader's state, and the lengths of its lists, which only grow."""
+
+    state: _State
+    content: int
+    reasoning: int
+    calls: int
+    fragments: int
+    deltas: int
+
+
 class Reader:
     """Follows one output. It never looks for structure in the bytes: the marks say where each part is."""
 
-    def __init__(self, description: Description, ids: list[str]) -> None:
-        self.mode = Mode.TEXT
-        self.in_arguments = False
+    def __init__(self, description: Description) -> None:
+        self._description, self._format = description, description.format
+        self._trims_answer = self._format.answer is not None
+        self.state = _State(strips_start=self._trims_answer)
         self.deltas: list[dict[str, Any]] = []
-        self._description = description
-        self._ids = ids  # Shared with earlier readers of this output, so that a call keeps its id.
-        self._texts: dict[str, list[str]] = {"content": [], "reasoning": []}
         self.calls: list[tuple[str, str, list[str]]] = []  # Id, name and fragments.
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._region: int = Label.FRAME
-        self._held = ""  # What has been read in this region, but cannot be passed on yet.
-        self._trailing = ""  # Padding after the content, which is dropped if a call follows.
-        self._strips_start = False
-        self._written_id = ""
-        self._members: int | None = None  # How many parameters have begun, while inside a list of them.
+        self._texts: dict[str, list[str]] = {"content": [], "reasoning": []}
+        self._ids: list[str] = []  # These outlive a rollback, so that a call keeps its id.
+
+    def snapshot(self) -> Snapshot:
+        content, reasoning = map(len, self._texts.values())
+        fragments = len(self.calls[-1][2]) if self.calls else 0
+        return Snapshot(
+            copy.copy(self.state), content, reasoning, len(self.calls), fragments, len(self.deltas)
+        )
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self.state = copy.copy(snapshot.state)
+        del self._texts["content"][snapshot.content :], self._texts["reasoning"][snapshot.reasoning :]
+        del self.calls[snapshot.calls :], self.deltas[snapshot.deltas :]
+        if self.calls:
+            del self.calls[-1][2][snapshot.fragments :]
 
     def read(self, data: bytes, *, is_last: bool = False) -> None:
         """Takes the next bytes of the current region."""
-        text, region = self._decoder.decode(data, is_last), self._region
+        state = self.state
+        data, region = state.undecoded + data, state.region
+        text, used = codecs.utf_8_decode(data, "replace", is_last)
+        state.undecoded = data[used:]
         if not text:
             return
         if region in (Label.CONTENT, Label.REASONING):
             self._read_padded(text)
         elif region == Label.EXACT_CONTENT:
-            self._say("content", text)
+            self._append_text("content", text)
         elif region == Label.ARGUMENTS:
-            self._argue(text)
+            self._append_arguments(text)
         elif region == Label.STRING:
-            self._argue(json.dumps(text, ensure_ascii=False)[1:-1])
+            self._append_arguments(json.dumps(text, ensure_ascii=False)[1:-1])
         elif region == Label.VALUE:
-            is_python = text[0] in _PYTHON_SCALARS
-            self._argue(_PYTHON_SCALARS.get(text[0], text))
-            self._region = Label.FRAME if is_python else Label.ARGUMENTS
+            text, state.literal = to_json(text, state.literal)
+            self._append_arguments(text)
         elif region == Label.ESCAPED_ARGUMENTS:
-            text = self._held + text
+            text = state.held + text
             whole = _WHOLE_ESCAPES.findall(text)[0]
-            self._held = text[len(whole) :]
-            self._argue(json.loads(f'"{whole}"'))
+            state.held = text[len(whole) :]
+            self._append_arguments(json.loads(f'"{whole}"'))
         elif region in (Label.KEY, Label.CALL_ID):
-            self._held += text
+            state.held += text
 
     def mark(self, label: int) -> None:
         """Ends the current region, and starts that of `label`."""
         if label in (Label.ANSWER, Label.NAME):
             return
+        state = self.state
         self.read(b"", is_last=True)
         self._leave_region()
-        self._region, self._held = label, ""
+        state.region, state.held = label, ""
         if label >= Label.FIRST_TOOL:
             self._begin_call(self._description.names[label - Label.FIRST_TOOL])
         elif label == Label.REASONING:
-            self.mode, self._strips_start = Mode.REASONING, True
+            state.mode, state.strips_start = Mode.REASONING, True
         elif label == Label.CALL:
-            self.mode, self._trailing = Mode.TOOL_NAME, ""
-        elif label == Label.PARAMETERS:
-            self._members = 0
-            self._argue("{")
+            state.mode, state.trailing = Mode.TOOL_NAME, ""
+        elif label in _BRACKETS:
+            opener, closer = _BRACKETS[label]
+            state.closers, state.needs_comma = state.closers + closer, False
+            self._append_arguments(opener)
+        elif label == Label.CLOSE:
+            self._append_arguments(state.closers[-1])
+            state.closers, state.needs_comma = state.closers[:-1], True
+        elif label == Label.ITEM:
+            self._begin_member("")
         elif label == Label.STRING:
-            self._argue('"')
+            self._append_arguments('"')
         elif label == Label.ARGUMENTS_END:
-            self._argue("" if self._members is None else "}")
-            self._members, self.in_arguments = None, False
+            state.in_arguments = False
+        elif label == Label.CALL_END:
+            state.written_id = ""
 
     def finish(self) -> None:
         self.mark(Label.FRAME)
-        self._say("content", self._trailing)
-        self.mode, self._trailing = Mode.DONE, ""
+        if not self._trims_answer:
+            self._append_text("content", self.state.trailing)
+        self.state.mode, self.state.trailing = Mode.DONE, ""
 
     def message(self) -> dict[str, Any]:
         calls = []
@@ -106,27 +155,32 @@ class Reader:
         return {"role": "assistant", **texts, "tool_calls": calls}
 
     def _leave_region(self) -> None:
-        if self._region == Label.REASONING:
-            self.mode, self._strips_start, self._trailing = Mode.TEXT, True, ""
-        elif self._region == Label.CALL_ID:
-            self._written_id = self._held
-        elif self._region == Label.KEY:
-            self._argue(f"{', ' if self._members else ''}{json.dumps(self._held, ensure_ascii=False)}: ")
-            self._members = (self._members or 0) + 1
-        elif self._region == Label.STRING:
-            self._argue('"')
+        state = self.state
+        if state.region == Label.REASONING:
+            state.mode, state.strips_start, state.trailing = Mode.TEXT, True, ""
+        elif state.region == Label.CALL_ID:
+            state.written_id = state.held
+        elif state.region == Label.KEY:
+            self._begin_member(f"{json.dumps(state.held, ensure_ascii=False)}: ")
+        elif state.region == Label.STRING:
+            self._append_arguments('"')
+
+    def _begin_member(self, key: str) -> None:
+        self._append_arguments(", " + key if self.state.needs_comma else key)
+        self.state.needs_comma = True
 
     def _read_padded(self, text: str) -> None:
-        if padding := self._description.padding:
-            text = text.lstrip(padding) if self._strips_start else text
+        state = self.state
+        if padding := self._format.padding:
+            text = text.lstrip(padding) if state.strips_start else text
             body = text.rstrip(padding)
             if not body:
-                self._trailing += text
+                state.trailing += text
                 return
-            text, self._trailing, self._strips_start = self._trailing + body, text[len(body) :], False
-        self._say("reasoning" if self._region == Label.REASONING else "content", text)
+            text, state.trailing, state.strips_start = state.trailing + body, text[len(body) :], False
+        self._append_text("reasoning" if state.region == Label.REASONING else "content", text)
 
-    def _say(self, key: str, text: str) -> None:
+    def _append_text(self, key: str, text: str) -> None:
         if text:
             self._texts[key].append(text)
             self.deltas.append({key: text})
@@ -135,15 +189,15 @@ class Reader:
         return ("custom", "input") if name in self._description.custom else ("function", "arguments")
 
     def _begin_call(self, name: str) -> None:
-        index, id = len(self.calls), self._written_id
+        index, id = len(self.calls), self.state.written_id
         if index == len(self._ids):
-            prefix, length = ("", 9) if self._description.call_ids == "short" else ("call_", 24)
+            prefix, length = ("", 9) if self._format.call_ids == "short" else ("call_", 24)
             letters = string.ascii_letters + string.digits
             self._ids.append(prefix + "".join(secrets.choice(letters) for _ in range(length)))
         if not id or any(id == call[0] for call in self.calls):
             id = self._ids[index]
         self.calls.append((id, name, []))
-        self.mode, self.in_arguments = Mode.TOOL_ARGS, True
+        self.state.mode, self.state.in_arguments = Mode.TOOL_ARGS, True
         kind, field = self._kind(name)
         # OpenAI's chunk types know no type but "function", so a custom call states none.
         typed = {"type": kind} if kind == "function" else {}
@@ -151,7 +205,7 @@ class Reader:
             {"tool_calls": [{"index": index, "id": id, **typed, kind: {"name": name, field: ""}}]}
         )
 
-    def _argue(self, text: str) -> None:
+    def _append_arguments(self, text: str) -> None:
         if text:
             _, name, fragments = self.calls[-1]
             fragments.append(text)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from maskwright._grammar import Grammar
 from maskwright._native import GrammarError
-from maskwright.tools._declarations import BUILT_IN, Tool
+from maskwright.tools._declarations import BUILT_IN, Tool, qualified, read_tools
 from maskwright.tools._fields import blame, plain, quote, unwrap
+from maskwright.tools._format import Reasoning
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,46 @@ class Request:
     choice: Choice
     parallel: bool
     answer: Grammar | None
-    reasoning: str
+    reasoning: Reasoning | None  # None leaves it to the format.
     max_reasoning_tokens: int | None
     schema_options: dict[str, Any]
+
+
+def read_request(
+    tools: Iterable[Any] | None,
+    *,
+    tool_choice: Any,
+    parallel_tool_calls: bool | None,
+    response_format: Any,
+    reasoning: Reasoning | None,
+    max_reasoning_tokens: int | None,
+    **options: Any,
+) -> Request:
+    if reasoning not in (None, *get_args(Reasoning)):
+        raise ValueError(f'reasoning must be "optional", "open" or "off", not {quote(reasoning)}')
+    if not isinstance(parallel_tool_calls, (bool, type(None))):
+        raise TypeError(f"parallel_tool_calls must be True or False, not {quote(parallel_tool_calls)}")
+    # A wrong option is an error of its own, even if no tool or reasoning block would use it.
+    blame("max_reasoning_tokens", Grammar.text, max_tokens=max_reasoning_tokens)
+    if options:
+        Grammar.json_schema({"type": "null"}, **options)
+
+    declared = read_tools(tools, options.get("limits"))
+    choice = read_choice(tool_choice, declared)
+    return Request(
+        tools=declared,
+        choice=choice,
+        parallel=parallel_tool_calls is not False and not choice.at_most_one,
+        answer=read_answer(response_format, options),
+        reasoning=reasoning,
+        max_reasoning_tokens=max_reasoning_tokens,
+        # In the schema's order, an optional argument is lost once a later one is written.
+        schema_options={
+            "key_order": "any",
+            **options,
+            "closed_objects": options.get("closed_objects") is not False,
+        },
+    )
 
 
 def read_choice(choice: Any, tools: list[Tool]) -> Choice:
@@ -60,7 +98,11 @@ def read_choice(choice: Any, tools: list[Tool]) -> Choice:
 def _named(reference: Any, declared: frozenset[str]) -> list[str]:
     kind = reference.get("type") if isinstance(reference, Mapping) else None
     if kind in ("function", "custom", "tool"):
-        names = [unwrap(reference, kind).get("name", "")]
+        fields = unwrap(reference, kind)
+        names = [qualified(fields.get("namespace"), fields.get("name", ""))]
+    elif kind == "namespace":
+        inside = qualified(reference.get("name"), "")
+        names = [name for name in declared if inside and name.startswith(inside)] or [reference.get("name")]
     elif isinstance(kind, str) and kind in BUILT_IN:
         names = [tool.name for tool in BUILT_IN[kind]]
     else:

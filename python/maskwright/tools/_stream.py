@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import takewhile
+import secrets
+import time
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from maskwright._native import CompiledGrammar, Matcher
 from maskwright.tools._fields import quote
+from maskwright.tools._follower import Follower
 from maskwright.tools._marks import Description, Label
-from maskwright.tools._reader import Mode, Reader
+from maskwright.tools._reader import Mode
 
 
 class ChatStream:
@@ -26,9 +28,9 @@ class ChatStream:
             raise ValueError("a ChatStream needs a grammar made by Grammar.tools")
         self._description: Description = compiled.grammar._tools
         self._matcher = compiled.matcher(max_tokens=max_tokens)
-        self._rewinds = 0
-        self._ids: list[str] = []
-        self._restart()
+        self._follower = Follower(self._matcher, self._description)
+        self._envelope: dict[str, Any] | None = None  # What all chunks share, once the first is sent.
+        self._has_sent_finish = False
 
     @property
     def matcher(self) -> Matcher:
@@ -38,7 +40,7 @@ class ChatStream:
     @property
     def mode(self) -> Mode:
         """What the model is writing. Between two parts it is `TEXT`, and after a call `TOOL_ARGS`."""
-        return self._catch_up().mode
+        return self._follower.reader().state.mode
 
     @property
     def finish_reason(self) -> str | None:
@@ -47,25 +49,45 @@ class ChatStream:
             return None
         if self._matcher.budget_was_binding:
             return "length"
-        return "tool_calls" if self._catch_up().calls else "stop"
+        return "tool_calls" if self._follower.reader().calls else "stop"
 
     def push(self, token_id: int) -> list[dict[str, Any]]:
         """Accepts a token and returns the new deltas. Raises `ValueError` if it is not allowed."""
-        self._follow_rewind()
+        self._follower.follow_rollbacks()
         if not self._matcher.accept_token(token_id):
             raise ValueError(f"token {token_id} is not allowed here; sample under stream.matcher's mask")
         return self.deltas()
 
     def deltas(self) -> list[dict[str, Any]]:
         """The deltas that have not been returned yet, for tokens given straight to `matcher`."""
-        reader = self._catch_up()
-        deltas, reader.deltas = reader.deltas, []
-        self._delivered = (len(self._marks), len(self._output))
-        return deltas
+        return self._follower.take_deltas()
+
+    def chunks(self, deltas: Iterable[dict[str, Any]] = (), *, model: str = "") -> list[dict[str, Any]]:
+        """`deltas`, as `push` gave them, and any not returned yet, as OpenAI's whole chunks.
+
+        The turn's first chunk has the `role`, and its last has the `finish_reason`.
+        """
+        choices: list[tuple[dict[str, Any], str | None]] = [(it, None) for it in (*deltas, *self.deltas())]
+        if self._envelope is None:
+            id = f"chatcmpl-{secrets.token_hex(12)}"
+            self._envelope = {"id": id, "object": "chat.completion.chunk", "created": int(time.time())}
+            choices.insert(0, ({"role": "assistant"}, None))
+        reason = self.finish_reason
+        if reason and not self._has_sent_finish:
+            choices.append(({}, reason))
+        self._has_sent_finish = reason is not None
+        return [
+            {
+                **self._envelope,
+                "model": model,
+                "choices": [{"index": 0, "delta": delta, "finish_reason": end}],
+            }
+            for delta, end in choices
+        ]
 
     def message(self) -> dict[str, Any]:
         """The assistant message so far: `role`, `content`, `reasoning` and `tool_calls`."""
-        return self._catch_up().message()
+        return self._follower.reader().message()
 
     def force_tool(self, name: str | None = None) -> None:
         """Narrows the next masks so that a call comes next: any call, or one to `name`.
@@ -74,10 +96,10 @@ class ChatStream:
         """
         if name is not None and name not in self._description.names:
             raise ValueError(f"there is no tool {quote(name)}")
-        reader = self._catch_up()
-        if reader.in_arguments:
+        state = self._follower.reader().state
+        if state.in_arguments:
             raise ValueError("the arguments of a call are being written; force a tool once they end")
-        if name is None and reader.mode is Mode.TOOL_NAME:
+        if name is None and state.mode is Mode.TOOL_NAME:
             return
         for avoiding in ([Label.ANSWER, Label.UNUSUAL], [Label.ANSWER]):
             if name is None:
@@ -97,71 +119,10 @@ class ChatStream:
         index = description.names.index(name)
         # Spelling the name out spares the search every other name.
         guided, spelling = self._matcher.fork(), description.spellings[index].encode()
-        label, offset = self._marks[-1] if self._marks else (Label.FRAME, 0)
+        label, offset = self._follower.marks[-1] if self._follower.marks else (Label.FRAME, 0)
         if label == Label.NAME:
-            guided._require([spelling[len(self._output) - offset :]])
+            guided._require([spelling[len(self._follower.output) - offset :]])
         elif (opening := guided._path_to_mark([Label.NAME], avoiding, certain=False)) is not None:
             guided._require([*opening, spelling])
-
-        targets = [Label.FIRST_TOOL + index]
         others = [Label.FIRST_TOOL + other for other in range(len(description.names)) if other != index]
-        may_grow = any(other != name and other.startswith(name) for other in description.names)
-        if may_grow and not description.delimits_names and name not in description.custom:
-            targets = [Label.KEY, Label.CALL_END]
-        paths = (guided._path_to_mark([target], [*avoiding, *others]) for target in targets)
-        return next((path for path in paths if path is not None), None)
-
-    def _restart(self) -> None:
-        self._reader = Reader(self._description, self._ids)
-        self._marks: list[tuple[int, int]] = []
-        self._output = bytearray()
-        self._delivered = (0, 0)
-
-    def _catch_up(self) -> Reader:
-        self._follow_rewind()
-        if self._reader.mode is not Mode.DONE:
-            marks, end = self._matcher._settled(len(self._marks))
-            self._read(marks, end)
-            if self._matcher.is_finished:
-                self._reader.finish()
-        return self._reader
-
-    def _read(self, marks: Sequence[tuple[int, int]], end: int) -> None:
-        for label, offset in marks:
-            self._read_until(offset)
-            self._reader.mark(label)
-        self._marks += marks
-        self._read_until(end)
-
-    def _read_until(self, end: int) -> None:
-        if end > len(self._output):
-            data = self._matcher._output(len(self._output), end)
-            self._output += data
-            self._reader.read(data)
-
-    def _follow_rewind(self) -> None:
-        """If a rollback undid anything that was read, reads again up to where the deltas still hold."""
-        if self._rewinds == self._matcher._rewinds:
-            return
-        self._rewinds = self._matcher._rewinds
-        marks, end = self._matcher._settled(0)
-        same_marks = _shared_length(marks, self._marks)
-        same_bytes = _shared_length(self._matcher._output(0, end), self._output)
-        is_intact = same_marks == len(self._marks) and same_bytes == len(self._output)
-        is_intact &= all(offset >= same_bytes for _, offset in marks[same_marks:])
-        if is_intact and self._reader.mode is not Mode.DONE:
-            return
-        count, end = min(same_marks, self._delivered[0]), min(same_bytes, self._delivered[1])
-        kept = list(takewhile(lambda mark: mark[1] <= end, marks[:count]))
-        end = min([end, *(offset for _, offset in marks[len(kept) :])])
-        self._restart()
-        self._read(kept, end)
-        self._reader.deltas.clear()
-        self._delivered = (len(kept), end)
-
-
-def _shared_length(first: Sequence[object], second: Sequence[object]) -> int:
-    length = min(len(first), len(second))
-    if first[:length] == second[:length]:
-        return length
-    return next(index for index in range(length) if first[index] != second[index])
+        return guided._path_to_mark([Label.FIRST_TOOL + index], [*avoiding, *others])

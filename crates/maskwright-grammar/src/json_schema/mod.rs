@@ -6,6 +6,7 @@
 
 mod emit;
 mod fault;
+mod notation;
 mod notes;
 mod options;
 mod read;
@@ -17,7 +18,9 @@ use std::cell::OnceCell;
 
 use serde_json::Value;
 
-pub(crate) use options::Parameters;
+pub(crate) use notation::{Frame, Frames, Guard, Parameters};
+#[doc(hidden)]
+pub use notation::{Syntax, Values};
 pub use options::{KeyOrder, Options, Whitespace};
 pub(crate) use source::parse_json;
 

@@ -1,7 +1,6 @@
 //! What a caller may choose about the JSON that a schema generates.
 
 use crate::Limits;
-use crate::ir::ExprId;
 
 /// The whitespace between the parts of a JSON value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,6 +30,9 @@ pub enum KeyOrder {
 pub struct Options {
     /// The whitespace between the parts of a value.
     pub whitespace: Whitespace,
+    /// Narrows [`Whitespace::Flexible`] to the layouts that people's JSON has: compact, spaced, or
+    /// indented no further than its depth explains. That leaves a model no room to stall in.
+    pub natural_whitespace: bool,
     /// The order of an object's keys.
     pub key_order: KeyOrder,
     /// Forbids undeclared keys in objects that declare properties and are silent on others.
@@ -47,12 +49,16 @@ pub struct Options {
     pub(crate) max_whitespace: Option<u32>,
     /// Texts that no string or key may contain.
     pub(crate) excludes: Vec<String>,
+    /// Whether `closed_objects` spares a nested object whose `properties` are empty. That is how
+    /// tools declare a free-form map.
+    pub(crate) nested_maps: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
         Self {
             whitespace: Whitespace::default(),
+            natural_whitespace: false,
             key_order: KeyOrder::default(),
             closed_objects: false,
             assert_formats: true,
@@ -61,28 +67,7 @@ impl Default for Options {
             limits: Limits::default(),
             max_whitespace: None,
             excludes: Vec::new(),
+            nested_maps: false,
         }
     }
-}
-
-/// The delimiters of XML-like tool arguments. Each may hold marker tokens and marks.
-///
-/// A member is `before_key KEY (before_string RAW | before_json JSON) after_value`, and members
-/// have `separator` between them. An object without members is the empty text.
-#[derive(Clone, Debug)]
-pub(crate) struct Parameters {
-    pub before_key: ExprId,
-    pub before_string: ExprId,
-    pub before_json: ExprId,
-    pub after_value: ExprId,
-    pub separator: ExprId,
-    /// Texts that an undeclared key cannot contain.
-    pub key_excludes: Vec<&'static str>,
-    /// Texts that a raw string cannot contain, nor any string inside a JSON value.
-    pub string_excludes: Vec<String>,
-    /// Whether a member's value may also be written `True`, `False` or `None`.
-    pub python_scalars: bool,
-    /// Whether `before_string` and `before_json` are different text. If not, a raw string never
-    /// reads as one of the other values that its schema allows, so each text has one parse.
-    pub strings_are_labelled: bool,
 }

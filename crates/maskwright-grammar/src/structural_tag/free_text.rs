@@ -6,7 +6,7 @@ use std::mem::discriminant;
 use super::node::{Node, Token, token_set};
 use super::{Ends, Translator};
 
-use crate::ir::{Builder, Expr, ExprId};
+use crate::ir::{Builder, ExprId};
 use crate::regular::{Regex, Terminal};
 use crate::{GrammarError, Result};
 
@@ -60,29 +60,9 @@ impl Translator<'_> {
         Ok(self.builder.terminal(Terminal::capped(language, max_chars, max_tokens)))
     }
 
-    fn text_without(&mut self, needles: &[&str]) -> Result<Regex> {
+    pub(super) fn text_without(&mut self, needles: &[&str]) -> Result<Regex> {
         self.meter.spend(needles.iter().map(|needle| 1 + needle.len() / 16).sum())?;
         Ok(Regex::avoiding(needles))
-    }
-
-    /// For Harmony's built-in tools, vLLM lets `any_text` stand for all that follows `to=`. Control
-    /// tokens are not text, so those that a header still needs are admitted here, each once.
-    pub(super) fn open_header(&mut self, content: &Node, text: ExprId) -> Result<ExprId> {
-        let is_bounded = ["max_tokens", "max_chars"].iter().any(|&n| content.optional(n).is_some());
-        if content.value["type"] != "any_text" || is_bounded {
-            return Ok(text);
-        }
-        let excluded = content.list("excludes", Node::text)?;
-        let mut parts = vec![text];
-        for name in ["<|channel|>", "<|constrain|>", "<|message|>"] {
-            if !excluded.iter().any(|needle| name.contains(needle)) {
-                let token = self.token(Token::Name(name));
-                let part = self.builder.sequence([token, text]);
-                let (present, absent) = (self.builder.optional(part), Builder::EMPTY);
-                parts.push(self.builder.add(Expr::IfToken { name: name.into(), present, absent }));
-            }
-        }
-        Ok(self.builder.sequence(parts))
     }
 
     /// One ordinary token that is none of `triggers`, not excluded, and not the enclosing tag's
@@ -124,8 +104,14 @@ impl Translator<'_> {
             };
             parts.push((trigger, read_tag(self, &tag)?));
         }
-        triggers.extend(excluded(node, ends)?);
-        self.text_around(&triggers, parts, Occurrence::of_tags(node)?)
+        let (excluded, occurrence) = (excluded(node, ends)?, Occurrence::of_tags(node)?);
+        let needles = [&triggers[..], &excluded].concat();
+        let whole = self.text_around(&needles, parts, occurrence)?;
+        if occurrence.at_least_one {
+            return Ok(whole);
+        }
+        let before = self.before_triggers(&triggers, &needles)?;
+        Ok(self.builder.sequence([before, whole]))
     }
 
     pub(super) fn dispatch<'a>(&mut self, node: &Node<'a>, ends: &Ends<'a>) -> Result<ExprId> {

@@ -6,6 +6,8 @@
 mod free_text;
 mod node;
 mod schema;
+mod special_tokens;
+mod styles;
 
 use rustc_hash::FxHashMap;
 use serde_json::Value;
@@ -92,7 +94,11 @@ impl Translator<'_> {
             "regex" => {
                 let pattern = node.field("pattern")?;
                 let grammar = Grammar::regex(pattern.text()?, &self.options.limits);
-                self.embed(&pattern, grammar)
+                let definition = grammar.as_ref().map(Grammar::definition);
+                match definition.map(|definition| &definition[definition.root]) {
+                    Ok(Expr::Terminal(terminal)) => self.regex_with_tokens(&terminal.language),
+                    _ => self.embed(&pattern, grammar),
+                }
             }
             "grammar" => self.grammar(node),
             "any_text" => self.any_text(node, ends),

@@ -33,7 +33,7 @@ def choose(
     is_encoder_decoder = model.config.is_encoder_decoder
     must_stop = is_encoder_decoder or has_chat_template(tokenizer)
 
-    decoder = Decoder(model, prompt_ids(tokenizer, prompt, (), template_options))
+    decoder = Decoder(model, prompt_ids(tokenizer, prompt, None, template_options))
     first = decoder.next_logits()[None]
     scores = []
     for text in texts:

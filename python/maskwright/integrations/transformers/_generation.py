@@ -156,7 +156,7 @@ def generate(  # type: ignore[misc]
     sampler = Sampler(temperature, top_k, top_p, seed)
     # The text is parsed before anyone sees it, so free whitespace would only cost passes and budget.
     masker = masker_for(tokenizer, stop_token_ids, model)
-    compiled = compile_constraint(constraint, masker, whitespace="standard")
+    compiled = compile_constraint(constraint, masker, tokenizer, template_options, whitespace="standard")
     decoder = start_decoder(model, tokenizer, prompt, compiled, template_options)
     room = decoder.room
     if room is not None and (max_tokens is None or max_tokens > room):
@@ -176,5 +176,4 @@ def start_decoder(
     compiled: CompiledGrammar,
     template_options: Mapping[str, Any] | None = None,
 ) -> Decoder:
-    tools = compiled.grammar._tools
-    return Decoder(model, prompt_ids(tokenizer, prompt, tools.chat_tools if tools else (), template_options))
+    return Decoder(model, prompt_ids(tokenizer, prompt, compiled.grammar._tools, template_options))

@@ -49,7 +49,7 @@ class GrammarLogitsProcessor(LogitsProcessor):
         if not constraints:
             raise ValueError("the list of constraints is empty; pass one for each prompt")
         self._masker = masker_for(tokenizer, stop_token_ids)
-        self._compiled = [compile_constraint(each, self._masker) for each in constraints]
+        self._compiled = [compile_constraint(each, self._masker, tokenizer) for each in constraints]
         if stop_token_ids is not None:
             stop = set(self._masker.vocabulary.stop_token_ids)
             if any(set(compiled.vocabulary.stop_token_ids) != stop for compiled in self._compiled):

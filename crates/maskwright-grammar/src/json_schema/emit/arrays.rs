@@ -6,6 +6,7 @@ use smallvec::{SmallVec, smallvec};
 use super::Emitter;
 use super::punctuation::Sign;
 use crate::ir::{Builder, ExprId};
+use crate::json_schema::Values;
 use crate::json_schema::fault::{Fault, Outcome};
 use crate::json_schema::sets::{ArrayShape, SetId};
 use crate::regular::Window;
@@ -33,6 +34,9 @@ impl<'a> Emitter<'_, 'a> {
                 shape.prefix.iter().chain([&shape.rest]).position(|&it| it == SetId::NOTHING);
             let most = forbidden.unwrap_or(usize::MAX).min(shape.count.max as usize);
             let written = match (unique, most > 1) {
+                (true, true) if self.values() != Values::Json => {
+                    self.unique_parameter_array(shape, source, name)
+                }
                 (true, true) => self.unique_array(shape, source, name),
                 (true, false) => self.array_of_states(shape, None, name),
                 (false, false) => Ok(Builder::NOTHING),
@@ -50,7 +54,7 @@ impl<'a> Emitter<'_, 'a> {
         if !shape.prefix.is_empty() || !shape.contains.is_empty() || shape.count.max == 0 {
             return self.array_of_states(shape, None, name);
         }
-        let parts = [self.value(shape.rest, name)?, self.further_items(shape, 1, name)?];
+        let parts = [self.item(shape.rest, name)?, self.further_items(shape, 1, name)?];
         let items = self.builder.sequence(parts);
         Ok(self.bracketed(BRACKETS, items, shape.count.min == 0))
     }
@@ -65,7 +69,7 @@ impl<'a> Emitter<'_, 'a> {
         let Some(count) = shape.count.after(length) else {
             return Ok(Builder::NOTHING);
         };
-        let parts = [self.sign(Sign::Comma), self.value(shape.rest, name)?];
+        let parts = [self.sign(Sign::Comma), self.item(shape.rest, name)?];
         Ok(match self.builder.sequence(parts) {
             Builder::NOTHING if count.min == 0 => Builder::EMPTY,
             Builder::NOTHING => Builder::NOTHING,
@@ -104,7 +108,7 @@ impl<'a> Emitter<'_, 'a> {
             options.extend((is_satisfied && shape.count.contains(state.length)).then_some(close));
             let separator = if state.length == 0 { Builder::EMPTY } else { self.sign(Sign::Comma) };
             for (items, mut next) in self.next_items(shape, distinct, &state)? {
-                let item = self.value(items, name)?;
+                let item = self.item(items, name)?;
                 if item != Builder::NOTHING {
                     next.length = horizon.min(state.length + 1);
                     let call = *calls.entry(next).or_insert_with_key(|next| {

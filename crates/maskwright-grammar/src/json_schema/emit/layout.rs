@@ -71,7 +71,11 @@ impl<'a> Emitter<'_, 'a> {
 
     /// Whether the option `closed_objects` forbids the shape's undeclared keys.
     pub(super) fn is_closed(&self, shape: &ObjectShape<'a>) -> bool {
-        self.sets.options.closed_objects && shape.declares && !shape.speaks_of_others
+        let options = self.sets.options;
+        let is_map = options.nested_maps
+            && self.depth > 1
+            && shape.properties.iter().all(|property| property.rank != Rank::Declared);
+        options.closed_objects && shape.declares && !shape.speaks_of_others && !is_map
     }
 
     /// Splits the keys so that the same rules apply throughout each class.

@@ -9,14 +9,15 @@ mod parameters;
 mod punctuation;
 mod scalars;
 mod unique;
+mod unique_parameters;
 
 use smallvec::SmallVec;
 
-use punctuation::{Punctuation, Sign};
+use punctuation::{DEEPEST, Punctuation, Sign};
 
-use super::Parameters;
 use super::fault::Outcome;
 use super::sets::{Form, SetId, Sets, Types};
+use super::{Parameters, Values};
 use crate::ir::{Builder, ExprId};
 use crate::regular::{Escapes, Regex, Spelling};
 use crate::work::deeper;
@@ -37,8 +38,12 @@ struct Emitter<'e, 'a> {
     sets: &'e mut Sets<'a>,
     builder: &'e mut Builder,
     punctuation: Punctuation,
-    /// By the index of a resolved set.
-    written: Vec<Written>,
+    /// Set where the outermost object is written as a tool's parameters.
+    parameters: Option<&'e Parameters>,
+    /// How many arrays and objects are open, up to [`DEEPEST`].
+    depth: usize,
+    /// By depth where the whitespace depends on it, and then by the index of a resolved set.
+    written: [Vec<Written>; DEEPEST + 1],
     /// Texts that no string or key may contain, and the strings that are left.
     excludes: Vec<&'e str>,
     permitted: Option<Regex>,
@@ -53,14 +58,16 @@ pub(super) fn write<'a>(
     root: SetId,
     parameters: Option<&Parameters>,
 ) -> Outcome<'a, ExprId> {
-    let delimiters = parameters.into_iter().flat_map(|it| &it.string_excludes);
+    let delimiters = parameters.into_iter().map(|it| &it.syntax.closing_tag);
     let excludes = sets.options.excludes.iter().chain(delimiters).map(String::as_str);
     let excludes: Vec<_> = excludes.filter(|text| !text.is_empty()).collect();
     let mut emitter = Emitter {
         sets,
         builder,
         punctuation: Punctuation::default(),
-        written: Vec::new(),
+        parameters,
+        depth: 0,
+        written: Default::default(),
         permitted: (!excludes.is_empty()).then(|| Regex::avoiding(&excludes)),
         excludes,
         doubtful: Vec::new(),
@@ -78,19 +85,42 @@ pub(super) fn write<'a>(
 
 impl<'a> Emitter<'_, 'a> {
     fn sign(&mut self, sign: Sign) -> ExprId {
-        self.punctuation.get(sign, self.builder, self.sets.options)
+        match (self.nested(), sign) {
+            (Some(style), Sign::Comma) => style.separator,
+            // The frame of an array stands for its brackets.
+            (Some(_), _) => Builder::EMPTY,
+            (None, _) => self.punctuation.get(sign, self.depth, self.builder, self.sets.options),
+        }
+    }
+
+    /// Runs `write` for the contents of an array or an object.
+    fn inside<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {
+        self.at_depth(self.depth + 1, write)
+    }
+
+    fn at_depth<T>(&mut self, depth: usize, write: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.depth, depth.min(DEEPEST));
+        let written = write(self);
+        self.depth = outer;
+        written
     }
 
     fn written(&mut self, set: SetId) -> &mut Written {
-        if self.written.len() <= set.index() {
-            self.written.resize(2 * set.index() + 32, Written::default());
+        let depth = if self.sets.options.natural_whitespace { self.depth } else { 0 };
+        let written = &mut self.written[depth];
+        if written.len() <= set.index() {
+            written.resize(2 * set.index() + 32, Written::default());
         }
-        &mut self.written[set.index()]
+        &mut written[set.index()]
     }
 
     /// The values of `set`. If they need a rule, it is called `name`.
     fn value(&mut self, set: SetId, name: &str) -> Outcome<'a, ExprId> {
         let set = self.sets.resolve(set)?;
+        // Most open objects hold any value, which is too large to write again for each depth.
+        if set == SetId::ANY && (1..DEEPEST).contains(&self.depth) {
+            return self.at_depth(DEEPEST, |emitter| emitter.value(set, name));
+        }
         if let Some(value) = self.written(set).value {
             return Ok(value);
         }
@@ -103,8 +133,11 @@ impl<'a> Emitter<'_, 'a> {
             (rule, self.builder.call(rule))
         });
         self.written(set).value = call.map(|(_, call)| call);
-        let body =
-            if is_large { deeper(|| self.form(&form, name)) } else { self.form(&form, name) };
+        let mut write = || match self.nested() {
+            Some(style) => self.framed(&form, name, style),
+            None => self.form(&form, name),
+        };
+        let body = if is_large { deeper(write) } else { write() };
         let mut value = body.map_err(|fault| fault.or_at(self.sets.source(set)))?;
         if let Some((rule, call)) = call.filter(|_| value != Builder::NOTHING) {
             self.builder.define(rule, value);
@@ -123,11 +156,15 @@ impl<'a> Emitter<'_, 'a> {
         }
         self.strings(&form.strings, Spelling::Json(Escapes::Any), None, &mut options)?;
         for shape in &form.arrays {
-            options.push(self.array(shape, name)?);
+            options.push(self.inside(|emitter| emitter.array(shape, name))?);
         }
         let mut rivals = 0;
         for shape in &form.objects {
-            options.push(self.object(shape, &mut rivals)?);
+            let keys = Spelling::Json(Escapes::Any);
+            options.push(self.inside(|emitter| emitter.object(shape, keys, &mut rivals))?);
+        }
+        if self.values() == Values::Python {
+            self.python_spellings(form, &mut options)?;
         }
         Ok(if let [only] = options[..] { only } else { self.builder.choice(options) })
     }

@@ -3,7 +3,7 @@
 use super::Emitter;
 use super::layout::Layout;
 use super::punctuation::Sign;
-use super::scalars::quoted;
+use super::scalars::spelled;
 use crate::ir::{Builder, Declared, Expr, ExprId, Members, Other};
 use crate::json_schema::KeyOrder;
 use crate::json_schema::fault::Outcome;
@@ -13,31 +13,37 @@ use crate::regular::{Escapes, Regex, Spelling, Window};
 /// How the members of an object are written.
 pub(super) struct Notation<'n, 'e, 'a> {
     pub separator: ExprId,
-    /// What an undeclared key may be, if keys are written raw and not as JSON strings.
+    /// How keys are quoted. Their escapes are chosen for each list.
+    pub keys: Spelling,
+    /// What an undeclared key may be, if not just any string.
     pub raw_keys: Option<&'n Regex>,
-    /// Writes all that follows a key, given the set of its values and a name for it.
-    pub value: &'n dyn Fn(&mut Emitter<'e, 'a>, SetId, &str) -> Outcome<'a, ExprId>,
+    pub value: &'n WriteValue<'n, 'e, 'a>,
 }
+
+/// Writes all that follows a key, given the set of its values and the key, if it is declared.
+type WriteValue<'n, 'e, 'a> =
+    dyn Fn(&mut Emitter<'e, 'a>, SetId, Option<&str>) -> Outcome<'a, ExprId> + 'n;
 
 impl<'e, 'a> Emitter<'e, 'a> {
     pub(super) fn object(
         &mut self,
         shape: &ObjectShape<'a>,
+        keys: Spelling,
         rivals: &mut usize,
     ) -> Outcome<'a, ExprId> {
-        let notation =
-            Notation { separator: self.sign(Sign::Comma), raw_keys: None, value: &Self::after_key };
+        let separator = self.sign(Sign::Comma);
+        let notation = Notation { separator, keys, raw_keys: None, value: &Self::after_key };
         let (members, may_be_empty) = self.members(shape, &notation, rivals)?;
         let signs = [Sign::OpenObject, Sign::CloseObject, Sign::CloseEmptyObject];
         Ok(self.bracketed(signs, members, may_be_empty))
     }
 
-    fn after_key(&mut self, set: SetId, name: &str) -> Outcome<'a, ExprId> {
+    fn after_key(&mut self, set: SetId, key: Option<&str>) -> Outcome<'a, ExprId> {
         let set = self.sets.resolve(set)?;
         if let Some(member) = self.written(set).member {
             return Ok(member);
         }
-        let parts = [self.sign(Sign::Colon), self.value(set, name)?];
+        let parts = [self.sign(Sign::Colon), self.value(set, key.unwrap_or("other"))?];
         let member = self.builder.sequence(parts);
         self.written(set).member = Some(member);
         Ok(member)
@@ -79,13 +85,9 @@ impl<'e, 'a> Emitter<'e, 'a> {
         let mut declared = Vec::with_capacity(properties.len());
         for rank in [Rank::Declared, Rank::Listed, Rank::Mentioned] {
             for property in properties.iter().filter(|property| property.rank == rank) {
-                let key: Box<str> = if notation.raw_keys.is_some() {
-                    (*property.key).into()
-                } else {
-                    quoted(&property.key)
-                };
+                let key = spelled(&property.key, notation.keys);
                 let value = match !key.is_empty() && self.is_permitted(&property.key) {
-                    true => (notation.value)(self, property.value, &property.key)?,
+                    true => (notation.value)(self, property.value, Some(&property.key))?,
                     false => Builder::NOTHING,
                 };
                 if value == Builder::NOTHING && property.required {
@@ -97,18 +99,18 @@ impl<'e, 'a> Emitter<'e, 'a> {
             }
         }
         // The engine tells keys apart by their bytes, so where that matters they have one spelling.
-        let spelling = match notation.raw_keys {
-            Some(_) => Spelling::Utf8,
-            None if *distinct || !properties.iter().all(|it| it.key.is_ascii()) => {
-                Spelling::Json(Escapes::Canonical)
-            }
-            None if properties.is_empty() => Spelling::Json(Escapes::Any),
-            None => Spelling::Json(Escapes::NonAscii),
+        let escapes = if *distinct || !properties.iter().all(|it| it.key.is_ascii()) {
+            Escapes::Canonical
+        } else if properties.is_empty() {
+            Escapes::Any
+        } else {
+            Escapes::NonAscii
         };
+        let spelling = notation.keys.with_escapes(escapes);
         let mut others = Vec::with_capacity(needed.len() + classes.len());
         for (index, class) in needed.iter().chain(classes).enumerate() {
             let (value, required) =
-                ((notation.value)(self, class.value, "other")?, index < needed.len());
+                ((notation.value)(self, class.value, None)?, index < needed.len());
             if value != Builder::NOTHING {
                 let key = self.key_terminal(class.keys, spelling, notation.raw_keys)?;
                 others.push(Other { key, value, required });

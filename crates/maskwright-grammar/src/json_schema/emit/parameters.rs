@@ -1,58 +1,207 @@
-//! Writes the outermost object as the delimited parameters of an XML-like tool call.
+//! Writes the outermost object as the delimited parameters of a tool call.
 
 use super::objects::Notation;
 use super::scalars::keywords;
 use super::{Alternatives, Emitter};
 use crate::GrammarError;
 use crate::ir::{Builder, ExprId};
-use crate::json_schema::Parameters;
 use crate::json_schema::fault::{Fault, Outcome};
 use crate::json_schema::sets::{Form, SetId, Strings, Types};
-use crate::regular::{Regex, Spelling, Terminal};
+use crate::json_schema::{Frame, Parameters, Values};
+use crate::json_value::NumberSet;
+use crate::regular::{Escapes, Regex, Spelling, Terminal};
 
 const PYTHON_KEYWORDS: [(Types, &str); 3] =
     [(Types::NULL, "None"), (Types::TRUE, "True"), (Types::FALSE, "False")];
 
-impl<'a> Emitter<'_, 'a> {
+fn python_keywords(types: Types) -> impl Iterator<Item = &'static str> {
+    PYTHON_KEYWORDS.into_iter().filter(move |(kind, _)| types.has(*kind)).map(|(_, text)| text)
+}
+
+impl<'e, 'a> Emitter<'e, 'a> {
+    pub(super) fn values(&self) -> Values {
+        self.parameters.map_or(Values::Json, |style| style.syntax.values)
+    }
+
+    /// The parameters' delimiters, if they serve at every depth.
+    pub(super) fn nested(&self) -> Option<&'e Parameters> {
+        self.parameters.filter(|style| style.syntax.values == Values::Nested)
+    }
+
     pub(super) fn parameters(&mut self, root: SetId, style: &Parameters) -> Outcome<'a, ExprId> {
         let form = self.sets.form(root)?;
+        if form.types() == Types::STRING {
+            // Servers ask for raw text by giving a string's schema one of these styles.
+            let mut texts = Alternatives::new();
+            self.strings(&form.strings, Spelling::Utf8, None, &mut texts)?;
+            return Ok(self.builder.choice(texts));
+        }
         if form.objects.is_empty() && form.types() != Types::NONE {
             let error = GrammarError::invalid("arguments written as parameters must be an object");
             return Err(Fault { error, at: self.sets.source(root) });
         }
-        let keys =
-            Regex::intersection([Regex::any_char().plus(), Regex::avoiding(&style.key_excludes)]);
+        let members = self.delimited_objects(&form, style)?;
+        Ok(self.within(style.whole, members))
+    }
+
+    /// One item of an array.
+    pub(super) fn item(&mut self, set: SetId, name: &str) -> Outcome<'a, ExprId> {
+        let value = self.value(set, name)?;
+        Ok(self.nested().map_or(value, |style| self.within(style.item, value)))
+    }
+
+    /// Adds what Python writes otherwise than JSON does: keywords, and quotes on strings and keys.
+    pub(super) fn python_spellings(
+        &mut self,
+        form: &Form<'a>,
+        options: &mut Alternatives,
+    ) -> Outcome<'a, ()> {
+        let single_quoted = Spelling::SingleQuoted(Escapes::NonAscii);
+        options.extend(python_keywords(form.keywords).map(|text| self.builder.literal(text)));
+        self.strings(&form.strings, single_quoted, None, options)?;
+        let mut rivals = 0;
+        for shape in &form.objects {
+            options.push(self.inside(|emitter| emitter.object(shape, single_quoted, &mut rivals))?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn within(&mut self, (before, after): Frame, inner: ExprId) -> ExprId {
+        self.builder.sequence([before, inner, after])
+    }
+
+    /// The objects of `form`, each as its members alone.
+    fn delimited_objects(&mut self, form: &Form<'a>, style: &Parameters) -> Outcome<'a, ExprId> {
+        let excluded = Vec::from_iter(style.syntax.key_excludes.split_inclusive(|_| true));
+        let keys = Regex::intersection([Regex::any_char().plus(), Regex::avoiding(&excluded)]);
         let notation = Notation {
             separator: self.builder.sequence([style.separator, style.before_key]),
+            keys: Spelling::Utf8,
             raw_keys: Some(&keys),
-            value: &|emitter: &mut Self, set, name| emitter.parameter(set, name, style),
+            value: &|emitter: &mut Self, set, key| emitter.parameter(set, key, &keys, style),
         };
         let (mut options, mut rivals) = (Vec::new(), 0);
         for shape in &form.objects {
-            let (members, may_be_empty) = self.members(shape, &notation, &mut rivals)?;
+            let (members, may_be_empty) =
+                self.inside(|emitter| emitter.members(shape, &notation, &mut rivals))?;
             options.extend(may_be_empty.then_some(Builder::EMPTY));
             options.push(self.builder.sequence([style.before_key, members]));
         }
         Ok(self.builder.choice(options))
     }
 
-    /// All that follows a parameter's key.
-    fn parameter(&mut self, set: SetId, name: &str, style: &Parameters) -> Outcome<'a, ExprId> {
-        let form = self.sets.form(set)?;
-        let python =
-            PYTHON_KEYWORDS.iter().filter(|it| style.python_scalars && form.keywords.has(it.0));
-        let python: Vec<_> = python.map(|&(_, text)| text).collect();
-        let mut json: Alternatives = python.iter().map(|text| self.builder.literal(text)).collect();
-        let others = Form { strings: Strings::default(), ..Form::clone(&form) };
-        json.push(self.form(&others, name).map_err(|fault| fault.or_at(self.sets.source(set)))?);
+    /// All that follows a parameter's key: `key`, or else an undeclared one of `other_keys`.
+    fn parameter(
+        &mut self,
+        set: SetId,
+        key: Option<&str>,
+        other_keys: &Regex,
+        style: &Parameters,
+    ) -> Outcome<'a, ExprId> {
+        let name = key.unwrap_or("other");
+        let value = if self.nested().is_some() {
+            self.value(set, name)?
+        } else {
+            let form = self.sets.form(set)?;
+            self.framed(&form, name, style).map_err(|fault| fault.or_at(self.sets.source(set)))?
+        };
+        let mut parts = vec![style.after_key, value, style.after_value];
+        if let Some(end) = style.after_repeated_key {
+            let repeated = match key {
+                Some(key) => self.builder.literal(key),
+                None if style.syntax.any_repeated_key => {
+                    self.builder.terminal(Terminal::text(other_keys.clone()))
+                }
+                None => Builder::NOTHING,
+            };
+            parts.extend([repeated, end]);
+        }
+        Ok(self.builder.sequence(parts))
+    }
 
+    /// The values of `form`, each inside the frame for its type.
+    pub(super) fn framed(
+        &mut self,
+        form: &Form<'a>,
+        name: &str,
+        style: &Parameters,
+    ) -> Outcome<'a, ExprId> {
+        let frames = &style.frames;
+        let only = |types: Types| Form {
+            keywords: form.keywords.without(Types::ALL.without(types)),
+            numbers: form.numbers.clone().filter(|_| types.has(Types::NUMBER)),
+            strings: Strings::default(),
+            arrays: if types.has(Types::ARRAY) { form.arrays.clone() } else { Vec::new() },
+            objects: if types.has(Types::OBJECT) { form.objects.clone() } else { Vec::new() },
+            loose: form.loose,
+        };
+        // Types with the same frame are written together, so that a parser reads the frame once.
+        let mut groups: Vec<(Frame, Alternatives)> = Vec::new();
+        for (types, frame) in [
+            (Types::NULL, frames.null),
+            (Types::BOOLEAN, frames.boolean),
+            (Types::NUMBER, frames.number),
+            (Types::ARRAY, frames.array),
+            (Types::OBJECT, frames.object),
+        ] {
+            if form.types().has(types) {
+                let value = self.unframed(&only(types), name, style)?;
+                match groups.iter_mut().find(|group| group.0 == frame) {
+                    Some(group) => group.1.push(value),
+                    None => groups.push((frame, Alternatives::from_elem(value, 1))),
+                }
+            }
+        }
+        if let Some(numbers) = form.numbers.as_ref().filter(|_| frames.integer != frames.number) {
+            let whole = self.number_terminal(&numbers.intersect(&NumberSet::integers())?, false)?;
+            groups.push((frames.integer, Alternatives::from_elem(self.builder.terminal(whole), 1)));
+        }
+        if form.types().has(Types::STRING) {
+            let others = only(Types::ALL.without(Types::STRING));
+            groups.push((frames.string, self.parameter_strings(form, &others, style)?));
+            if let Some(guard) = &style.guard {
+                let (mut guarded, inside) =
+                    (Alternatives::new(), Regex::avoiding(&[&guard.closing]));
+                let mut strings = form.strings.clone();
+                strings.listed.retain(|text| !text.contains(&guard.closing));
+                self.strings(&strings, Spelling::Utf8, Some(&inside), &mut guarded)?;
+                groups.push((guard.frame, guarded));
+            }
+        }
+        let options = Vec::from_iter(groups.into_iter().map(|(frame, values)| {
+            let value = self.builder.choice(values);
+            self.within(frame, value)
+        }));
+        Ok(self.builder.choice(options))
+    }
+
+    /// The values of `form`, which are of one type and no strings.
+    fn unframed(&mut self, form: &Form<'a>, name: &str, style: &Parameters) -> Outcome<'a, ExprId> {
+        if self.nested().is_some() && !form.objects.is_empty() {
+            return self.delimited_objects(form, style);
+        }
+        let mut options = vec![self.form(form, name)?];
+        if style.syntax.python_scalars && style.syntax.values != Values::Python {
+            options.extend(python_keywords(form.keywords).map(|text| self.builder.literal(text)));
+        }
+        Ok(self.builder.choice(options))
+    }
+
+    /// The strings of `form` as a parameter holds them. `others` is the rest of the form.
+    fn parameter_strings(
+        &mut self,
+        form: &Form<'a>,
+        others: &Form<'a>,
+        style: &Parameters,
+    ) -> Outcome<'a, Alternatives> {
         let mut strings = form.strings.clone();
-        let mut unmistakable = None;
-        if !style.strings_are_labelled
-            && form.types().has(Types::STRING)
-            && others.types() != Types::NONE
-        {
-            let lookalikes = self.lookalikes(&others, &python)?;
+        if style.syntax.quoted_strings {
+            let quoted = self.form(&Form { strings, ..Form::of(Types::NONE) }, "string")?;
+            return Ok(Alternatives::from_elem(quoted, 1));
+        }
+        let mut lookalikes = Vec::new();
+        if !style.syntax.strings_are_labelled && others.types() != Types::NONE {
+            lookalikes = self.lookalikes(others, style)?;
             // A listed string keeps its place unless it is spelled exactly as a scalar is.
             let scalars = self.sets.automaton(&Terminal::text(lookalikes[0].clone()))?;
             for text in std::mem::take(&mut strings.listed) {
@@ -60,31 +209,32 @@ impl<'a> Emitter<'_, 'a> {
                     strings.listed.push(text);
                 }
             }
-            unmistakable = Some(Regex::choice(lookalikes).complement());
         }
+        if let Some(guard) = &style.guard {
+            lookalikes.push(Regex::sequence([Regex::literal(&guard.opening), Regex::any_text()]));
+        }
+        let unmistakable = (!lookalikes.is_empty()).then(|| Regex::choice(lookalikes).complement());
         let mut raw = Alternatives::new();
         self.strings(&strings, Spelling::Utf8, unmistakable.as_ref(), &mut raw)?;
-
-        let options =
-            [(style.before_json, json), (style.before_string, raw)].map(|(before, values)| {
-                let value = self.builder.choice(values);
-                self.builder.sequence([before, value, style.after_value])
-            });
-        Ok(self.builder.choice(options))
+        Ok(raw)
     }
 
     /// The texts that could be read as a value of `form`: first its scalars, then its containers.
-    fn lookalikes(&mut self, form: &Form<'a>, python: &[&'static str]) -> Outcome<'a, Vec<Regex>> {
-        let words = keywords(form.keywords).chain(python.iter().copied());
-        let mut scalars: Vec<_> = words.map(Regex::literal).collect();
+    fn lookalikes(&mut self, form: &Form<'a>, style: &Parameters) -> Outcome<'a, Vec<Regex>> {
+        let has_python = style.syntax.python_scalars || style.syntax.values == Values::Python;
+        let python = python_keywords(form.keywords).filter(|_| has_python);
+        let mut scalars: Vec<_> =
+            keywords(form.keywords).chain(python).map(Regex::literal).collect();
         if let Some(numbers) = &form.numbers {
             scalars.push(self.number_terminal(numbers, false)?.language);
         }
+        // Nested containers are made of tags, which no string holds.
         let brackets = [(Types::ARRAY, "[", "]"), (Types::OBJECT, "{", "}")];
         let containers =
-            brackets.iter().filter(|it| form.types().has(it.0)).map(|(_, open, close)| {
-                Regex::sequence([Regex::literal(open), Regex::any_text(), Regex::literal(close)])
-            });
+            brackets.iter().filter(|it| form.types().has(it.0) && self.nested().is_none());
+        let containers = containers.map(|(_, open, close)| {
+            Regex::sequence([Regex::literal(open), Regex::any_text(), Regex::literal(close)])
+        });
         Ok([Regex::choice(scalars)].into_iter().chain(containers).collect())
     }
 }

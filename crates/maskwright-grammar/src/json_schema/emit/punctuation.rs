@@ -51,14 +51,56 @@ fn flexible((before, text, after): (bool, &str, bool), longest: u32) -> Terminal
     Terminal::text(Regex::sequence(parts.into_iter().flatten()))
 }
 
-/// The signs that one grammar has used so far.
+/// From this depth on, natural whitespace is the same at every depth.
+pub(super) const DEEPEST: usize = 5;
+/// Natural whitespace indents by at most this many spaces, or one tab, for each level.
+const WIDEST_INDENT: u32 = 8;
+
+/// By depth, and then by sign.
+static NATURAL: LazyLock<[[Terminal; 9]; DEEPEST + 1]> = LazyLock::new(|| {
+    std::array::from_fn(|depth| SIGNS.map(|sign| Terminal::text(natural(sign, depth))))
+});
+
+/// A sign as people write it inside `depth` arrays and objects: bare, with one space, or at a line
+/// break. A model that would rather not go on has a few characters to spend, and not a hundred.
+fn natural((before, text, after): (bool, &str, bool), depth: usize) -> Regex {
+    let space = || Regex::literal(" ");
+    let gap = |levels: usize| {
+        let (spaces, tabs) = match depth {
+            DEEPEST => (LONGEST_GAP, LONGEST_GAP / 4),
+            _ => (WIDEST_INDENT * levels as u32, levels as u32),
+        };
+        let tab = Regex::literal("\t");
+        let indent = Regex::choice([space().repeat(0, Some(spaces)), tab.repeat(0, Some(tabs))]);
+        let line = [Regex::literal("\r").optional(), Regex::literal("\n"), indent];
+        Regex::choice([space(), Regex::sequence(line)]).optional()
+    };
+    let sign = Regex::literal(text);
+    match text {
+        // Tokenizers put a space before a first word, and templates a blank line after reasoning.
+        "" => Regex::choice([space(), Regex::literal("\n").repeat(0, Some(2))]),
+        ":" => Regex::sequence([sign, space().optional()]),
+        _ if after => Regex::sequence([sign, gap(depth)]),
+        _ if before => Regex::sequence([gap(depth.saturating_sub(1)), sign]),
+        _ => sign,
+    }
+}
+
+/// The signs that one grammar has used so far, by depth where the whitespace depends on it.
 #[derive(Default)]
-pub(super) struct Punctuation([Option<ExprId>; 9]);
+pub(super) struct Punctuation([[Option<ExprId>; 9]; DEEPEST + 1]);
 
 impl Punctuation {
-    pub fn get(&mut self, sign: Sign, builder: &mut Builder, options: &Options) -> ExprId {
+    pub fn get(
+        &mut self,
+        sign: Sign,
+        depth: usize,
+        builder: &mut Builder,
+        options: &Options,
+    ) -> ExprId {
         let (before, text, after) = SIGNS[sign as usize];
-        *self.0[sign as usize].get_or_insert_with(|| {
+        let depth = if options.natural_whitespace { depth } else { 0 };
+        *self.0[depth][sign as usize].get_or_insert_with(|| {
             match (options.whitespace, options.max_whitespace) {
                 (Whitespace::Standard, _) if before && after => {
                     builder.literal(&format!("{text} "))
@@ -68,7 +110,10 @@ impl Punctuation {
                 }
                 _ if !before && !after => builder.literal(text),
                 (_, Some(longest)) => builder.terminal(flexible((before, text, after), longest)),
-                (_, None) => builder.terminal(USUAL[sign as usize].clone()),
+                _ if options.natural_whitespace => {
+                    builder.terminal(NATURAL[depth][sign as usize].clone())
+                }
+                _ => builder.terminal(USUAL[sign as usize].clone()),
             }
         })
     }

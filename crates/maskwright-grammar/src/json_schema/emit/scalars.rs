@@ -21,6 +21,23 @@ pub(super) fn keywords(types: Types) -> impl Iterator<Item = &'static str> {
     all.into_iter().filter(move |(kind, _)| types.has(*kind)).map(|(_, text)| text)
 }
 
+/// `text` in the one canonical form that `spelling` has for it.
+pub(super) fn spelled(text: &str, spelling: Spelling) -> Box<str> {
+    let swap = |text: &str| -> String {
+        let other = |c| match c {
+            '"' => '\'',
+            '\'' => '"',
+            c => c,
+        };
+        text.chars().map(other).collect()
+    };
+    match spelling {
+        Spelling::Utf8 => text.into(),
+        Spelling::Json(_) => quoted(text),
+        Spelling::SingleQuoted(_) => swap(&quoted(&swap(text))).into(),
+    }
+}
+
 /// `text` as a JSON string, in its one canonical spelling.
 pub(super) fn quoted(text: &str) -> Box<str> {
     if text.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
@@ -87,8 +104,7 @@ impl<'a> Emitter<'_, 'a> {
         self.sets.meter.spend(strings.listed.len())?;
         for text in &strings.listed {
             if self.is_permitted(text) {
-                let text = if spelling == Spelling::Utf8 { (**text).into() } else { quoted(text) };
-                options.push(self.builder.add(Expr::Literal(text)));
+                options.push(self.builder.add(Expr::Literal(spelled(text, spelling))));
             }
         }
         for piece in &strings.pieces {

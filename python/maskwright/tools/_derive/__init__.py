@@ -1,0 +1,49 @@
+"""Reads a tool format off a chat template.
+
+The template is asked to write turns whose contents are `sentinels`. `turns` renders them, and
+`reasoning`, `calls` and `parameters` take the delimiters from their differences. `assemble` makes
+a format of those, which counts only if it passes the `proof`. `reading` runs these steps.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from maskwright._native import Vocabulary as NativeVocabulary
+from maskwright._vocabulary import Vocabulary
+from maskwright._vocabulary.pretrained import chat_stop_ids
+from maskwright.tools._derive import sources
+from maskwright.tools._derive.reading import Reading
+from maskwright.tools._derive.template import ChatTemplate
+from maskwright.tools._format import Format
+
+Options = Mapping[str, Any] | None
+
+
+def read(source: sources.Source, vocabulary: NativeVocabulary, options: Options, owner: str) -> Reading:
+    if not isinstance(vocabulary, NativeVocabulary):
+        raise TypeError(f"vocabulary must be a maskwright.Vocabulary, not {type(vocabulary).__name__}")
+    given = ChatTemplate(source.required_template(owner), options)
+    # Without its end-of-sequence token, a template that writes `eos_token` would show no stop.
+    stop = b"".join(map(vocabulary.token_bytes, vocabulary.stop_token_ids[:1])).decode(errors="replace")
+    template = given.with_options({"eos_token": stop, **source.variables, **given.options})
+    return Reading(template, vocabulary, source.response_template)
+
+
+def from_chat_template(template: str, vocabulary: Vocabulary, options: Options) -> Format:
+    return read(sources.Source(template, {}, None), vocabulary, options, "this model").required_format()
+
+
+def from_tokenizer(tokenizer: Any, options: Options) -> Format:
+    source, inner = sources.of_tokenizer(tokenizer), sources.inner_tokenizer(tokenizer)
+    source.required_template("this tokenizer")
+    vocabulary = Vocabulary.from_tokenizer(inner, stop_token_ids=chat_stop_ids(inner) or None)
+    return read(source, vocabulary, options, "this tokenizer").required_format()
+
+
+def from_pretrained(name_or_path: str | os.PathLike[str], revision: str | None, options: Options) -> Format:
+    vocabulary = Vocabulary.from_pretrained(name_or_path, revision=revision)
+    source = sources.of_model(name_or_path, revision)
+    return read(source, vocabulary, options, os.fspath(name_or_path)).required_format()
