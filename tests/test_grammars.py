@@ -22,8 +22,8 @@ def cases_with(field: str) -> pytest.MarkDecorator:
     return pytest.mark.parametrize("case", [pytest.param(c, id=c["id"]) for c in CASES if field in c])
 
 
-def read(kind: str, text: str) -> mw.Grammar:
-    return mw.Grammar.gbnf(text) if kind == "gbnf" else mw.Grammar.lark(text)
+def read(kind: str, text: str, **options: Any) -> mw.Grammar:
+    return mw.Grammar.gbnf(text) if kind == "gbnf" else mw.Grammar.lark(text, **options)
 
 
 def lark_judge(grammar: str) -> Judge:
@@ -72,7 +72,7 @@ def check_verdicts(accepts: Judge, case: dict[str, Any]) -> None:
 
 @cases_with("accept")
 def test_verdicts(case: dict[str, Any]) -> None:
-    check_verdicts(read(case["kind"], case["text"]).accepts, case)
+    check_verdicts(read(case["kind"], case["text"], **case.get("options", {})).accepts, case)
 
 
 @cases_with("peer")
@@ -83,7 +83,7 @@ def test_a_peer_gives_the_same_verdicts(case: dict[str, Any]) -> None:
 @cases_with("error")
 def test_errors_name_the_place_and_the_cause(case: dict[str, Any]) -> None:
     with pytest.raises(mw.GrammarError) as caught:
-        read(case["kind"], case["text"])
+        read(case["kind"], case["text"], **case.get("options", {}))
     assert type(caught.value).__name__ == case["error"]
     assert case["says"] in str(caught.value)
     if "at" in case:

@@ -84,9 +84,13 @@ class Grammar:
         return make("gbnf", _string(text, "text"), limits)
 
     @staticmethod
-    def lark(text: str, *, limits: Limits | None = None) -> Grammar:
-        """A grammar in Lark's notation, starting at its rule `start`."""
-        return make("lark", _string(text, "text"), limits)
+    def lark(text: str, *, longest_match: bool = False, limits: Limits | None = None) -> Grammar:
+        """A grammar in Lark's notation, starting at its rule `start`.
+
+        `longest_match` splits the text as a lexer does, so that a keyword neither runs into a name
+        nor serves as one. Without it, a terminal may end wherever its pattern allows.
+        """
+        return make("lark_longest_match" if longest_match else "lark", _string(text, "text"), limits)
 
     @staticmethod
     def literal(text: str) -> Grammar:

@@ -5,7 +5,7 @@ use crate::regular::Shape;
 use crate::{GrammarError, Result};
 
 impl Rules<'_> {
-    pub(super) fn check(&self, root: RuleIndex) -> Result<()> {
+    pub fn check(&self, root: RuleIndex) -> Result<()> {
         self.check_terminals()?;
         let finishes = self.finishing();
         if finishes[self.body(root).0] {

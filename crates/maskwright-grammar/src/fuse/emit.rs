@@ -278,7 +278,8 @@ impl Emitter<'_> {
                 "{name} is only enforced on regular text, without nesting, tokens, %json or other \
                  bounds inside; move it to a part that has none"
             ));
-            return Err(self.fuser.rules.locate(error, at));
+            let rules = &self.fuser.rules;
+            return rules.refusals.defer(rules.locate(error, at)).map(|()| Builder::EMPTY);
         };
         Ok(match trim {
             Trim::Bounded { max_chars, max_tokens } => {

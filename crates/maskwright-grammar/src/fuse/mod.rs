@@ -13,13 +13,18 @@ mod linear;
 mod loops;
 mod options;
 mod order;
+mod refusals;
 mod rules;
 mod scanner;
 
 pub(crate) use options::RuleOptions;
+pub(crate) use refusals::Refusals;
 pub(crate) use rules::{Node, NodeId, RuleIndex, Rules, Trim};
 pub(crate) use scanner::Scanner;
 
+use rustc_hash::FxHashMap;
+
+use crate::regular::Regex;
 use crate::work::Meter;
 use crate::{Grammar, Limits, Result};
 use facts::Facts;
@@ -43,10 +48,43 @@ struct Fuser<'a> {
 impl Rules<'_> {
     /// The grammar of the rule `root`.
     pub fn into_grammar(self, root: RuleIndex, limits: &Limits) -> Result<Grammar> {
-        self.check(root)?;
-        let count = self.rules.len();
-        let mut fuser = Fuser {
-            rules: self,
+        let refusals = self.refusals.clone();
+        refusals.conclude(self.check(root).and_then(|()| {
+            let (mut fuser, components) = Fuser::new(self, root, limits);
+            components.iter().try_for_each(|component| fuser.settle(component))?;
+            fuser.emit(root)
+        }))
+    }
+
+    /// The language of each of `nodes` that is regular without recursion. The rules come back with
+    /// their calls to themselves turned into loops, and with no terminals joined.
+    pub fn languages(
+        self,
+        root: RuleIndex,
+        nodes: impl Iterator<Item = NodeId>,
+        limits: &Limits,
+    ) -> Result<(Self, FxHashMap<NodeId, Regex>)> {
+        let (mut fuser, components) = Fuser::new(self, root, limits);
+        for component in components {
+            match component.cyclic {
+                true => component.rules.iter().for_each(|&rule| fuser.rules.close_loops(rule)),
+                false => fuser.learn(component.rules[0])?,
+            }
+        }
+        let mut languages = FxHashMap::default();
+        for node in nodes {
+            languages.extend(fuser.facts(node)?.map(|facts| (node, facts.regex)));
+        }
+        Ok((fuser.rules, languages))
+    }
+}
+
+impl<'a> Fuser<'a> {
+    /// Also groups the rules that `root` reaches, callees first.
+    fn new(rules: Rules<'a>, root: RuleIndex, limits: &Limits) -> (Self, Vec<order::Component>) {
+        let count = rules.rules.len();
+        let mut fuser = Self {
+            rules,
             meter: Meter::normalization(limits),
             calls: vec![0; count],
             outside_calls: vec![0; count],
@@ -63,14 +101,9 @@ impl Rules<'_> {
             }
             callees
         });
-        for component in components {
-            fuser.settle(&component)?;
-        }
-        fuser.emit(root)
+        (fuser, components)
     }
-}
 
-impl Fuser<'_> {
     /// Removes what recursion it can from rules that call each other, and learns which are regular.
     fn settle(&mut self, component: &order::Component) -> Result<()> {
         if !component.cyclic {

@@ -40,7 +40,13 @@ impl RuleOptions {
                     options.lazy = true;
                     value(scanner, name)?;
                 }
-                _ => return Err(refuse(scanner, name, at)),
+                _ => {
+                    scanner.refusals.defer(refuse(scanner, name, at))?;
+                    match scanner.peek() {
+                        Some('"' | '/') => value(scanner, name)?,
+                        _ => drop(scanner.take_while(|c| !matches!(c, ',' | ']' | '\n'))),
+                    }
+                }
             }
             scanner.skip_spaces();
             if !scanner.eat(",") {

@@ -2,6 +2,7 @@
 
 use std::ops::Index;
 
+use super::{Refusals, Scanner};
 use crate::ir::{Builder, ExprId, TokenSet};
 use crate::regular::Regex;
 use crate::{GrammarError, Location};
@@ -72,6 +73,7 @@ pub(super) struct Rule<'a> {
 /// A grammar's rules, and the builder for what they do not describe.
 pub(crate) struct Rules<'a> {
     pub builder: Builder,
+    pub refusals: Refusals,
     source: &'a str,
     pub(super) nodes: Vec<Node>,
     pub(super) rules: Vec<Rule<'a>>,
@@ -89,9 +91,10 @@ impl<'a> Rules<'a> {
     pub const EMPTY: NodeId = NodeId(0);
     pub const NOTHING: NodeId = NodeId(1);
 
-    pub fn new(source: &'a str) -> Self {
+    pub fn new(scanner: &Scanner<'a>) -> Self {
+        let (source, refusals) = (scanner.source, scanner.refusals.clone());
         let nodes = vec![Node::Text(Regex::empty()), Node::Choice(Vec::new())];
-        Self { builder: Builder::default(), source, nodes, rules: Vec::new() }
+        Self { builder: Builder::default(), refusals, source, nodes, rules: Vec::new() }
     }
 
     pub fn add(&mut self, node: Node) -> NodeId {
@@ -153,7 +156,51 @@ impl<'a> Rules<'a> {
         (rule.body, rule.at) = (body, at);
     }
 
-    pub(super) fn body(&self, rule: RuleIndex) -> NodeId {
+    /// A new rule with the name, the place and the kind of `original`.
+    pub fn declare_like(&mut self, original: RuleIndex) -> RuleIndex {
+        self.rules.push(Rule { body: Self::NOTHING, ..self.rules[original.0] });
+        RuleIndex(self.rules.len() - 1)
+    }
+
+    pub fn redefine(&mut self, rule: RuleIndex, body: NodeId) {
+        self.rules[rule.0].body = body;
+    }
+
+    /// Makes `node` stand for the texts of `regex`, for all its users.
+    pub fn replace(&mut self, node: NodeId, regex: Regex) {
+        match self[node] {
+            Node::Call(rule) => self.rules[rule.0].body = self.text(regex),
+            _ => self.nodes[node.0] = Node::Text(regex),
+        }
+    }
+
+    /// Moves a node that has operands into a rule, so that it can have many users.
+    pub fn share(&mut self, node: NodeId) {
+        if !self[node].operands().is_empty() {
+            let (rule, moved) = (self.declare("part", false), self.add(self[node].clone()));
+            self.redefine(rule, moved);
+            self.nodes[node.0] = Node::Call(rule);
+        }
+    }
+
+    /// The operands of `node`, or the body of the rule that it calls.
+    pub fn parts(&self, node: NodeId) -> Vec<NodeId> {
+        match &self[node] {
+            Node::Call(rule) => vec![self.body(*rule)],
+            other => other.operands().to_vec(),
+        }
+    }
+
+    pub fn is_lexical(&self, rule: RuleIndex) -> bool {
+        self.rules[rule.0].lexical
+    }
+
+    /// The offset of the rule's definition.
+    pub fn place(&self, rule: RuleIndex) -> usize {
+        self.rules[rule.0].at
+    }
+
+    pub fn body(&self, rule: RuleIndex) -> NodeId {
         self.rules[rule.0].body
     }
 
@@ -174,7 +221,7 @@ impl<'a> Rules<'a> {
         self.builder.warn(format!("{}: {message}", Location::in_text(self.source, at)));
     }
 
-    pub(super) fn locate(&self, error: GrammarError, at: usize) -> GrammarError {
+    pub fn locate(&self, error: GrammarError, at: usize) -> GrammarError {
         error.in_text(self.source, at)
     }
 }

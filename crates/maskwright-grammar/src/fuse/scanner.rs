@@ -1,5 +1,6 @@
 //! A cursor over a grammar's source, and the pieces of syntax that GBNF and Lark have in common.
 
+use super::Refusals;
 use crate::ir::TokenSet;
 use crate::regex::classes;
 use crate::regular::Regex;
@@ -13,6 +14,7 @@ pub(crate) struct Scanner<'a> {
     pub limits: &'a Limits,
     /// Whether to take what llama.cpp does: raw line breaks in literals, and backward ranges.
     pub is_tolerant: bool,
+    pub refusals: Refusals,
     meter: Meter,
     depth: usize,
 }
@@ -22,8 +24,8 @@ impl<'a> Scanner<'a> {
     pub fn new(source: &'a str, limits: &'a Limits) -> Result<Self> {
         limits.check_source(source)?;
         let source = source.strip_prefix('\u{feff}').unwrap_or(source);
-        let meter = Meter::normalization(limits);
-        let scanner = Self { source, at: 0, limits, is_tolerant: false, meter, depth: 0 };
+        let (meter, refusals) = (Meter::normalization(limits), Refusals::default());
+        let scanner = Self { source, at: 0, limits, is_tolerant: false, refusals, meter, depth: 0 };
         if source.as_bytes().iter().take(8).any(|&byte| byte == 0) {
             return Err(scanner.invalid(0, "the text looks like UTF-16; save it as UTF-8"));
         }
@@ -125,6 +127,12 @@ impl<'a> Scanner<'a> {
         }
         let expected = self.expected(&format!("`{closer}` to close this bracket"));
         Err(self.locate(expected, opened))
+    }
+
+    /// Gives up the rest of the line, and the brackets that are open.
+    pub fn abandon_line(&mut self) {
+        self.skip_line();
+        self.depth = 0;
     }
 
     pub fn is_nested(&self) -> bool {

@@ -72,7 +72,7 @@ impl<'a> Parser<'a> {
         let heads = heads.filter_map(|(head, _)| head.split('[').next()).map(str::trim).collect();
         Ok(Self {
             heads,
-            rules: Rules::new(scanner.source),
+            rules: Rules::new(&scanner),
             scanner,
             names: FxHashMap::default(),
             hex: Hex { greedy: false, seen_long: false },

@@ -1,80 +1,71 @@
 //! Strings, character ranges and patterns.
 
 use crate::fuse::Scanner;
-use crate::regex::{self, Dialect, classes};
-use crate::regular::{Alphabet, Automaton, Regex, Shape, Terminal};
-use crate::{GrammarError, Limits, Result};
+use crate::regex::{self, Dialect, Pattern, View, classes};
+use crate::regular::{Regex, Shape};
+use crate::{Limits, Result};
 
 /// The ways to write "any text, up to the first place where the rest matches".
 const LAZY_RUNS: [&str; 6] = [".*?", ".+?", "]*?", "]+?", "|\\n)*?", "|\\n)+?"];
 const ASSERTIONS: [&str; 6] = ["(?=", "(?!", "(?<=", "(?<!", "\\b", "\\B"];
 
 /// A regular language as it was written.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) struct Text {
+    /// What it matches if there is no text around it.
     pub regex: Regex,
+    /// Kept if it has lookarounds, which may have to be read together with its neighbours.
+    pub pattern: Option<Pattern>,
+    /// Whether neighbouring characters change what it matches.
+    pub looks_outside: bool,
     /// Whether it has a lazy run of single characters, as `/".*?"/` has.
     pub lazy: bool,
+    /// Whether it is a string in quotes.
+    pub is_string: bool,
+    /// The length of its source, without what encloses it.
+    pub written: usize,
 }
 
 impl From<Regex> for Text {
     fn from(regex: Regex) -> Self {
-        Self { regex, lazy: false }
+        Self {
+            regex,
+            pattern: None,
+            looks_outside: false,
+            lazy: false,
+            is_string: false,
+            written: 0,
+        }
     }
 }
 
 impl Text {
-    pub fn pattern(pattern: &str, flags: &str, limits: &Limits) -> Result<Self> {
-        let regex = regex::parse(pattern, Dialect::Python, flags, limits)?;
-        if has_unescaped(pattern, &ASSERTIONS) && looks_outside(pattern, flags, &regex, limits)? {
-            return Err(GrammarError::unsupported(
-                "this pattern looks at the text around its own, which a context-free grammar \
-                 cannot; remove the lookaround or \\b, and require a separator in the rule",
-            ));
+    pub fn pattern(source: &str, flags: &str, limits: &Limits) -> Result<Self> {
+        let regex = regex::parse(source, Dialect::Python, flags, limits)?;
+        let lazy = has_unescaped(source, &LAZY_RUNS);
+        let mut text = Self { lazy, written: source.len(), ..regex.into() };
+        if has_unescaped(source, &ASSERTIONS) {
+            let pattern = Pattern::read(source, flags, limits)?;
+            let in_context = pattern.language(View::InContext, false, limits)?;
+            text.looks_outside = !regex::ignores_context(&text.regex, &in_context, limits)?;
+            text.pattern = Some(pattern);
         }
-        Ok(Self { regex, lazy: has_unescaped(pattern, &LAZY_RUNS) })
+        Ok(text)
+    }
+
+    fn string(regex: Regex, source: &str) -> Self {
+        Self { is_string: true, written: source.len(), ..regex.into() }
     }
 
     /// Whether its last part is a fixed text, such as a closing quote.
     pub fn has_closer(&self) -> bool {
-        let mut last = &self.regex;
-        while let Shape::Sequence(parts) = last.shape() {
-            last = &parts[parts.len() - 1];
-        }
-        match last.shape() {
-            Shape::Literal(text) => !text.is_empty(),
-            Shape::Class(class) => class.literal().is_some(),
-            _ => false,
-        }
+        self.pattern.as_ref().map_or_else(|| regex::has_closer(&self.regex), Pattern::has_closer)
     }
 }
 
 fn has_unescaped(pattern: &str, pieces: &[&str]) -> bool {
     let is_escaped = |at| pattern[..at].bytes().rev().take_while(|&b| b == b'\\').count() % 2 == 1;
     pieces.iter().any(|piece| pattern.match_indices(piece).any(|(at, _)| !is_escaped(at)))
-}
-
-/// Whether neighbouring characters change what the pattern matches.
-fn looks_outside(pattern: &str, flags: &str, alone: &Regex, limits: &Limits) -> Result<bool> {
-    // Flags at the pattern's start must stay there.
-    let inline = pattern.strip_prefix("(?").and_then(|rest| rest.split_once(')'));
-    let inline = inline.filter(|(letters, _)| letters.bytes().all(|b| b.is_ascii_lowercase()));
-    let (letters, body) = inline.unwrap_or(("", pattern));
-    let head = &pattern[..pattern.len() - body.len()];
-    let end = if flags.contains('x') || letters.contains('x') { "\n" } else { "" };
-    for (before, after) in [(1, 0), (0, 1), (2, 2)] {
-        let padded = format!("{head}(?s:.{{{before}}})(?:{body}{end})(?s:.{{{after}}})");
-        let inside = regex::parse(&padded, Dialect::Python, flags, limits)?;
-        let pad = |count| Regex::any_char().repeat(count, Some(count));
-        let beside = Regex::sequence([pad(before), alone.clone(), pad(after)]);
-        for (one, other) in [(&inside, &beside), (&beside, &inside)] {
-            let only_one = Regex::intersection([one.clone(), other.clone().complement()]);
-            if !Automaton::new(&Terminal::text(only_one), Alphabet::ALL, limits)?.is_empty()? {
-                return Ok(true);
-            }
-        }
-    }
-    Ok(false)
 }
 
 /// Reads `"text"`, `"text"i`, `"a".."z"` or `/pattern/flags`.
@@ -85,11 +76,11 @@ pub(super) fn read(scanner: &mut Scanner<'_>) -> Result<Text> {
     }
     let text = scanner.quoted(escape)?;
     if scanner.eat("i") {
-        return Ok(Regex::sequence(text.chars().map(either_case)).into());
+        return Ok(Text::string(Regex::sequence(text.chars().map(either_case)), &text));
     }
     scanner.skip_spaces();
     if !scanner.eat("..") {
-        return Ok(Regex::literal(&text).into());
+        return Ok(Text::string(Regex::literal(&text), &text));
     }
     scanner.skip_spaces();
     let (Ok(low), Ok(high)) = (text.parse::<char>(), scanner.quoted(escape)?.parse::<char>())
@@ -97,7 +88,7 @@ pub(super) fn read(scanner: &mut Scanner<'_>) -> Result<Text> {
         return Err(scanner.invalid(at, "each end of a range must be one character"));
     };
     scanner.check_range(low.into(), high.into(), at)?;
-    Ok(Regex::ranges([(low, high)]).into())
+    Ok(Text { written: "[a-z]".len(), ..Regex::ranges([(low, high)]).into() })
 }
 
 fn read_pattern(scanner: &mut Scanner<'_>) -> Result<Text> {
@@ -115,8 +106,10 @@ fn read_pattern(scanner: &mut Scanner<'_>) -> Result<Text> {
         let message = "this pattern does not close on its line; only one with the flag x may go on";
         return Err(scanner.invalid(start - 1, message));
     }
-    let text = Text::pattern(pattern, &flags, scanner.limits)
-        .map_err(|error| scanner.locate_within(error, start))?;
+    let text = Text::pattern(pattern, &flags, scanner.limits).or_else(|error| {
+        let stand_in = Regex::any_char().into();
+        scanner.refusals.defer(scanner.locate_within(error, start)).map(|()| stand_in)
+    })?;
     scanner.spend_on(&text.regex).map(|()| text)
 }
 
@@ -143,4 +136,17 @@ fn either_case(c: char) -> Regex {
     let mut class = classes::of(&[(c, c)]);
     class.case_fold_simple();
     Regex::class(class)
+}
+
+/// A string without the two cases of ASCII letters that lie past ASCII, `ſ` and the Kelvin sign. No
+/// ASCII name competes with `ſelect`, so a lexer would have to tell it from `select` everywhere.
+pub(super) fn without_rare_cases(string: &Regex) -> Regex {
+    Regex::sequence(string.parts().iter().map(|part| match part.shape() {
+        Shape::Class(class) if class.ranges()[0].start().is_ascii() => {
+            let mut ascii = classes::of(&[('\0', '\x7f')]);
+            ascii.intersect(class);
+            Regex::class(ascii)
+        }
+        _ => part.clone(),
+    }))
 }

@@ -1,9 +1,11 @@
-//! Lark, with llguidance's additions, read as a context-free grammar: there is no lexer, so a
-//! terminal may end wherever its language allows.
+//! Lark, with llguidance's additions, read as a context-free grammar. A terminal may end wherever
+//! its language allows, unless a lookaround or the choice of longest match says otherwise (`lexer`).
 
-mod common;
+mod bundled;
 mod inline;
+mod lexer;
 mod literal;
+mod lookarounds;
 mod syntax;
 
 use rustc_hash::FxHashMap;
@@ -11,6 +13,9 @@ use rustc_hash::FxHashMap;
 use crate::fuse::{Node, NodeId, RuleIndex, Rules, Scanner, Trim};
 use crate::work::deeper;
 use crate::{Grammar, GrammarError, Limits, Result};
+use lexer::Atom;
+use literal::Text;
+use lookarounds::Composer;
 use syntax::{Item, ItemId, Syntax, is_terminal};
 
 /// The steps that a rule costs, so that a template which expands forever is stopped early.
@@ -19,12 +24,64 @@ const RULE_STEPS: usize = 20;
 impl Grammar {
     /// The texts of the rule `start` of a Lark grammar.
     pub fn lark(text: &str, limits: &Limits) -> Result<Self> {
-        let syntax = Syntax::read(Scanner::new(text, limits)?)?;
-        let (calls, texts, atoms, pending) = Default::default();
-        let mut resolver = Resolver { syntax, gap: Rules::EMPTY, calls, texts, atoms, pending };
-        let root = resolver.grammar()?;
-        resolver.syntax.rules.into_grammar(root, limits)
+        read(text, false, limits)
     }
+
+    /// The same, but only the texts that a lexer splits into the terminals which the rules call for.
+    /// At each place it takes the highest priority, then the longest match, then a string over a
+    /// pattern.
+    pub fn lark_longest_match(text: &str, limits: &Limits) -> Result<Self> {
+        read(text, true, limits)
+    }
+}
+
+fn read(text: &str, longest_match: bool, limits: &Limits) -> Result<Grammar> {
+    let scanner = Scanner::new(text, limits)?;
+    let refusals = scanner.refusals.clone();
+    refusals.conclude(Syntax::read(scanner).and_then(|syntax| {
+        let (calls, texts, sources, atoms, with_gaps, pending) = Default::default();
+        let gap = Rules::EMPTY;
+        let mut resolver =
+            Resolver { syntax, gap, calls, texts, sources, atoms, with_gaps, pending };
+        let root = resolver.grammar()?;
+        let (mut rules, mut root) = (resolver.syntax.rules, root);
+        let mut atoms = resolver.atoms;
+        for (&node, text) in resolver.sources.iter().filter(|it| longest_match && it.1.is_string) {
+            rules.replace(node, literal::without_rare_cases(&text.regex));
+        }
+        if longest_match || resolver.sources.values().any(|text| text.looks_outside) {
+            rules.check(root)?;
+            compose(&mut rules, &mut atoms, Composer::new(&resolver.sources, limits))?;
+        }
+        if longest_match || atoms.values().any(|atom| atom.in_context.is_some()) {
+            (rules, root) = lexer::restrict(rules, root, &atoms, longest_match, limits)?;
+        }
+        rules.into_grammar(root, limits)
+    }))
+}
+
+/// Reads each terminal that has a lookaround as one pattern, and completes the ranks.
+fn compose(
+    rules: &mut Rules<'_>,
+    atoms: &mut FxHashMap<NodeId, Atom>,
+    mut composer: Composer<'_>,
+) -> Result<()> {
+    let mut composed = Vec::new();
+    for (&node, atom) in atoms {
+        let summary = composer.summary(rules, node);
+        (atom.rank.written, atom.has_pattern) = (summary.written, summary.has_pattern);
+        match summary.looks_outside.then(|| composer.compose(rules, node)) {
+            Some(Ok((alone, in_context))) => {
+                atom.in_context = in_context;
+                composed.push((node, alone));
+            }
+            Some(Err(error)) => rules.refusals.defer(rules.locate(error, atom.at))?,
+            None => {}
+        }
+    }
+    // One terminal may be a part of another, so none is replaced until all are read.
+    composed.into_iter().for_each(|(node, alone)| rules.replace(node, alone));
+    Ok(())
 }
 
 /// A rule or a terminal, with the arguments that it has if it is a template.
@@ -49,7 +106,11 @@ struct Resolver<'a> {
     /// Each text, and each terminal with its gap, is made once, so that a template which passes
     /// one to itself finds the instance again.
     texts: FxHashMap<ItemId, NodeId>,
-    atoms: FxHashMap<NodeId, NodeId>,
+    with_gaps: FxHashMap<NodeId, NodeId>,
+    /// How each text was written.
+    sources: FxHashMap<NodeId, Text>,
+    /// The terminals that rules and `%ignore` use.
+    atoms: FxHashMap<NodeId, Atom>,
     pending: Vec<(Instance<'a>, RuleIndex)>,
 }
 
@@ -58,7 +119,11 @@ impl<'a> Resolver<'a> {
     fn grammar(&mut self) -> Result<RuleIndex> {
         let outside = Scope { parameters: &[], arguments: &[], unbroken: true, terminal: true };
         if let Some(&first) = self.syntax.ignored.first() {
-            let ignored = self.all(&self.syntax.ignored.clone(), outside)?;
+            let items = self.syntax.ignored.clone();
+            let ignored = self.all(&items, outside)?;
+            for (&node, item) in ignored.iter().zip(items) {
+                self.atom(node, item).is_ignored = true;
+            }
             let (at, rules) = (self.syntax.items[first.0].1, &mut self.syntax.rules);
             let ignored = rules.choice(ignored);
             let (rule, run) = (rules.declare("IGNORED", true), rules.repeat(ignored, 0, None));
@@ -102,12 +167,13 @@ impl<'a> Resolver<'a> {
         if wanted != Some(given) {
             let problem = match wanted {
                 Some(wanted) => format!("takes {wanted} arguments, not {given}"),
-                None if common::pattern(name).is_some() => {
+                None if bundled::pattern("common", name).is_some() => {
                     format!("is not defined; add `%import common.{name}`")
                 }
                 None => "is not defined".into(),
             };
-            return Err(scanner.invalid(at, format!("`{}` {problem}", GrammarError::excerpt(name))));
+            let error = scanner.invalid(at, format!("`{}` {problem}", GrammarError::excerpt(name)));
+            return scanner.refusals.defer(error).map(|()| Rules::EMPTY);
         }
         scanner.spend(RULE_STEPS).map_err(|error| scanner.locate(error, at))?;
         let rule = rules.declare(name, is_terminal(name));
@@ -129,6 +195,10 @@ impl<'a> Resolver<'a> {
         let body = rules.choice(bodies);
         let body = rules.sequence([body].into_iter().chain(suffix));
         let body = definition.options.apply(rules, body);
+        if unbroken && !terminal {
+            self.atoms
+                .insert(body, Atom { at: definition.at, ends_itself: true, ..Atom::default() });
+        }
         let body = if unbroken && !terminal { rules.sequence([body, self.gap]) } else { body };
         rules.define(rule, body, definition.at);
         Ok(())
@@ -147,7 +217,12 @@ impl<'a> Resolver<'a> {
             Item::Text(text) => match self.texts.get(&id) {
                 Some(&node) => node,
                 None => {
-                    let node = self.syntax.rules.text(text.regex);
+                    let node = match text.looks_outside {
+                        // Even if it matches only the empty text, it needs a node of its own.
+                        true => self.syntax.rules.add(Node::Text(text.regex.clone())),
+                        false => self.syntax.rules.text(text.regex.clone()),
+                    };
+                    self.sources.insert(node, text);
                     let node = self.closed(node, &[id], at);
                     *self.texts.entry(id).or_insert(node)
                 }
@@ -158,7 +233,8 @@ impl<'a> Resolver<'a> {
                 if let Some(index) = scope.parameters.iter().position(|&known| known == name) {
                     if !arguments.is_empty() {
                         let message = "a template cannot be a parameter; name it directly";
-                        return Err(self.syntax.scanner.unsupported(at, message));
+                        let scanner = &self.syntax.scanner;
+                        scanner.refusals.defer(scanner.unsupported(at, message))?;
                     }
                     return Ok(scope.arguments[index]);
                 }
@@ -196,8 +272,22 @@ impl<'a> Resolver<'a> {
         if scope.unbroken || atom == Rules::EMPTY {
             return Ok(atom);
         }
+        self.atom(atom, id);
         let rules = &mut self.syntax.rules;
-        Ok(*self.atoms.entry(atom).or_insert_with(|| rules.sequence([atom, self.gap])))
+        Ok(*self.with_gaps.entry(atom).or_insert_with(|| rules.sequence([atom, self.gap])))
+    }
+
+    /// Notes that `node`, which stands for `item`, is used as a whole terminal.
+    fn atom(&mut self, node: NodeId, item: ItemId) -> &mut Atom {
+        let mut atom = Atom { at: self.syntax.items[item.0].1, ..Atom::default() };
+        atom.rank.is_string = self.syntax.text(item).is_some_and(|text| text.is_string);
+        if let Item::Name(name, _) = self.syntax.items[item.0].0
+            && let Some(definition) = self.syntax.definitions.get(name)
+        {
+            (atom.at, atom.rank.priority) = (definition.at, definition.priority);
+            atom.ends_itself = definition.options.change_language();
+        }
+        self.atoms.entry(node).or_insert(atom)
     }
 
     /// Arguments are copied to each use, so any that is not one word becomes a rule.
@@ -216,12 +306,11 @@ impl<'a> Resolver<'a> {
 
     /// Ends `node` at its first closer if `items` spell a lazy run and then one, as `/".*?"/` does.
     fn closed(&mut self, node: NodeId, items: &[ItemId], at: usize) -> NodeId {
-        let text = |item: &ItemId| match &self.syntax.items[item.0].0 {
-            Item::Text(text) => Some(text),
-            _ => None,
-        };
-        let lazy = items.iter().filter_map(text).any(|text| text.lazy);
-        if lazy && items.last().and_then(text).is_some_and(literal::Text::has_closer) {
+        let text = |item: &ItemId| self.syntax.text(*item);
+        // A lazy part that has its own closer is already cut short.
+        let is_open = |text: &Text| text.lazy && (items.len() == 1 || !text.has_closer());
+        let lazy = items.iter().filter_map(text).any(is_open);
+        if lazy && items.last().and_then(text).is_some_and(Text::has_closer) {
             return self.syntax.rules.trim(Trim::Shortest, vec![node], at);
         }
         node

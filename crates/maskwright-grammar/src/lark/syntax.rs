@@ -2,15 +2,16 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{common, inline, literal};
+use super::{bundled, inline, literal};
 use crate::fuse::{Node, NodeId, RuleOptions, Rules, Scanner};
+use crate::ir::Builder;
 use crate::work::deeper;
 use crate::{GrammarError, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct ItemId(pub usize);
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) enum Item<'a> {
     Text(literal::Text),
     /// What may stand in a rule but not in a terminal, and what to call it.
@@ -29,12 +30,16 @@ pub(super) struct Definition<'a> {
     pub at: usize,
     pub parameters: Vec<&'a str>,
     pub options: RuleOptions,
+    pub priority: i64,
     pub suffix: Option<ItemId>,
     /// The first, and one more for each `%extend`.
     pub bodies: Vec<ItemId>,
-    /// The terminal of `common` that this is, if it was imported.
-    pub import: Option<&'a str>,
+    /// The library and the name there, if it was imported.
+    pub import: Option<(&'a str, &'a str)>,
 }
+
+/// `%override` or `%extend`, and the name and definition after it.
+type Change<'a> = (&'a str, (&'a str, Definition<'a>));
 
 pub(super) struct Syntax<'a> {
     pub scanner: Scanner<'a>,
@@ -51,36 +56,66 @@ pub(super) fn is_terminal(name: &str) -> bool {
 
 impl<'a> Syntax<'a> {
     pub fn read(scanner: Scanner<'a>) -> Result<Self> {
-        let rules = Rules::new(scanner.source);
+        let rules = Rules::new(&scanner);
         let (items, definitions, ignored) = Default::default();
         let mut syntax = Self { scanner, rules, items, definitions, ignored };
         // These apply last, so that they may stand before what they change.
         let mut changes = Vec::new();
+        let mut is_broken = false;
         while let Some(next) = syntax.skip(true) {
-            let at = syntax.scanner.at;
-            let directive = if next == '%' { syntax.directive() } else { "" };
-            match directive {
-                "" => {
-                    let (name, definition) = syntax.definition()?;
-                    syntax.define(name, definition)?;
-                }
-                "%override" | "%extend" => changes.push((directive, syntax.definition()?)),
-                "%ignore" => {
-                    let item = syntax.choice()?;
-                    syntax.ignored.push(item);
-                }
-                "%import" => syntax.import()?,
-                "%llguidance" => inline::check_settings(&mut syntax.scanner)?,
-                _ => return Err(syntax.refuse(directive, at)),
-            }
-            if !matches!(syntax.skip(false), None | Some('\n' | '\r')) {
-                return Err(syntax.scanner.expected("the end of the line"));
+            // What is left of a refused statement may hold more to refuse.
+            let read = match is_broken && syntax.scanner.eat("|") {
+                true => syntax.choice().map(drop),
+                false => syntax.statement(next, &mut changes),
+            };
+            is_broken = read.is_err();
+            if let Err(error) = read {
+                syntax.scanner.refusals.defer(error)?;
+                syntax.scanner.abandon_line();
             }
         }
         for (directive, (name, change)) in changes {
-            syntax.change(directive, name, change)?;
+            syntax
+                .change(directive, name, change)
+                .or_else(|it| syntax.scanner.refusals.defer(it))?;
         }
         Ok(syntax)
+    }
+
+    /// Reads a definition or a directive, which starts with `next`.
+    fn statement(&mut self, next: char, changes: &mut Vec<Change<'a>>) -> Result<()> {
+        let at = self.scanner.at;
+        let directive = if next == '%' { self.directive() } else { "" };
+        match directive {
+            "" => {
+                let (name, definition) = self.definition()?;
+                self.define(name, definition)?;
+            }
+            "%override" | "%extend" => changes.push((directive, self.definition()?)),
+            "%ignore" => {
+                let item = self.choice()?;
+                self.ignored.push(item);
+            }
+            "%import" => self.import()?,
+            "%llguidance" => inline::check_settings(&mut self.scanner)?,
+            _ => return Err(self.refuse(directive, at)),
+        }
+        match self.skip(false) {
+            None | Some('\n' | '\r') => Ok(()),
+            _ => Err(self.scanner.expected("the end of the line")),
+        }
+    }
+
+    /// The text that `item` is, or that is all of the terminal which it names.
+    pub fn text(&self, item: ItemId) -> Option<&literal::Text> {
+        let item = match &self.items[item.0].0 {
+            Item::Name(name, _) => match self.definitions.get(name)?.bodies[..] {
+                [only] => only,
+                _ => return None,
+            },
+            _ => item,
+        };
+        if let Item::Text(text) = &self.items[item.0].0 { Some(text) } else { None }
     }
 
     /// Skips spaces and comments, and returns the next character. Lines only end outside brackets.
@@ -128,6 +163,11 @@ impl<'a> Syntax<'a> {
         self.scanner.unsupported(at, message)
     }
 
+    /// Takes the place of a `feature` that is refused, so that the rest can still be read.
+    fn stand_in(&self, feature: &str, at: usize) -> Result<Item<'a>> {
+        self.scanner.refusals.defer(self.refuse(feature, at)).map(|()| Item::Sequence(Vec::new()))
+    }
+
     fn name(&mut self) -> Result<&'a str> {
         if !self.skip(false).is_some_and(|c| c.is_ascii_alphabetic() || c == '_') {
             return Err(self.scanner.expected("a name"));
@@ -151,8 +191,10 @@ impl<'a> Syntax<'a> {
 
     fn import(&mut self) -> Result<()> {
         let at = self.scanner.at;
-        if self.scanner.peek() == Some('.') || self.name()? != "common" {
-            let message = "only `common` can be imported, as no file is read; paste the rules in";
+        let library = if self.scanner.peek() == Some('.') { "" } else { self.name()? };
+        if !bundled::LIBRARIES.contains(&library) {
+            let message = "only `common`, `python` and `unicode` can be imported, as no file is \
+                           read; paste the rules in";
             return Err(self.scanner.unsupported(at, message));
         }
         let names = if self.eat("(") {
@@ -163,14 +205,24 @@ impl<'a> Syntax<'a> {
             vec![(name, if self.eat("->") { self.name()? } else { name })]
         };
         for (name, alias) in names {
-            let Some(pattern) = common::pattern(name) else {
-                let message = format!("`common` has no `{}`", GrammarError::excerpt(name));
-                return Err(self.scanner.invalid(at, message));
+            let Some((pattern, priority)) = bundled::pattern(library, name) else {
+                let name = GrammarError::excerpt(name);
+                self.scanner.refusals.defer(match library == "python" && !is_terminal(&name) {
+                    true => self.scanner.unsupported(at, format!(
+                        "of the rules of `python`, only `number` and `string` can be imported; paste `{name}` in"
+                    )),
+                    false => self.scanner.invalid(at, format!("`{library}` has no `{name}`")),
+                })?;
+                continue;
             };
-            if self.definitions.get(alias).is_none_or(|known| known.import != Some(name)) {
-                let text = literal::Text::pattern(pattern, "", self.scanner.limits)?;
-                let (bodies, import) = (vec![self.add(Item::Text(text), at)?], Some(name));
-                self.define(alias, Definition { at, bodies, import, ..Definition::default() })?;
+            let import = Some((library, name));
+            if self.definitions.get(alias).is_none_or(|known| known.import != import) {
+                let text = literal::Text::pattern(&pattern, "", self.scanner.limits)?;
+                let bodies = vec![self.add(Item::Text(text), at)?];
+                self.define(
+                    alias,
+                    Definition { at, bodies, import, priority, ..Definition::default() },
+                )?;
             }
         }
         Ok(())
@@ -204,7 +256,7 @@ impl<'a> Syntax<'a> {
         Err(self.scanner.invalid(change.at, format!("`{directive}` fails: `{name}` {problem}")))
     }
 
-    /// Modifiers, priorities and aliases only shape or choose parse trees, so they are dropped.
+    /// Modifiers and aliases only shape parse trees, so they are dropped.
     fn definition(&mut self) -> Result<(&'a str, Definition<'a>)> {
         let at = self.scanner.at;
         self.scanner.take_while(|c| c == '?' || c == '!');
@@ -225,9 +277,11 @@ impl<'a> Syntax<'a> {
             Ok(())
         })?;
         let suffix = suffix.map(|item| self.add(item, at)).transpose()?;
+        let mut priority = 0;
         if self.eat(".") {
-            self.scanner.take_while(|c| c == '-' || c == '+');
-            self.scanner.number()?;
+            let sign =
+                if self.scanner.take_while(|c| c == '-' || c == '+') == "-" { -1 } else { 1 };
+            priority = sign * i64::from(self.scanner.number()?);
         }
         if self.skip(false).is_some() && self.scanner.rest().starts_with("::=") {
             return Err(self.scanner.expected("`:` (is this GBNF?)"));
@@ -237,7 +291,7 @@ impl<'a> Syntax<'a> {
         }
         self.scanner.expect(":")?;
         let bodies = vec![self.choice()?];
-        Ok((name, Definition { at, parameters, options, suffix, bodies, import: None }))
+        Ok((name, Definition { at, parameters, options, priority, suffix, bodies, import: None }))
     }
 
     fn add(&mut self, item: Item<'a>, at: usize) -> Result<ItemId> {
@@ -333,13 +387,28 @@ impl<'a> Syntax<'a> {
             Some('<') => Item::Whole(self.rules.tokens(self.scanner.tokens()?), "a token"),
             Some('%') => match self.directive() {
                 "%json" => {
-                    let expr = inline::json(&mut self.scanner, &mut self.rules.builder)?;
+                    let expr = inline::json(&mut self.scanner, &mut self.rules.builder).or_else(
+                        |error| self.scanner.refusals.defer(error).map(|()| Builder::EMPTY),
+                    )?;
                     Item::Whole(self.rules.add(Node::Finished(expr)), "`%json`")
                 }
                 "%regex" => Item::Text(inline::substring(&mut self.scanner)?.into()),
+                "%lark" => {
+                    let mut depth = 0;
+                    while let Some(c) = self.scanner.take() {
+                        depth += i32::from(c == '{') - i32::from(c == '}');
+                        if depth == 0 {
+                            break;
+                        }
+                    }
+                    self.stand_in("%lark", at)?
+                }
                 directive => return Err(self.refuse(directive, at)),
             },
-            Some('@') => return Err(self.refuse("@", at)),
+            Some('@') => {
+                self.scanner.take_while(|c| c.is_ascii_alphanumeric() || "@_-".contains(c));
+                self.stand_in("@", at)?
+            }
             Some(c) if c.is_ascii_alphabetic() || c == '_' => {
                 let name = self.name()?;
                 if self.eat("::") {

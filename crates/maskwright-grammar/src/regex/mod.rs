@@ -1,11 +1,12 @@
 //! Regular expressions in Python's and ECMA-262's syntax.
 //!
-//! `parser` reads a [`Pattern`](pattern::Pattern), in which assertions may stand anywhere.
+//! `parser` reads a [`Pattern`], in which assertions may stand anywhere.
 //! `resolve` restates them with intersection and complement, which cost nothing until they are
 //! matched, and leaves what it cannot restate to `unfold`, which builds an automaton.
 
 mod cache;
 pub(crate) mod classes;
+mod context;
 mod escapes;
 mod flat;
 mod foreign;
@@ -19,7 +20,10 @@ pub(crate) mod tests;
 mod unfold;
 
 pub(crate) use cache::Cache;
+pub(crate) use context::{BORDER, View, has_closer, ignores_context};
 pub(crate) use flat::{concatenate, unite};
+pub(crate) use pattern::Pattern;
+pub(crate) use terms::Numbering;
 
 use crate::ir::Builder;
 use crate::regular::{Alphabet, Automaton, Regex, Terminal};

@@ -8,7 +8,7 @@ use crate::side::Side;
 use crate::work::deeper;
 
 #[derive(Clone)]
-pub(super) struct Pattern(Rc<Form>);
+pub(crate) struct Pattern(Rc<Form>);
 
 /// Every form but the first holds an assertion.
 pub(super) enum Form {
@@ -59,7 +59,7 @@ impl Pattern {
         Self(Rc::new(Form::Look { side, negated, body: body.trim(side) }))
     }
 
-    pub(super) fn sequence(parts: &[Self]) -> Self {
+    pub(crate) fn sequence(parts: &[Self]) -> Self {
         if let [only] = parts {
             return only.clone();
         }
@@ -82,7 +82,7 @@ impl Pattern {
         }
     }
 
-    pub(super) fn choice(mut options: Vec<Self>) -> Self {
+    pub(crate) fn choice(mut options: Vec<Self>) -> Self {
         if options.len() == 1 {
             return options.swap_remove(0);
         }
@@ -95,7 +95,7 @@ impl Pattern {
         Self(Rc::new(Form::Choice(options)))
     }
 
-    pub(super) fn repeat(self, min: u32, max: Option<u32>) -> Self {
+    pub(crate) fn repeat(self, min: u32, max: Option<u32>) -> Self {
         match (self.form(), min, max) {
             (Form::Plain(body), ..) => flat::repeat(body.clone(), min, max).into(),
             (_, _, Some(0)) | (Form::Edge(_) | Form::Look { .. }, 0, _) => Regex::empty().into(),

@@ -36,17 +36,17 @@ pub(super) enum Term {
 }
 
 /// Gives each distinct value a number, in order of appearance.
-pub(super) struct Numbering<T> {
-    pub(super) values: Vec<T>,
+pub(crate) struct Numbering<T> {
+    pub(crate) values: Vec<T>,
     numbers: FxHashMap<T, u32>,
 }
 
 impl<T: Clone + Eq + Hash> Numbering<T> {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { values: Vec::new(), numbers: FxHashMap::default() }
     }
 
-    pub(super) fn number(&mut self, value: T) -> u32 {
+    pub(crate) fn number(&mut self, value: T) -> u32 {
         *self.numbers.entry(value).or_insert_with_key(|value| {
             self.values.push(value.clone());
             self.values.len() as u32 - 1

@@ -141,8 +141,8 @@ const PLAIN: u64 = 16;
 
 fn ugliness(byte: u8) -> u64 {
     match byte {
-        b'a'..=b'z' | b'0'..=b'9' => PLAIN,
-        b'A'..=b'Z' | b' ' | b'\n' => PLAIN + 8,
+        b'a'..=b'z' | b'0'..=b'9' | b' ' => PLAIN,
+        b'A'..=b'Z' | b'\n' => PLAIN + 8,
         b'!'..=b'~' if byte != b'\\' => PLAIN + 12,
         _ => 3 * PLAIN,
     }

@@ -1,0 +1,177 @@
+"""Lookarounds and longest match in Lark grammars, judged by `re` and by Lark's own lexer."""
+
+import itertools
+import pickle
+import re
+from pathlib import Path
+from random import Random
+
+import pytest
+from test_json_schema_walks import walk
+
+import maskwright as mw
+
+lark = pytest.importorskip("lark")
+
+
+def texts_over(letters: str, longest: int) -> list[str]:
+    return ["".join(text) for size in range(longest + 1) for text in itertools.product(letters, repeat=size)]
+
+
+def reads(parser: "lark.Lark", text: str) -> bool:
+    try:
+        parser.parse(text)
+    except lark.UnexpectedInput:
+        return False
+    return True
+
+
+LOOKING = [
+    r"a+",
+    r"b",
+    r"[ab]",
+    r"-",
+    r"a\b",
+    r"\bb+",
+    r"a(?!b-)",
+    r"(?<!a)b",
+    r"(?<=a-)a",
+    r"(?!ab\b)\w+",
+    r"-(?=\s*b)",
+    r"a?(?=a|$)",
+    r"\B",
+]
+
+
+def random_part(random: Random, depth: int) -> tuple[str, str]:
+    """The same language as part of a rule and as a regex, with `_` where ignored text may stand."""
+    if not depth:
+        parts = random.sample(LOOKING, random.choice([1, 1, 2]))
+        return f"T{'_'.join(str(LOOKING.index(it)) for it in parts)}", "".join(parts) + "_"
+    (left, first), (right, second) = (
+        random_part(random, depth - 1),
+        random_part(random, random.randrange(depth)),
+    )
+    rule, regex = random.choice(
+        [
+            ("{} {}", "{}{}"),
+            ("({} | {})", "(?:{}|{})"),
+            ("({})* {}", "(?:{})*{}"),
+            ("{} ({})~0..2", "{}(?:{}){{0,2}}"),
+        ]
+    )
+    return rule.format(left, right), regex.format(first, second)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_lookarounds_see_the_whole_text(seed: int, toy_masker: mw.Masker) -> None:
+    random = Random(seed)
+    (rule, regex), ignores = random_part(random, 2), seed % 2
+    source = f"start: {rule}\n" + '%ignore " "\n' * ignores
+    for name in set(re.findall(r"T[\d_]+", rule)):
+        source += f"{name}: {' '.join(f'/{LOOKING[int(it)]}/' for it in name[1:].split('_'))}\n"
+    judge = re.compile(("_" + regex).replace("_", " *" * ignores))
+    texts = texts_over("ab- ", 5)[1:]  # Whether \B matches the empty text depends on Python's version.
+    try:
+        grammar = mw.Grammar.lark(source)
+    except mw.GrammarError as error:
+        assert "no text matches" in str(error) and not any(map(judge.fullmatch, texts)), source
+        return
+    assert list(filter(grammar.accepts, texts)) == list(filter(judge.fullmatch, texts)), source
+    text = walk(toy_masker.compile(grammar), random)
+    assert not text or len(text) > 20 or judge.fullmatch(text), source
+
+
+TERMINALS = {
+    '"a"': "",
+    '"ab"': "",
+    '"."': "",
+    '".."': "",
+    "NAME": "NAME: /[ab][ab1]*/",
+    "INT": "INT: /1+/",
+    "FLOAT": r"FLOAT: /1+\.1+/",
+    "FIRST": 'FIRST.2: "b1"',
+    "EDGE": r"EDGE.3: /bb\b/",
+}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_longest_match_agrees_with_the_basic_lexer(seed: int) -> None:
+    random = Random(seed)
+    names = random.sample(sorted(set(TERMINALS) - {"NAME"}), 4) + ["NAME"]
+
+    def sequence() -> str:
+        items = random.choices([*names, *names, "x"], k=random.randint(1, 3))
+        return " ".join(item + random.choice(["", "", "+"]) for item in items)
+
+    source = f'start: x+ | x x {sequence()}\nx: {sequence()} | "(" x x | {names[0]} | NAME {names[1]}\n'
+    source += "\n".join(TERMINALS[name] for name in names) + '\n%ignore " "\n'
+    grammar, parser = mw.Grammar.lark(source, longest_match=True), lark.Lark(source, lexer="basic")
+    samples = [grammar.sample(seed=seed)[:12] for seed in range(40)]
+    glued = [text.replace(" ", "", random.randint(1, 3)) for text in samples]
+    for text in texts_over("ab1. ", 3) + samples + glued:
+        assert grammar.accepts(text) == reads(parser, text), (source, text)
+
+
+@pytest.mark.parametrize("name", ["go", "java", "sql"])
+def test_lark_reads_the_outputs_of_real_grammars(name: str, corpora: Path) -> None:
+    source = (corpora / "syncode" / f"{name}.lark").read_text("utf-8")
+    grammar, parser = mw.Grammar.lark(source, longest_match=True), lark.Lark(source, lexer="basic")
+    assert [text for seed in range(6) if not reads(parser, text := grammar.sample(seed=seed))] == []
+
+
+WORDS = r"""
+0 00 0_1 007 1_000 1__0 0x_fF 0o8 0o_7 0b10 1. .5 1e5 1.5E-3 1_0.0_1j 3J é1 1é _a # #a / async await
+"" '' "a" "a\"b" "a\\" "a"b" b'x' RB"x" fr'x' ur'x' '''a''b''' '''a'''' '\' ''' ''''a''' 1e+
+"""
+SNIPPETS = [*WORDS.split(), " \xa0", "\n #a", "'a\nb'", "'''a\nb'''"]
+BUNDLED = {
+    "python": "NAME COMMENT STRING LONG_STRING DEC_NUMBER HEX_NUMBER OCT_NUMBER BIN_NUMBER DECIMAL "
+    "FLOAT_NUMBER IMAG_NUMBER _NEWLINE SLASH ASYNC AWAIT number string",
+    "unicode": "WS WS_INLINE",
+}
+
+
+@pytest.mark.parametrize(
+    "name", [f"{library}.{it}" for library in BUNDLED for it in BUNDLED[library].split()]
+)
+def test_imports_match_what_larks_do(name: str) -> None:
+    source = f"start: {name.partition('.')[2]}\n%import {name}\n"
+    grammar, parser = mw.Grammar.lark(source), lark.Lark(source, lexer="dynamic")
+    accepted = list(filter(grammar.accepts, SNIPPETS))
+    assert accepted == [text for text in SNIPPETS if reads(parser, text)] != []
+
+
+def test_a_terminal_that_the_lexer_never_yields_is_warned_of() -> None:
+    source = 'start: INT "!" | NUMBER\nINT: /[0-9]+/\nNUMBER: /[0-9]+[.]?/\n'
+    [warning] = mw.Grammar.lark(source, longest_match=True).warnings[1:]
+    assert warning.startswith("line 2, column 1: this terminal can never be written")
+
+
+def test_a_pickle_keeps_longest_match() -> None:
+    grammar = mw.Grammar.lark('start: "a" /[a-z]+/\n%ignore " "', longest_match=True)
+    assert list(map(pickle.loads(pickle.dumps(grammar)).accepts, ["a b", "ab"])) == [True, False]
+
+
+def test_one_error_lists_every_unsupported_construct() -> None:
+    source = r"""start: a /(\w+)\1/ /(?(1)a)/ INDENT thing
+        | @other
+        | %lark { start: "x" }
+    %declare INDENT
+    %import .local.thing
+    a[stop="x", temperature=0.5]: b & "c"
+    b: "(" b ")" | "c"
+    """
+    with pytest.raises(mw.UnsupportedError) as raised:
+        mw.Grammar.lark(source)
+    assert [int(line) for line in re.findall(r"^line (\d+)", str(raised.value), re.M)] == [
+        1,
+        1,
+        2,
+        3,
+        4,
+        5,
+        6,
+        6,
+        6,
+    ]
