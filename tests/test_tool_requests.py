@@ -102,6 +102,45 @@ def test_what_lenient_drops_names_its_tool_and_place(format):
         ]
 
 
+@pytest.mark.parametrize("format", ["harmony", "hermes", "glm", "mistral"])
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"type": "object", "properties": {"a": {"type": "strng"}}},
+        {"type": "object", "properties": {"a": "an integer"}},
+        {"type": "object", "properties": {"a": {"$ref": "#/$defs/Gone"}}},
+        {"type": "object", "properties": [{"name": "a"}]},
+        {"type": "object", "properties": {"a": {"maximum": float("inf")}}},
+        {"type": "string"},
+        {"type": "objet"},
+        [{"name": "a", "type": "integer"}],
+        "none",
+    ],
+)
+def test_with_lenient_a_malformed_tool_spares_the_others(format, parameters):
+    tools = [{"name": "sloppy", "parameters": parameters}, weather]
+    with pytest.raises(ValueError, match="tool 'sloppy'"):
+        mw.Grammar.tools(tools, format=format)
+    grammar = mw.Grammar.tools(tools, format=format, lenient=True)
+    (warning,) = pickle.loads(pickle.dumps(grammar)).warnings
+    assert warning.startswith("tool 'sloppy': ")
+    if format == "mistral":
+        assert admits(grammar, "sloppy", '{"a": [1]}') and not admits(grammar, "sloppy", "[1]")
+        assert admits(grammar, "weather", '{"city": ""}') and not admits(grammar, "weather", "{}")
+
+
+@pytest.mark.parametrize(
+    ("fields", "warning"),
+    [
+        ({"parameters": {"type": "dict", **SCHEMA}}, '#/type: "dict" is read as object'),
+        ({"paramters": SCHEMA}, "'paramters' is ignored; did you mean \"parameters\"?"),
+        ({"parameters": SCHEMA, "required": ["unit"]}, "'required' is ignored; move it into \"parameters\""),
+    ],
+)
+def test_a_slip_in_a_tool_is_warned_of(fields, warning):
+    assert mw.Grammar.tools([{"name": "f", **fields}], format="hermes").warnings == [f"tool 'f': {warning}"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [

@@ -111,6 +111,15 @@ impl Grammar {
             builder.add(Expr::Embed(self.clone()))
         })
     }
+
+    /// This grammar, with further `warnings`.
+    #[doc(hidden)]
+    pub fn warned(&self, warnings: Vec<String>) -> Self {
+        Builder::build(|builder| {
+            warnings.into_iter().for_each(|warning| builder.warn(warning));
+            builder.embed(self)
+        })
+    }
 }
 
 fn check_options(count: usize) -> Result<()> {

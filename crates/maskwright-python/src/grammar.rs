@@ -241,6 +241,16 @@ impl Grammar {
         wrap(py, || Ok(inner.about(subject)))
     }
 
+    #[staticmethod]
+    fn warned(
+        py: Python<'_>,
+        warnings: Vec<String>,
+        operands: [PyRef<'_, Self>; 1],
+    ) -> PyResult<Self> {
+        let inner = &operands[0].0;
+        wrap(py, || Ok(inner.warned(warnings)))
+    }
+
     #[getter]
     fn warnings(&self) -> Vec<String> {
         self.0.warnings().to_vec()

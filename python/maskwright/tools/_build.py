@@ -10,7 +10,7 @@ from maskwright._native import GrammarError
 from maskwright._recipe import Recipe
 from maskwright.tools._declarations import CUSTOM_KEY, Tool
 from maskwright.tools._families import FAMILIES, FORMAT_NAMES
-from maskwright.tools._fields import quote
+from maskwright.tools._fields import quote, warned
 from maskwright.tools._format import Format, parts_of
 from maskwright.tools._harmony import harmony_turn, recipient
 from maskwright.tools._marks import Description
@@ -42,6 +42,7 @@ def tools_grammar(request: Request, format: str | Format | None) -> Grammar:
     )
     settled = replace(request, reasoning=reasoning)
     turn = harmony_turn(settled) if is_harmony else Turn(format, settled).grammar()
+    turn = warned(turn, [tool.warning for tool in request.tools if tool.warning])
     turn._recipe.build()
     return from_recipe(turn._recipe, tools=description)
 

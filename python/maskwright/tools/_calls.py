@@ -10,7 +10,7 @@ from maskwright._native import UnsupportedError
 from maskwright.tools._arguments import Arguments
 from maskwright.tools._blocks import any_of, mark, sequence, stop_token
 from maskwright.tools._declarations import Tool
-from maskwright.tools._fields import for_tool, quote
+from maskwright.tools._fields import for_function, for_tool, quote
 from maskwright.tools._format import Piece, Slot, parts_of
 from maskwright.tools._marks import Label
 from maskwright.tools._pieces import Pieces
@@ -94,7 +94,7 @@ class Calls:
             parts.append(for_tool(name, self._arguments.of_custom_tool, tool.grammar, named))
         else:
             options = self._request.schema_options
-            parts += [named, for_tool(name, self._arguments.of_function, tool.parameters, **options)]
+            parts += [named, for_function(name, self._arguments.of_function, tool.parameters, **options)]
         if _repeats_name(format.call_end):
             parts += [Label.ARGUMENTS_END, self._pieces(format.call_end, name=name)]
         return sequence(*parts)

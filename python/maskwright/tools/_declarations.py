@@ -9,10 +9,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from maskwright._grammar import Grammar
-from maskwright._native import GrammarError, Limits, UnsupportedError
+from maskwright._native import GrammarError, LimitError, Limits, UnsupportedError
 from maskwright._schema import describe_type
-from maskwright.tools._fields import for_tool, plain, quote, unwrap
-from maskwright.tools._format import JSON_TYPES
+from maskwright.tools._fields import blame, plain, quote, unwrap
 
 #: Outside Harmony, a custom tool is written as a function with this one string parameter.
 CUSTOM_KEY = "input"
@@ -30,6 +29,8 @@ class Tool:
     parameters: dict[str, Any] | None = None
     grammar: Grammar | None = None
     built_in: Literal["browser", "python"] | None = None
+    #: What part of its declaration was passed over, and why.
+    warning: str | None = None
 
     @property
     def is_custom(self) -> bool:
@@ -67,12 +68,12 @@ BUILT_IN = {
 }
 
 
-def read_tools(declarations: Iterable[Any] | None, limits: Limits | None) -> list[Tool]:
+def read_tools(declarations: Iterable[Any] | None, limits: Limits | None, lenient: bool) -> list[Tool]:
     if isinstance(declarations, (str, bytes, Mapping)) or not isinstance(declarations or (), Iterable):
         raise TypeError("tools must be a list; put a single tool in one")
     tools: dict[str, Tool] = {}
     for index, declaration in enumerate(declarations or ()):
-        for tool in _read(declaration, index, limits):
+        for tool in _read(declaration, index, limits, lenient):
             if not isinstance(tool.name, str) or not _is_name(tool.name):
                 raise GrammarError(
                     f"tools[{index}]: {quote(tool.name)} is not a tool name; "
@@ -93,7 +94,7 @@ def qualified(namespace: Any, name: Any) -> Any:
     return f"{namespace}__{name}" if namespace and isinstance(name, str) else name
 
 
-def _read(declaration: Any, index: int, limits: Limits | None) -> list[Tool]:
+def _read(declaration: Any, index: int, limits: Limits | None, lenient: bool) -> list[Tool]:
     declaration = plain(declaration)
     if not isinstance(declaration, Mapping):
         if not callable(declaration):
@@ -111,7 +112,7 @@ def _read(declaration: Any, index: int, limits: Limits | None) -> list[Tool]:
     if isinstance(kind, str) and kind in BUILT_IN:
         return BUILT_IN[kind]
     if kind == "namespace":
-        return _read_namespace(declaration, index, limits)
+        return _read_namespace(declaration, index, limits, lenient)
     if kind not in ("function", "custom"):
         raise UnsupportedError(
             f"tools[{index}]: the type {quote(kind)} is not supported; "
@@ -119,19 +120,42 @@ def _read(declaration: Any, index: int, limits: Limits | None) -> list[Tool]:
         )
     fields = unwrap(declaration, kind)
     name, about = fields.get("name", ""), fields.get("description")
-    for key in ("parameters", "input_schema", "inputSchema"):
-        if fields.get(key) is not None:
-            return [Tool(name, about, _object_schema(name, fields[key], limits))]
-    if kind == "custom":
-        return [Tool(name, about, grammar=_input_grammar(name, fields.get("format"), limits))]
-    return [Tool(name, about, dict(_NO_ARGUMENTS))]
+    schemas = (fields.get(key) for key in ("parameters", "input_schema", "inputSchema"))
+    schema = next((schema for schema in schemas if schema is not None), None)
+    try:
+        if schema is None and kind == "custom":
+            return [Tool(name, about, grammar=_input_grammar(name, fields.get("format"), limits))]
+        parameters = _object_schema(name, _NO_ARGUMENTS if schema is None else schema, limits)
+        return [Tool(name, about, parameters, warning=_misplaced(fields, has_schema=schema is not None))]
+    except GrammarError as error:
+        if not lenient or isinstance(error, LimitError):
+            raise
+        anything = None if schema is None else {"type": "object"}
+        return [Tool(name, about, anything, warning=f"{error}; any input is allowed")]
 
 
-def _read_namespace(declaration: Mapping[str, Any], index: int, limits: Limits | None) -> list[Tool]:
+def _misplaced(fields: Mapping[str, Any], has_schema: bool) -> str | None:
+    """A warning of a part of the parameters' schema that stands where nothing reads it."""
+    for key, value in fields.items():
+        if key in ("properties", "required") and isinstance(value, (Mapping, list)) and value:
+            remedy = 'move it into "parameters"'
+        elif (
+            not has_schema and key != "outputSchema" and isinstance(value, Mapping) and "properties" in value
+        ):
+            remedy = 'did you mean "parameters"?'
+        else:
+            continue
+        return f"tool {quote(fields.get('name'))}: {quote(key)} is ignored; {remedy}"
+    return None
+
+
+def _read_namespace(
+    declaration: Mapping[str, Any], index: int, limits: Limits | None, lenient: bool
+) -> list[Tool]:
     name, members = declaration.get("name"), declaration.get("tools")
     if not isinstance(name, str) or not name or not isinstance(members, (list, tuple)):
         raise GrammarError(f"tools[{index}]: a namespace needs a name and a list of tools")
-    tools = [tool for member in members for tool in _read(member, index, limits)]
+    tools = [tool for member in members for tool in _read(member, index, limits, lenient)]
     return [tool if tool.built_in else replace(tool, name=qualified(name, tool.name)) for tool in tools]
 
 
@@ -150,12 +174,16 @@ def _object_schema(name: str, schema: Any, limits: Limits | None) -> dict[str, A
         schema = {}
     if isinstance(schema, Mapping):
         kind = schema.get("type") or "object"
-        kinds = kind if isinstance(kind, list) else [kind]
-        if "object" in kinds:
+        if kind == "object":
             return {**schema, "type": "object"}
-        # A slip such as "dict" is for the schema's reader, which says how it was understood.
-        if any(kind not in JSON_TYPES for kind in kinds):
-            return dict(schema)
+        try:
+            values = Grammar.json_schema({"type": kind})
+        except (TypeError, ValueError):
+            return dict(schema)  # The schema's reader says what is wrong with it.
+        if values.accepts("{}"):
+            # It also says how a slip such as "dict" was understood.
+            is_slip = isinstance(kind, str) and not values.accepts("null")
+            return {**schema, "type": kind if is_slip else "object"}
     raise GrammarError(
         f"tool {quote(name)}: its parameters must be the schema of an object, since arguments go by name"
     )
@@ -171,5 +199,5 @@ def _input_grammar(name: str, format: Any, limits: Limits | None) -> Grammar | N
             return None
         if format.get("type") == "grammar" and syntax in ("lark", "regex"):
             read = Grammar.lark if syntax == "lark" else Grammar.regex
-            return for_tool(name, read, fields.get("definition"), limits=limits)
+            return blame(f"tool {quote(name)}", read, fields.get("definition"), limits=limits)
     raise GrammarError(f"tool {quote(name)}: its format must be text, or a grammar in lark or regex syntax")

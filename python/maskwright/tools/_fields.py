@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from maskwright._grammar import Grammar, make
-from maskwright._native import GrammarError
+from maskwright._native import GrammarError, LimitError
 
 
 def plain(value: Any) -> Any:
@@ -44,3 +44,17 @@ def for_tool(name: str, build: Callable[..., Grammar], *arguments: Any, **option
     subject = f"tool {quote(name)}"
     grammar = blame(subject, build, *arguments, **options)
     return make("about", subject, operands=[grammar]) if grammar.warnings else grammar
+
+
+def for_function(name: str, build: Callable[..., Grammar], schema: dict[str, Any], **options: Any) -> Grammar:
+    """As `for_tool`. With `lenient`, a schema that cannot be read at all allows any arguments."""
+    try:
+        return for_tool(name, build, schema, **options)
+    except (TypeError, ValueError) as error:
+        if not options.get("lenient") or isinstance(error, LimitError):
+            raise
+        return warned(build({"type": "object"}, **options), [f"{error}; any arguments are allowed"])
+
+
+def warned(grammar: Grammar, warnings: list[str]) -> Grammar:
+    return make("warned", warnings, operands=[grammar]) if warnings else grammar

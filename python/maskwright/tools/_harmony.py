@@ -9,7 +9,7 @@ from maskwright._grammar import Grammar
 from maskwright.tools._arguments import json_arguments
 from maskwright.tools._blocks import any_of, mark, marker, sequence
 from maskwright.tools._declarations import Tool
-from maskwright.tools._fields import for_tool
+from maskwright.tools._fields import for_function, for_tool
 from maskwright.tools._marks import Label
 from maskwright.tools._request import Request
 
@@ -91,9 +91,9 @@ def _body(request: Request, index: int, tool: Tool) -> Grammar:
     """A call from its content type to the end of its arguments."""
     named = mark(Label.FIRST_TOOL + index)
     if tool.parameters is None:
-        return sequence(_BEFORE_TEXT, named, Label.ARGUMENTS, tool.grammar or _TEXT)
+        return for_tool(tool.name, sequence, _BEFORE_TEXT, named, Label.ARGUMENTS, tool.grammar or _TEXT)
     options = request.schema_options
     if tool.built_in:  # The model learned these by heart, in no fixed order.
         options = {**options, "key_order": "any"}
-    arguments = for_tool(tool.name, json_arguments, tool.parameters, **options)
+    arguments = for_function(tool.name, json_arguments, tool.parameters, **options)
     return sequence(_BEFORE_JSON, named, Label.ARGUMENTS, arguments)

@@ -54,7 +54,7 @@ def read_request(
     if options:
         Grammar.json_schema({"type": "null"}, **options)
 
-    declared = read_tools(tools, options.get("limits"))
+    declared = read_tools(tools, options.get("limits"), bool(options.get("lenient")))
     choice = read_choice(tool_choice, declared)
     return Request(
         tools=declared,
