@@ -113,10 +113,12 @@ def test_longest_match_agrees_with_the_basic_lexer(seed: int) -> None:
         assert grammar.accepts(text) == reads(parser, text), (source, text)
 
 
-@pytest.mark.parametrize("name", ["go", "java", "sql"])
-def test_lark_reads_the_outputs_of_real_grammars(name: str, corpora: Path) -> None:
+# Lark's basic lexer never yields some of the SQL grammar's keywords.
+@pytest.mark.parametrize(("name", "lexer"), [("go", "basic"), ("java", "basic"), ("sql", "contextual")])
+def test_lark_reads_the_outputs_of_real_grammars(name: str, lexer: str, corpora: Path) -> None:
     source = (corpora / "syncode" / f"{name}.lark").read_text("utf-8")
-    grammar, parser = mw.Grammar.lark(source, longest_match=True), lark.Lark(source, lexer="basic")
+    grammar = mw.Grammar.lark(source, longest_match=True)
+    parser = lark.Lark(source, parser="earley" if lexer == "basic" else "lalr", lexer=lexer)
     assert [text for seed in range(6) if not reads(parser, text := grammar.sample(seed=seed))] == []
 
 

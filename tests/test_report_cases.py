@@ -8,8 +8,8 @@ import pytest
 
 import maskwright as mw
 
-LINES = (Path(__file__).parent / "data" / "report_cases.jsonl").read_text(encoding="utf-8").splitlines()
-CASES = [json.loads(line) for line in LINES]
+FILES = [Path(__file__).parent / "data" / name for name in ("report_cases.jsonl", "input_cases.jsonl")]
+CASES = [json.loads(line) for file in FILES for line in file.read_text(encoding="utf-8").splitlines()]
 
 
 def masks_admit(compiled: mw.CompiledGrammar, text: str) -> bool:
@@ -26,7 +26,7 @@ def masks_admit(compiled: mw.CompiledGrammar, text: str) -> bool:
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
 def test_report_case(case: dict[str, Any], toy_masker: mw.Masker) -> None:
-    grammar = getattr(mw.Grammar, case["kind"])(case["constraint"])
+    grammar = getattr(mw.Grammar, case["kind"])(case["constraint"], **case.get("options", {}))
     compiled = toy_masker.compile(grammar)
     for expected, texts in ((True, case["accept"]), (False, case["reject"])):
         for text in texts:

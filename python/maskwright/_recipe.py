@@ -11,7 +11,7 @@ from typing import Any
 from maskwright import _native as native
 
 # A recipe in a pickle, where operands are the places of earlier steps.
-_Step = tuple[str, tuple[Any, ...], list[int] | None]
+Step = tuple[str, tuple[Any, ...], list[int] | None]
 
 
 class Recipe:
@@ -45,16 +45,21 @@ class Recipe:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A flat list, because pickle would recurse once for each level of a nested one.
-        places: dict[int, int] = {}
-        steps: list[_Step] = []
-        for part, operands in _bottom_up(self, lambda part: part.operands):
-            places[id(part)] = len(steps)
-            indices = None if operands is None else [places[id(operand)] for operand in operands]
-            steps.append((part.constructor, part.arguments, indices))
-        return _from_steps, (steps,)
+        return _from_steps, (to_steps(self),)
 
 
-def _from_steps(steps: list[_Step]) -> Recipe:
+def to_steps(recipe: Recipe) -> list[Step]:
+    places: dict[int, int] = {}
+    steps: list[Step] = []
+    for part, operands in _bottom_up(recipe, lambda part: part.operands):
+        places[id(part)] = len(steps)
+        indices = None if operands is None else [places[id(operand)] for operand in operands]
+        steps.append((part.constructor, part.arguments, indices))
+    return steps
+
+
+def _from_steps(steps: list[Step]) -> Recipe:
+    """Pickles know this function by its name."""
     parts: list[Recipe] = []
     for constructor, arguments, indices in steps:
         parts.append(Recipe(constructor, arguments, None if indices is None else [parts[i] for i in indices]))

@@ -52,7 +52,7 @@ impl<'a> Sampler<'a> {
         deeper(|| match &definition[id] {
             Expr::Literal(text) | Expr::Markup(text) => Ok(self.push(text, slack)),
             Expr::Terminal(terminal) => {
-                let text = self.text(terminal, usize::from(slack > 0))?;
+                let text = self.text(terminal, usize::from(slack > 0), 0)?;
                 self.output.extend(&text);
                 Ok(slack.saturating_sub((text.len() as u64 * BYTE).saturating_sub(shortest)))
             }
@@ -110,11 +110,11 @@ impl<'a> Sampler<'a> {
         is_bought
     }
 
-    fn text(&mut self, terminal: &'a Terminal, words: usize) -> Result<Vec<u8>> {
+    fn text(&mut self, terminal: &'a Terminal, size: usize, turns: usize) -> Result<Vec<u8>> {
         let automaton = self.lengths.automaton(terminal)?;
         let mut writer =
             text::Writer { automaton, random: &mut self.random, meter: &mut self.meter };
-        writer.text(terminal.window(), self.output.last().copied(), words)
+        writer.text(terminal.window(), self.output.last().copied(), size, turns)
     }
 
     fn members(
@@ -200,7 +200,8 @@ impl<'a> Sampler<'a> {
     ) -> Result<Option<Vec<u8>>> {
         let mut found = None;
         for draw in 0..MOST_KEY_DRAWS {
-            found = Some(self.text(&class.key, 1 + draw / 8)?).filter(|key| !taken.contains(key));
+            found = Some(self.text(&class.key, 1 + draw / 8, 1 + draw / 2)?)
+                .filter(|key| !taken.contains(key));
             if found.is_some() {
                 break;
             }

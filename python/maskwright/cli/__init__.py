@@ -11,10 +11,11 @@ from ._arguments import parse_arguments
 from ._check import check
 from ._explain import explain
 from ._generate import generate
+from ._sample import sample
 
 __all__ = ["main"]
 
-_COMMANDS = {"generate": generate, "check": check, "explain": explain}
+_COMMANDS = {"generate": generate, "check": check, "sample": sample, "explain": explain}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -34,6 +34,11 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     _add_constraint(check)
     _add_text(check)
 
+    sample = command("sample", "print short random outputs that a constraint allows, with no model")
+    _add_constraint(sample)
+    sample.add_argument("-n", "--count", metavar="N", type=_positive, default=5, help="default: %(default)s")
+    sample.add_argument("--seed", metavar="N", type=int, help="makes the outputs repeatable")
+
     explain = command(
         "explain",
         "show token by token what the masks do to a text, or to a model's answer to a prompt; "
@@ -75,6 +80,10 @@ def _add_constraint(parser: argparse.ArgumentParser) -> None:
         metavar="[URI=]FILE",
         action="append",
         help="another schema that $ref may name; may be repeated",
+    )
+
+    parser.add_argument_group("for --lark").add_argument(
+        "--longest-match", action="store_true", default=None, help="split the text as a lexer does"
     )
 
     tools = parser.add_argument_group("tool options, for --tools")

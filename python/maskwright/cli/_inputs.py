@@ -66,6 +66,7 @@ def build_grammar(arguments: Namespace, *, model_writes: bool = False) -> Gramma
     has_tools = arguments.tools is not None
     options = given(_JSON_FLAGS, has_tools or arguments.schema is not None, "--schema and --tools")
     options |= given(_TOOL_FLAGS, has_tools, "--tools")
+    options |= given(("longest_match",), arguments.lark is not None, "--lark")
     if "documents" in options:
         pairs = (entry.rpartition("=") for entry in options["documents"])
         options["documents"] = {uri or Path(file).name: _read_source(file) for uri, _, file in pairs}

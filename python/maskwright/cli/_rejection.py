@@ -11,6 +11,7 @@ from pathlib import Path
 
 from maskwright import Grammar
 
+from ._broken_rule import broken_rules
 from ._inputs import build_grammar
 
 _CONTEXT_CHARACTERS = 40
@@ -37,8 +38,8 @@ def rejection(grammar: Grammar, text: str, arguments: Namespace) -> str | None:
     found = repr(rest[0]) if rest else "the end of the text"
     place = f"line {good.count(chr(10)) + 1}, column {len(before) + 1}"
 
-    left = _visible(("..." if len(before) > _CONTEXT_CHARACTERS else "") + before[-_CONTEXT_CHARACTERS:])
-    right = _visible(rest[:1] + rest[1:_CONTEXT_CHARACTERS].partition("\n")[0] * (rest[:1] != "\n"))
+    left = visible(("..." if len(before) > _CONTEXT_CHARACTERS else "") + before[-_CONTEXT_CHARACTERS:])
+    right = visible(rest[:1] + rest[1:_CONTEXT_CHARACTERS].partition("\n")[0] * (rest[:1] != "\n"))
     lines = [
         f"rejected at {place}: found {found}, expected {_expected(grammar, good.encode())}",
         f"  {left}{right}",
@@ -46,6 +47,8 @@ def rejection(grammar: Grammar, text: str, arguments: Namespace) -> str | None:
     ]
     if _only_key_order_is_wrong(text, arguments):
         lines.append("The keys are not in the schema's order; --key-order any accepts this text.")
+    elif rules := broken_rules(grammar, data, mismatch[0]):
+        lines[-1] += " " + visible(" and ".join(rules))
     return "\n".join(lines)
 
 
@@ -59,7 +62,7 @@ def _only_key_order_is_wrong(text: str, arguments: Namespace) -> bool:
     return False
 
 
-def _visible(text: str) -> str:
+def visible(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 

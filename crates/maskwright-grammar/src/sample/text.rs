@@ -15,6 +15,9 @@ const FEWEST_LETTERS: usize = 6;
 /// With this many, they are a word and not hexadecimal digits.
 const WORD_LETTERS: usize = 20;
 
+/// One terminal may be a whole object, as a unique item is.
+const MOST_WORDS: usize = 6;
+
 /// An automaton's state, and the bounds on what it may still count.
 type Position = (StateId, Window);
 
@@ -25,23 +28,38 @@ pub(super) struct Writer<'w> {
 }
 
 impl Writer<'_> {
-    /// A text to follow the byte `before`, about as long as this many `words` if it is free to be.
-    pub fn text(&mut self, window: Window, before: Option<u8>, words: usize) -> Result<Vec<u8>> {
+    /// A text to follow the byte `before`. Its words are about `size` times the usual length, and up
+    /// to this many `turns` take it off the shortest way where no word can come.
+    pub fn text(
+        &mut self,
+        window: Window,
+        before: Option<u8>,
+        size: usize,
+        mut turns: usize,
+    ) -> Result<Vec<u8>> {
         let (mut text, mut position) = (Vec::new(), (self.automaton.start(), window));
-        let mut wanted = words * self.random.usize(4..=8);
-        while wanted > 0 || position.1.min > 0 {
-            let steps = self.steps(position)?;
-            // Where only one character can come, such as a quote, the word has not begun.
-            let is_forced = steps.len() == 1 && !self.may_end(position);
-            let last = text.last().copied();
-            let step = if is_forced { Some(steps[0]) } else { self.next_in_word(&steps, last) };
-            let Some((byte, next)) = step else { break };
-            // Numbers are kept shorter than words.
-            wanted = wanted.saturating_sub(if byte.is_ascii_digit() { 3 } else { 1 });
-            text.push(byte);
-            position = next;
+        for words_left in (0..MOST_WORDS).rev() {
+            position = self.word(position, size, &mut turns, &mut text)?;
+            // The way to an end may pass the place for another word, such as an object's next value.
+            let mut is_finished = true;
+            for (byte, next) in self.way_to_an_end(position)? {
+                text.push(byte);
+                position = next;
+                let first = self.automaton.state(next.0).first.iter();
+                if size > 0
+                    && words_left > 0
+                    && !byte.is_ascii_alphanumeric()
+                    && byte.is_ascii()
+                    && first.filter(u8::is_ascii_lowercase).count() >= WORD_LETTERS
+                {
+                    is_finished = false;
+                    break;
+                }
+            }
+            if is_finished {
+                break;
+            }
         }
-        position = self.finish(position, &mut text)?;
         // Where whitespace is optional, one space keeps words apart and follows a comma or a colon.
         let wants_space = match text.last() {
             Some(last) => b",:".contains(last),
@@ -55,6 +73,40 @@ impl Writer<'_> {
             text.push(b' ');
         }
         Ok(text)
+    }
+
+    /// Adds a word or a number to `text`, and returns the position after it.
+    fn word(
+        &mut self,
+        mut position: Position,
+        size: usize,
+        turns: &mut usize,
+        text: &mut Vec<u8>,
+    ) -> Result<Position> {
+        let mut wanted = size * self.random.usize(4..=8);
+        while wanted > 0 || position.1.min > 0 {
+            let steps = self.steps(position)?;
+            // Where only one character can come, such as a quote, the word has not begun.
+            let step = if steps.len() == 1 && !self.may_end(position) {
+                Some(steps[0])
+            } else if let Some(step) = self.next_in_word(&steps, text.last().copied()) {
+                // Numbers are kept shorter than words.
+                wanted = wanted.saturating_sub(if step.0.is_ascii_digit() { 3 } else { 1 });
+                Some(step)
+            } else if *turns > 0 {
+                *turns -= 1;
+                let onward = steps
+                    .into_iter()
+                    .filter(|it| it.0.is_ascii_graphic() && !b"]}".contains(&it.0));
+                self.random.choice(Vec::from_iter(onward))
+            } else {
+                None
+            };
+            let Some((byte, next)) = step else { break };
+            text.push(byte);
+            position = next;
+        }
+        Ok(position)
     }
 
     fn may_end(&self, (state, window): Position) -> bool {
@@ -103,8 +155,8 @@ impl Writer<'_> {
             .find(|step| left.checked_sub(weight(step.0)).map(|rest| left = rest).is_none())
     }
 
-    /// Adds a short and plain way to an end, found by weighted A*, and returns that end.
-    fn finish(&mut self, start: Position, text: &mut Vec<u8>) -> Result<Position> {
+    /// The steps of a short and plain way to an end, found by weighted A*.
+    fn way_to_an_end(&mut self, start: Position) -> Result<Vec<(u8, Position)>> {
         // Each entry of `reached` is a position, the entry before it and the byte between them.
         let (mut reached, mut done) = (vec![(start, 0, 0)], FxHashSet::default());
         let mut open = BinaryHeap::from([Reverse((0, 0, 0))]);
@@ -112,10 +164,9 @@ impl Writer<'_> {
             let position = reached[index].0;
             if self.may_end(position) {
                 let entries = std::iter::successors(Some(index), |&at| Some(reached[at].1));
-                let bytes: Vec<_> =
-                    entries.take_while(|&at| at > 0).map(|at| reached[at].2).collect();
-                text.extend(bytes.iter().rev());
-                return Ok(position);
+                let steps =
+                    entries.take_while(|&at| at > 0).map(|at| (reached[at].2, reached[at].0));
+                return Ok(Vec::from_iter(steps).into_iter().rev().collect());
             } else if !done.insert(position) {
                 continue;
             }
