@@ -1,7 +1,11 @@
-"""The SGLang adapter, driven through SGLang's own registry, cache, mask builders and reasoning wrapper."""
+"""The SGLang adapter, driven through SGLang's own grammar manager, requests and mask builders."""
 
 import contextlib
+import copy
+import inspect
 import json
+import random
+from types import SimpleNamespace
 
 import jsonschema
 import pytest
@@ -98,3 +102,125 @@ def test_reasoning_is_free_and_the_answer_is_not(smollm2_tokenizer):
             assert len(allowed(grammar)) == SIZE
             grammar.accept_token(token)
         assert allowed(grammar) == set(smollm2_tokenizer.encode("7"))
+
+
+def random_trees(generator, grammars, tokens, nodes=7):
+    """In SGLang's form. Some nodes are padding, and the last tree has a parent after its child."""
+    children, siblings = torch.full((2, len(grammars), nodes), -1)
+    for row in range(len(grammars)):
+        order = [0, *range(1, nodes - 1)[:: -1 if row == len(grammars) - 1 else 1]]
+        for place, node in enumerate(order[1:], 1):
+            parent = generator.choice(order[:place])
+            siblings[row, node], children[row, parent] = children[row, parent].item(), node
+    return children, siblings, torch.tensor([generator.choices(tokens, k=nodes) for _ in grammars])
+
+
+def test_batches_and_trees_go_as_under_sglangs_own_loops(smollm2_tokenizer):
+    generator, encode = random.Random(0), smollm2_tokenizer.encode
+    with serving(smollm2_tokenizer, reasoning_parser="deepseek-r1") as backend:
+        grammars = [start(backend, "regex", "(12|2|33)+", reasoning=row < 3) for row in range(6)]
+    # One still reasons, one is a token short of the end of its reasoning, and one is past it.
+    for grammar, tokens in zip(grammars, ([], encode("</think>")[:-1], encode("</think>")), strict=False):
+        for token in tokens:
+            grammar.accept_token(token)
+    grammars.insert(3, None)
+    rows = sampling.build_grammar_mask(grammars, vocab_size=SIZE, device="cpu").vocab_mask
+    for row, grammar in zip(rows, grammars, strict=True):
+        expected = torch.full_like(row, -1)[None]
+        if grammar:
+            grammar.fill_vocab_mask(expected, 0)
+        assert torch.equal(row, expected[0])
+
+    ours = sampling._generate_token_bitmask
+    assert inspect.unwrap(ours) is not ours
+    for _ in range(30):
+        trees = random_trees(generator, grammars, [*encode("123"), encode("</think>")[-1]])
+        (rows, _), (expected, _) = (fill(grammars, *trees, SIZE) for fill in (ours, inspect.unwrap(ours)))
+        assert torch.equal(rows, expected) and (rows != -1).any()
+
+
+def test_the_tokenizers_additional_stop_tokens_may_end_an_output(smollm2_tokenizer):
+    tokenizer = copy.copy(smollm2_tokenizer)
+    tokenizer.additional_stop_token_ids = {4}
+    with serving(tokenizer) as backend:
+        assert allowed(start(backend, "regex", "")) == {STOP, 4}
+
+
+STORY = {
+    "type": "object",
+    "properties": {"story": {"type": "string"}, "n": {"const": 1}},
+    "required": ["story", "n"],
+}
+
+
+def admit(backend, *, prefill_only=False, reasoning=False, **params):
+    """A real request, after SGLang's real grammar manager has given it a grammar."""
+    from sglang.srt.constrained.grammar_manager import GrammarManager
+    from sglang.srt.disaggregation.utils import DisaggregationMode
+    from sglang.srt.managers.req import Req
+    from sglang.srt.runtime_context import get_parallel
+    from sglang.srt.sampling.sampling_params import SamplingParams
+
+    params = SamplingParams(json_schema=json.dumps(STORY), **params)
+    params.normalize(None)
+    request = Req("id", "", [5], params, eos_token_ids={STOP}, require_reasoning=reasoning, vocab_size=SIZE)
+    manager = object.__new__(GrammarManager)
+    mode = DisaggregationMode.PREFILL if prefill_only else DisaggregationMode.NULL
+    manager.grammar_backend = backend
+    manager.scheduler = SimpleNamespace(disaggregation_mode=mode, model_config=None)
+    start(backend, "json", params.json_schema)
+    with get_parallel().override(tp_rank=0):
+        assert not manager.process_req_with_grammar(request)
+    return request
+
+
+def decode(request, tokenizer, script, thought=()):
+    """The text and finish reason, where the model writes `script` as far as the masks let it."""
+    script = [*thought, *tokenizer.encode(script), STOP]
+    while not request.finished():
+        choices = allowed(request.grammar)
+        token = script[min(len(request.output_ids), len(script) - 1)]
+        token = token if token in choices else max(choices)
+        request.grammar.accept_token(token)
+        request.output_ids.append(token)
+        request.update_finish_state()
+    return tokenizer.decode(
+        list(request.output_ids[: request.finished_len])
+    ), request.finished_reason.to_json()["type"]
+
+
+LONG = json.dumps({"story": "once upon a time " * 10, "n": 1})
+BUDGET = {"custom_params": {"maskwright_budget": True}}
+
+
+def test_one_requests_budget(smollm2_tokenizer):
+    with serving(smollm2_tokenizer) as backend:
+        text, reason = decode(admit(backend, max_new_tokens=24, **BUDGET), smollm2_tokenizer, LONG)
+        jsonschema.validate(json.loads(text), STORY)
+        assert reason == "length"
+        text, reason = decode(admit(backend, max_new_tokens=24), smollm2_tokenizer, LONG)
+        assert reason == "length" and LONG.startswith(text)
+        text, reason = decode(admit(backend, max_new_tokens=200, **BUDGET), smollm2_tokenizer, LONG)
+        assert (text, reason) == (LONG + smollm2_tokenizer.eos_token, "stop")
+        assert "maskwright_budget" in admit(backend, max_new_tokens=2, **BUDGET).to_finish.message
+        assert admit(backend, max_new_tokens=1, prefill_only=True, **BUDGET).to_finish is None
+
+
+def test_the_servers_budget_is_what_reasoning_leaves(smollm2_tokenizer, monkeypatch):
+    monkeypatch.setenv("MASKWRIGHT_OPTIONS", '{"budget": true}')
+    with serving(smollm2_tokenizer, reasoning_parser="deepseek-r1") as backend:
+        alone, _ = decode(admit(backend, max_new_tokens=24), smollm2_tokenizer, LONG)
+        thought = smollm2_tokenizer.encode("Let me see") + smollm2_tokenizer.encode("</think>")
+        request = admit(backend, max_new_tokens=24 + len(thought), reasoning=True)
+        text, reason = decode(request, smollm2_tokenizer, LONG, thought)
+    jsonschema.validate(json.loads(alone), STORY)
+    assert (text, reason) == ("Let me see</think>" + alone, "length")
+
+
+def test_a_requests_stop_tokens_wait_for_a_complete_output(backend, smollm2_tokenizer):
+    (tilde,) = smollm2_tokenizer.encode("~")
+    request = admit(backend, stop_token_ids=[tilde])
+    assert request.grammar.try_accept_tokens(smollm2_tokenizer.encode('{"story":"a'))
+    assert tilde not in allowed(request.grammar)
+    assert request.grammar.try_accept_tokens(smollm2_tokenizer.encode('","n":1}'))
+    assert allowed(request.grammar) == {STOP, tilde}

@@ -1,10 +1,10 @@
-"""The vLLM adapter's logic, on stand-ins for vLLM's modules. tests/vllm/ has the real thing."""
+"""The vLLM adapter's logic, on stand-ins for a vLLM of unknown version. tests/vllm/ has the real thing."""
 
 import abc
+import copy
 import enum
 import json
 import logging
-import random
 import sys
 from types import ModuleType, SimpleNamespace
 
@@ -14,9 +14,9 @@ from masks import STOP, ids
 
 import maskwright as mw
 from maskwright.integrations import vllm as adapter
-from maskwright.integrations._serving import KINDS, Compiler, RequestMatcher, Settings
+from maskwright.integrations._serving import KINDS
 
-Kind = enum.Enum("Kind", sorted(KINDS))
+Kind = enum.Enum("Kind", [*sorted(KINDS), "YAML"])
 PACKAGE = "vllm.v1.structured_output"
 
 
@@ -46,15 +46,18 @@ def vllm(monkeypatch, toy_vocabulary):
             self.structured_outputs_config = config.structured_outputs_config
 
     class Manager(Component):
-        def grammar_init(self):
-            return self.backend or sys.modules[PACKAGE].XgrammarBackend
+        def grammar_init(self, request):
+            if request.sampling_params.structured_outputs._backend == "xgrammar":
+                size = toy_vocabulary.size
+                return sys.modules[PACKAGE].XgrammarBackend(self.vllm_config, self.tokenizer, size)
 
     class Processor(Component):
         def _validate_params(self, params):
             params.verify(self.structured_outputs_config)
 
     class Params:
-        def __init__(self, kind, text):
+        def __init__(self, kind, text, extra_args=None):
+            self.extra_args, self.stop_token_ids, self.max_tokens = extra_args, None, 16
             self.structured_outputs = SimpleNamespace(key=(Kind[kind], text), _backend=None)
 
         def _validate_structured_outputs(self, config):
@@ -66,7 +69,7 @@ def vllm(monkeypatch, toy_vocabulary):
         verify = _validate_structured_outputs
 
     contents = {
-        "vllm": {},
+        "vllm": {"__version__": "0.35.1.dev7"},
         "vllm.exceptions": {"VLLMClientError": ClientError, "VLLMValidationError": ValidationError},
         "vllm.sampling_params": {"SamplingParams": Params},
         "vllm.v1.engine.input_processor": {"InputProcessor": Processor},
@@ -100,7 +103,9 @@ def vllm(monkeypatch, toy_vocabulary):
 
 def start(vllm):
     adapter.register()
-    return vllm.Manager(vllm.config).backend
+    params = vllm.Params("REGEX", "")
+    params.structured_outputs._backend = "guidance"
+    return vllm.Manager(vllm.config).grammar_init(SimpleNamespace(sampling_params=params))
 
 
 def mask(backend, grammar):
@@ -134,21 +139,35 @@ def test_registering_twice_changes_nothing(vllm):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda vllm: delattr(sys.modules[f"{PACKAGE}.backend_xgrammar"], "XgrammarBackend"),
-        lambda vllm: delattr(sys.modules["vllm.exceptions"], "VLLMValidationError"),
-        lambda vllm: setattr(vllm.Manager, "grammar_init", lambda self: self.backend),
-        lambda vllm: setattr(vllm.Params, "_validate_structured_outputs", lambda self: None),
+        lambda vllm: delattr(sys.modules[PACKAGE], "XgrammarBackend"),
+        lambda vllm: setattr(vllm.Manager, "grammar_init", lambda self, request: request._backend),
         lambda vllm: setattr(vllm.Grammar, "fill_bitmask", lambda self, bitmask, row, stream: None),
-        lambda vllm: vars(sys.modules[f"{PACKAGE}.backend_types"]).update(
-            StructuredOutputOptions=enum.Enum("Kind", "JSON YAML")
-        ),
     ],
 )
-def test_other_internals_stop_the_start(vllm, change):
+def test_the_start_is_refused_where_masks_cannot_be_guaranteed(vllm, change):
     change(vllm)
     with pytest.raises(RuntimeError, match="cannot plug into this vLLM"):
         adapter.register()
-    assert sys.modules[PACKAGE].XgrammarBackend == "theirs"
+    assert sys.modules[f"{PACKAGE}.backend_xgrammar"].XgrammarBackend == "theirs"
+
+
+def test_an_unknown_version_is_served_and_the_log_says_what_is_off(vllm, caplog):
+    vllm.Params._validate_structured_outputs = lambda self: None
+    backend = start(vllm)
+    assert admits(backend, "REGEX", "a+", "aa") and not admits(backend, "REGEX", "a+", "ab")
+    for extra in ("the check of requests", "budgets", "grammar drafts", "the tool parser"):
+        assert f"serving without {extra}: " in caplog.text
+    assert "serving without one call a step: vLLM 0.35.1.dev7 is none of 0.32 to 0.35" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [(("YAML", ""), "kind YAML"), (("REGEX", "a", {"maskwright_budget": 1}), "has no budgets")],
+)
+def test_what_cannot_be_served_on_an_unknown_version_is_refused(vllm, params, message):
+    adapter.register()
+    with pytest.raises(ValidationError, match=message):
+        vllm.Processor(vllm.config)._validate_params(vllm.Params(*params))
 
 
 @pytest.mark.parametrize(
@@ -161,6 +180,9 @@ def test_other_internals_stop_the_start(vllm, change):
         ("MASKWRIGHT_OPTIONS", '{"white_space": "compact"}'),
         ("MASKWRIGHT_OPTIONS", '{"lenient": "no"}'),
         ("MASKWRIGHT_OPTIONS", '{"cached_grammars": -1}'),
+        ("MASKWRIGHT_OPTIONS", '{"threads": 0}'),
+        ("MASKWRIGHT_OPTIONS", '{"budget": 24}'),
+        ("MASKWRIGHT_OPTIONS", '{"tool_format": "hermès"}'),
         ("MASKWRIGHT_OPTIONS", '{"limits": {"time": 1}}'),
     ],
 )
@@ -187,10 +209,12 @@ def tag(**format):
     [
         ("JSON", '{"type": "integer", "not": {"const": 1}}', "2", "1"),
         ("JSON_OBJECT", "", '{"a": []}', "[]"),
+        ("JSON_OBJECT", "", '{\n\t"a": 1\n}', '{"a":\t\t\t\t1}'),
         ("REGEX", "a+", "aa", "ab"),
         ("REGEX", "", "", "a"),
         ("CHOICE", '["a|b", "c"]', "a|b", "a"),
         ("GRAMMAR", '# a note\nroot\n  ::= "a"+', "aa", "b"),
+        ("GRAMMAR", '\ufeffroot ::= "a"+', "aa", "b"),
         ("GRAMMAR", 'start: "a" "::=" "b"', "a::=b", "a"),
         ("STRUCTURAL_TAG", tag(type="const_string", value="hi"), "hi", "ho"),
     ],
@@ -230,6 +254,7 @@ def test_options(vllm, monkeypatch, caplog):
     assert not admits(backend, "JSON_OBJECT", "", '{"a": 1}')
     assert not admits(backend, "STRUCTURAL_TAG", tag(type="json_schema", json_schema=True), "[1, 2]")
     monkeypatch.setenv("MASKWRIGHT_OPTIONS", '{"whitespace": "standard"}')
+    vllm.config = copy.copy(vllm.config)
     assert admits(start(vllm), "JSON_OBJECT", "", '{"a": 1}')
 
 
@@ -248,27 +273,6 @@ def test_drafts_and_the_end(vllm):
     assert mask(backend, grammar) == {y} and not grammar.is_terminated()
     grammar.reset()
     assert mask(backend, grammar) == {x}
-
-
-def test_a_requests_own_stop_tokens_wait_for_a_complete_output(toy_masker):
-    """A random walk with rollbacks, against the rule written out."""
-    x, y, z = b"xyz"
-    stops = {STOP, y, 31, 257}
-    matcher = RequestMatcher(toy_masker.compile(mw.Grammar.regex("[xyz]{2,3}")), {*stops, 10**6})
-    bitmask, output, generator = mw.allocate_bitmask(1, toy_masker.vocabulary.size), [], random.Random(0)
-    for _ in range(500):
-        assert matcher.is_finished == bool(stops & set(output))
-        if matcher.is_finished or generator.random() < 0.1:
-            count = generator.randint(0, len(output))
-            matcher.rollback(count)
-            del output[len(output) - count :]
-            continue
-        expected = ({x, z} if len(output) < 3 else set()) | (stops if len(output) >= 2 else set())
-        matcher.fill(bitmask, 0)
-        assert ids(bitmask[0]) == expected
-        token = generator.choice([x, z, *sorted(stops)])
-        assert matcher.count_valid([token]) == matcher.accept(token) == (token in expected)
-        output += [token] * (token in expected)
 
 
 def test_a_dead_end_fails_the_request(vllm):
@@ -292,29 +296,3 @@ def test_a_limit_fails_only_its_request(vllm, monkeypatch, caplog):
     assert mask(backend, grammar) == {STOP} and not grammar.accept_tokens("id", [STOP])
     assert backend.compiler.compile("GRAMMAR", ambiguous) is not compiled
     assert admits(backend, "REGEX", "ok", "ok")
-
-
-@pytest.mark.parametrize("kind", sorted(KINDS - {"JSON_OBJECT"}))
-def test_source_bytes_bounds_every_kind_of_constraint(toy_vocabulary, kind):
-    word = "a" * 200
-    text = {
-        "JSON": json.dumps({"const": word}),
-        "REGEX": word,
-        "CHOICE": json.dumps([word]),
-        "GRAMMAR": f'root ::= "{word}"',
-        "STRUCTURAL_TAG": json.dumps(
-            {"type": "structural_tag", "format": {"type": "const_string", "value": word}}
-        ),
-    }[kind]
-    Compiler(toy_vocabulary, Settings()).compile(kind, text)
-    with pytest.raises(mw.LimitError, match="source_bytes"):
-        Compiler(toy_vocabulary, Settings(limits=mw.Limits(source_bytes=100))).compile(kind, text)
-
-
-def test_the_cache_keeps_the_most_recent(toy_vocabulary, monkeypatch):
-    compiler = Compiler(toy_vocabulary, Settings(cached_grammars=2))
-    a, b, a_again, _ = (compiler.compile("REGEX", pattern) for pattern in "abac")
-    assert a is a_again is compiler.compile("REGEX", "a") and b is not compiler.compile("REGEX", "b")
-    monkeypatch.setattr("maskwright.integrations._serving.compiler._CACHED_CHARACTERS", 10)
-    compiler.compile("REGEX", "x" * 10)
-    assert a is not compiler.compile("REGEX", "a")

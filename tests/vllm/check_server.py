@@ -8,10 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import jsonschema
 import openai
 import pytest
-from vllm_server import LOGS, MODEL, serve
+from openai_client import check_budget, hold_tool_loop, json_format
+from vllm_server import LOGS, MODEL, ngram, serve
 
-NGRAM = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_min": 1, "prompt_lookup_max": 3}
-SERVERS = {"plain": [], "ngram": ["--speculative-config", json.dumps(NGRAM)]}
+OURS = ["--enable-auto-tool-choice", "--tool-call-parser", "maskwright"]
+SERVERS = {"plain": OURS, "ngram": [*OURS, *ngram(3)], "hermes": [*OURS[:-1], "hermes"]}
 
 
 def record(**properties):
@@ -30,14 +31,22 @@ def tool(name, **properties):
     }
 
 
-def json_format(schema):
-    return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
-
-
 COLORS = {"type": "array", "items": {"enum": ["red", "green", "blue"]}, "minItems": 3, "uniqueItems": True}
 TOOLS = [
     tool("weather", city={"enum": ["Paris", "Oslo"]}),
     tool("roll", sides={"type": "integer", "minimum": 4, "maximum": 20, "multipleOf": 4}),
+]
+PROMPTS = [
+    "What is the capital of France?",
+    "Who wrote Hamlet?",
+    "What is 2 + 2?",
+    "Name a large animal.",
+    "What colour is the sky?",
+    "Say hello.",
+    "Which planet is nearest to the sun?",
+    "Is water wet?",
+    "Translate 'thank you' into Spanish.",
+    "How many days are in a week?",
 ]
 
 
@@ -48,7 +57,7 @@ def name(request):
 
 @pytest.fixture(scope="module")
 def client(name):
-    with serve(name, "--enable-auto-tool-choice", "--tool-call-parser", "hermes", *SERVERS[name]) as client:
+    with serve(name, *SERVERS[name]) as client:
         yield client
 
 
@@ -71,7 +80,26 @@ def check_call(name, arguments):
 
 
 def test_the_log_names_the_backend(client, name):
-    assert "served by maskwright" in (LOGS / f"{name}.log").read_text()
+    log = (LOGS / f"{name}.log").read_text()
+    assert "served by maskwright" in log and "serving without" not in log
+    assert ("maskwright drafts" in log) == (name == "ngram")
+
+
+@pytest.mark.parametrize("prompt", PROMPTS)
+def test_defaults_finish_where_the_prompt_does_not_ask_for_json(client, prompt):
+    schema = {"type": "object", "properties": {"answer": {"type": "string"}}, "required": ["answer"]}
+    text = answer(client, prompt, response_format=json_format(schema), max_tokens=120)
+    jsonschema.validate(json.loads(text), schema)
+
+
+def test_a_budget(client):
+    check_budget(client, MODEL, extra_body={"vllm_xargs": {"maskwright_budget": True}})
+
+
+def test_a_tool_loop(client, name):
+    if name == "hermes":
+        pytest.skip("SmolLM2's template shows no tools, and only our parser teaches them")
+    hold_tool_loop(client, MODEL)
 
 
 def test_unique_items(client):
@@ -143,8 +171,7 @@ def test_concurrent_requests_keep_to_their_own_schemas(client):
 
     def sample(seed):
         fields = {"response_format": json_format(schemas[seed]), "temperature": 1, "seed": seed}
-        # Room for the longest valid output, since a sampler may fill every gap with whitespace.
-        return json.loads(answer(client, "Pick a number, in JSON.", max_tokens=450, **fields))
+        return json.loads(answer(client, "Pick a number, in JSON.", **fields))
 
     with ThreadPoolExecutor(len(schemas) + 1) as pool:
         free = pool.submit(ask, client, "Say hello.", max_tokens=6)

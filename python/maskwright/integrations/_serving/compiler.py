@@ -9,7 +9,7 @@ import re
 import threading
 from collections import OrderedDict
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from maskwright import CompiledGrammar, Grammar, LimitError, Limits, Masker, Vocabulary
 from maskwright._vocabulary.table import as_token_ids
@@ -17,16 +17,23 @@ from maskwright._vocabulary.table import as_token_ids
 from .matcher import RequestMatcher
 from .settings import Settings
 
+if TYPE_CHECKING:
+    from maskwright.tools import Format
+
 logger = logging.getLogger("maskwright")
 
 KINDS = frozenset({"JSON", "JSON_OBJECT", "REGEX", "CHOICE", "GRAMMAR", "STRUCTURAL_TAG"})
-_GBNF_RULE = re.compile(r"^[ \t]*[\w.-]+\s*::=", re.MULTILINE)
+# A whole assistant turn. Only our own tool parser sends this kind, inside vLLM's field for a tag.
+TURN = "TURN"
+TURN_PREFIX = '{"type": "maskwright_turn"'
+_GBNF_RULE = re.compile(r"^[ \t\ufeff]*[\w.-]+(\[[^\]\n]*\])?\s*::=", re.MULTILINE)
 _CACHED_CHARACTERS = 16 << 20
 
 
 def served_vocabulary(tokenizer: Any, model_stop_ids: int | Iterable[int] | None, size: int) -> Vocabulary:
-    """Its stop tokens are the tokenizer's and the model's."""
-    stops = sorted({*as_token_ids(tokenizer.eos_token_id), *as_token_ids(model_stop_ids)})
+    """Its stop tokens are the model's and the tokenizer's, with those that SGLang adds to a tokenizer."""
+    lists = (tokenizer.eos_token_id, getattr(tokenizer, "additional_stop_token_ids", None), model_stop_ids)
+    stops = sorted({token for ids in lists for token in as_token_ids(ids)})
     return Vocabulary.from_tokenizer(tokenizer, stop_token_ids=stops or None, size=size)
 
 
@@ -53,16 +60,39 @@ def read_constraint(kind: str, text: str, settings: Settings) -> Grammar:
             return read(text, limits=settings.limits)
         case "STRUCTURAL_TAG":
             return Grammar.structural_tag(text, **options)
+        case "TURN":
+            return _read_turn(json.loads(text), settings, options)
     raise ValueError(f"constraints of kind {kind} are not supported")
+
+
+def write_turn(format: Format, answer: tuple[str, str] | None, **fields: Any) -> str:
+    """The text of a `TURN`. `answer` is a constraint's kind and text, and `fields` are a request's."""
+    from maskwright.tools._data import to_data
+
+    return json.dumps({"type": "maskwright_turn", "format": to_data(format), "answer": answer, **fields})
+
+
+def _read_turn(turn: dict[str, Any], settings: Settings, options: dict[str, Any]) -> Grammar:
+    from maskwright.tools._data import from_data
+
+    return Grammar.tools(
+        turn["tools"],
+        format=from_data(turn["format"]),
+        tool_choice=turn["tool_choice"],
+        parallel_tool_calls=turn["parallel_tool_calls"],
+        response_format=turn["answer"] and read_constraint(*turn["answer"], settings),
+        **options,
+    )
 
 
 class Compiler:
     """Compiles requests' constraints for one model, and keeps the most recent. Thread-safe."""
 
     def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
-        # The engines fill one row at a time, on threads of their own.
-        self.masker = Masker(vocabulary, threads=1, cache_bytes=settings.cache_bytes, limits=settings.limits)
-        self._settings = settings
+        self.masker = Masker(
+            vocabulary, threads=settings.threads, cache_bytes=settings.cache_bytes, limits=settings.limits
+        )
+        self.settings = settings
         self._recent: OrderedDict[tuple[str, str], CompiledGrammar] = OrderedDict()
         self._characters = 0
         self._lock = threading.RLock()
@@ -73,14 +103,14 @@ class Compiler:
             if key in self._recent:
                 self._recent.move_to_end(key)
                 return self._recent[key]
-        compiled = self.masker.compile(read_constraint(kind, text, self._settings))
+        compiled = self.masker.compile(read_constraint(kind, text, self.settings))
         for warning in compiled.grammar.warnings:
             logger.warning("maskwright does not enforce %s", warning)
         with self._lock:
             self._forget(key)
             self._recent[key] = compiled
             self._characters += len(text)
-            while len(self._recent) > self._settings.cached_grammars or self._characters > _CACHED_CHARACTERS:
+            while len(self._recent) > self.settings.cached_grammars or self._characters > _CACHED_CHARACTERS:
                 self._forget(next(iter(self._recent)))
         return compiled
 

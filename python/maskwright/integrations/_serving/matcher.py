@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from maskwright import CompiledGrammar
+from maskwright import CompiledGrammar, LimitError, Matcher
+
+from .settings import BUDGET_FIELD
 
 logger = logging.getLogger("maskwright")
 
 
 class RequestMatcher:
-    """One request's matcher. It never raises, since that would take down a whole batch or server.
+    """One request's matcher. A step never raises, since that would take down a whole batch or server.
 
     After any error, `error` is set for good: masks allow only stop tokens, so that the sampler still
     has a choice, and no token is accepted, so that the engine ends the request as failed.
@@ -28,90 +30,139 @@ class RequestMatcher:
         stop_token_ids: Iterable[int] = (),
         on_error: Callable[[], None] = lambda: None,
     ) -> None:
+        self.compiled = compiled
         self.error: Exception | None = None
-        self._compiled = compiled
-        self._matcher = compiled.matcher()
+        #: The tokens that the request may use, reasoning included, if its answer is to fit in them.
+        self.max_tokens: int | None = None
         self._on_error = on_error
-        self._stops = compiled.vocabulary.stop_token_ids
-        size = compiled.vocabulary.size
-        self._extra_stops = {token for token in stop_token_ids if 0 <= token < size} - set(self._stops)
-        self._extra_words, self._extra_bits = _words_and_bits(self._extra_stops)
-        # Accepted tokens that the matcher has not seen: an extra stop, and whatever follows any stop.
-        self._past_end = 0
+        self.set_stop_tokens(stop_token_ids)
+
+    def set_stop_tokens(self, stop_token_ids: Iterable[int]) -> None:
+        """Also goes back to the start of the output."""
+        vocabulary = self.compiled.vocabulary
+        known = (token for token in stop_token_ids if 0 <= token < vocabulary.size)
+        self.stops = frozenset((*vocabulary.stop_token_ids, *known))
+        self._restart(None)
+
+    def set_budget(self, max_tokens: int) -> None:
+        """Steers the answer to finish in time. Raises `ValueError` if none can, even without reasoning."""
+        try:
+            self._restart(max_tokens)
+        except LimitError:
+            raise
+        except ValueError as error:
+            raise ValueError(
+                f"{error}; or set {BUDGET_FIELD} to false, for an answer that is cut off"
+            ) from None
+        self.max_tokens = max_tokens
+
+    def start_answer(self, spent: int, unmasked: Sequence[int] = ()) -> None:
+        """Leaves the answer what `spent` tokens of reasoning have left of the budget.
+
+        No token may have been accepted. `unmasked` are the answer's first tokens, if they were sampled
+        without its masks. Where too little is left, the answer is not steered, and is cut off.
+        """
+        if self.max_tokens is None or self.error is not None:
+            return
+        try:
+            if (left := self.max_tokens - spent) != self._budget:
+                self._restart(left)
+            if self._matcher.validate_tokens(unmasked) < len(unmasked):
+                self._restart(None)
+        except (ValueError, IndexError):
+            self._restart(None)
+        except Exception as error:
+            self.fail(error)
+
+    def _restart(self, budget: int | None) -> None:
+        self._matcher = self.compiled.matcher(max_tokens=budget, stop_token_ids=self.stops)
+        self._budget = budget
+        # The accepted tokens from the stop on. The matcher has seen only the first of them.
+        self._from_stop = 0
+        self._update_live()
+
+    def _update_live(self) -> None:
+        #: The matcher for batch calls, or None once the request has finished or failed.
+        self.live: Matcher | None = None if self._from_stop or self.error else self._matcher
 
     def fresh(self) -> RequestMatcher:
-        return RequestMatcher(self._compiled, self._extra_stops, self._on_error)
+        """A matcher for another request with this constraint."""
+        return RequestMatcher(self.compiled, self.stops, self._on_error)
 
     @property
     def is_finished(self) -> bool:
         """Engines stop masking once this is true, so a failed request is never finished."""
-        return self.error is None and (self._past_end > 0 or self._matcher.is_finished)
+        return self.error is None and self._from_stop > 0
+
+    @property
+    def was_shaped(self) -> bool:
+        """Whether the output has ended, and its budget had a say in it."""
+        return self.is_finished and self._matcher.budget_was_binding
 
     def accept(self, token: int) -> bool:
+        return self.accept_all((token,))
+
+    def accept_all(self, tokens: Sequence[int]) -> bool:
+        """Accepts every one of `tokens`, or none. After a stop, as under `ignore_eos`, any will do."""
         if self.error is not None:
             return False
+        count = 0
         try:
-            if not self.is_finished:
-                if token not in self._extra_stops:
-                    return self._matcher.accept_token(token)
-                if not self._matcher.is_complete:
-                    return False
+            for token in tokens:
+                if self._from_stop:
+                    self._from_stop += 1
+                elif not self._matcher.accept_token(token):
+                    break
+                elif token in self.stops:
+                    self._from_stop, self.live = 1, None
+                count += 1
+            else:
+                return True
         except IndexError:
-            return False
+            pass
         except Exception as error:
-            self._fail(error)
-            return False
-        self._past_end += 1
-        return True
+            self.fail(error)
+        self.rollback(count)
+        return False
 
     def count_valid(self, draft: Sequence[int]) -> int:
         """How many tokens at the start of `draft` would be accepted, up to and including a stop."""
-        count = 0
-        while count < len(draft) and not self.is_finished and self.accept(draft[count]):
-            count += 1
-        self.rollback(count)
+        if self.live is None:
+            return 0
+        try:
+            count = self.live.validate_tokens(draft)
+        except IndexError:
+            size = self.compiled.vocabulary.size
+            return self.count_valid(draft[: [0 <= token < size for token in draft].index(False)])
+        except Exception as error:
+            self.fail(error)
+            return 0
+        while count > 1 and draft[count - 2] in self.stops:
+            count -= 1
         return count
 
     def rollback(self, count: int) -> None:
-        unseen = min(count, self._past_end)
+        unseen = min(count, max(self._from_stop - 1, 0))
         try:
             self._matcher.rollback(count - unseen)
-            self._past_end -= unseen
         except Exception as error:
-            self._fail(error)
+            self.fail(error)
+        self._from_stop = max(self._from_stop - count, 0)
+        self._update_live()
 
     def fill(self, bitmask: Any, row: int) -> None:
         if self.error is None:
             try:
-                self._matcher.fill_bitmask(bitmask, row)
-                if self._extra_stops:
-                    self._place_extra_stops(np.asarray(bitmask)[row].view(np.uint32))
-                return
+                return self._matcher.fill_bitmask(bitmask, row)
             except Exception as error:
-                self._fail(error)
-        words, bits = _words_and_bits(self._stops)
-        mask = np.asarray(bitmask)[row].view(np.uint32)
-        mask[:] = 0
-        mask[words] = bits
+                self.fail(error)
+        words = np.asarray(bitmask)[row].view(np.uint32)
+        words[:] = 0
+        for token in self.compiled.vocabulary.stop_token_ids:
+            words[token // 32] |= np.uint32(1 << token % 32)
 
-    def _place_extra_stops(self, mask: Any) -> None:
-        if self._matcher.is_complete:
-            mask[self._extra_words] |= self._extra_bits
-        else:
-            mask[self._extra_words] &= ~self._extra_bits
-            if not mask.any():
-                raise ValueError("the output can only go on with one of the request's stop_token_ids")
-
-    def _fail(self, error: Exception) -> None:
+    def fail(self, error: Exception) -> None:
         if self.error is None:
-            self.error = error
+            self.error, self.live = error, None
             logger.error("maskwright is ending a request with an error: %s", error)
             self._on_error()
-
-
-def _words_and_bits(tokens: Iterable[int]) -> tuple[Any, Any]:
-    """The indices of the bitmask words that hold `tokens`, and their bits in each."""
-    bits: dict[int, int] = {}
-    for token in tokens:
-        bits[token // 32] = bits.get(token // 32, 0) | 1 << token % 32
-    return np.array(list(bits), np.intp), np.array(list(bits.values()), np.uint32)

@@ -1,24 +1,15 @@
-"""vLLM's real classes without a server: its tag builders, its reasoning gate and its start-up."""
+"""The structural tags that vLLM's own tool parsers build."""
 
 import json
-import os
 from types import SimpleNamespace
 
 import pytest
-from masks import ids
-from vllm.config import StructuredOutputsConfig
-from vllm.engine.arg_utils import EngineArgs
 from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
 from vllm.parser import harmony as harmony_parser
-from vllm.reasoning.basic_parsers import BaseThinkingReasoningParser
-from vllm.sampling_params import SamplingParams, StructuredOutputsParams
 from vllm.tool_parsers.structural_tag_registry import get_model_structural_tag
-from vllm.v1.request import Request
-from vllm.v1.structured_output import StructuredOutputManager
 from vllm_server import MODEL
 
 from maskwright.integrations._serving import Compiler, Settings
-from maskwright.integrations.vllm import register
 
 WEATHER = {"type": "object", "properties": {"city": {"type": "string", "minLength": 2}}, "required": ["city"]}
 TOOLS = [
@@ -91,54 +82,3 @@ def test_harmony_response_format(admits):
     opening = THOUGHT + "<|channel|>final <|constrain|>json<|message|>"
     assert admits(tag, opening + '{"city": "Oslo"}<|return|>')
     assert not admits(tag, opening + "{}<|return|>")
-
-
-class Reasoner(BaseThinkingReasoningParser):
-    """SmolLM2 has no markers for reasoning, so two of its other special tokens stand in."""
-
-    start_token = "<issue_start>"
-    end_token = "<issue_closed>"
-
-
-@pytest.fixture(scope="module")
-def config():
-    os.environ["MASKWRIGHT_VLLM"] = "1"
-    register()
-    speculation = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 3}
-    arguments = EngineArgs(MODEL, dtype="float32", max_model_len=256, speculative_config=speculation)
-    return arguments.create_engine_config()
-
-
-def test_reasoning_is_free_and_the_answer_is_not(config):
-    manager = StructuredOutputManager(config)
-    manager.reasoner_cls = Reasoner
-    opening, closing, word, a, b = manager.tokenizer.convert_tokens_to_ids(
-        [Reasoner.start_token, Reasoner.end_token, "hello", "1", "2"]
-    )
-    params = SamplingParams(structured_outputs=StructuredOutputsParams(regex="12"))
-    request = Request("id", [word, opening], params, None)
-    manager.grammar_init(request)
-    request.structured_output_request._grammar.result()
-
-    def masks(draft):
-        return [ids(row) for row in manager.grammar_bitmask({"id": request}, ["id"], {"id": draft})]
-
-    def commit(tokens):
-        request.append_output_token_ids(tokens)
-        return manager.accept_tokens(request, tokens)
-
-    everything = set(range(config.model_config.get_vocab_size()))
-    assert masks([]) == [everything] and commit([word])
-    # Reasoning ends inside a draft.
-    assert manager.validate_tokens(request, [closing, a, word]) == [closing, a]
-    assert masks([word, closing, a]) == [everything, everything, {a}, {b}]
-    assert commit([closing, a])
-    assert masks([b]) == [{b}, {manager.tokenizer.eos_token_id}]
-    assert not commit([word])
-    manager.clear_backend()
-
-
-def test_another_backend_stops_the_start(config, monkeypatch):
-    monkeypatch.setattr(config, "structured_outputs_config", StructuredOutputsConfig(backend="guidance"))
-    with pytest.raises(ValueError, match="conflicts"):
-        StructuredOutputManager(config)

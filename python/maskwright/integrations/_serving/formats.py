@@ -1,0 +1,23 @@
+"""The tool format of a served model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from maskwright import Vocabulary
+from maskwright.tools import Format
+from maskwright.tools._build import read_format
+from maskwright.tools._conversation import chosen_format, format_for
+from maskwright.tools._derive import read
+from maskwright.tools._derive.sources import Source
+
+
+def served_format(
+    template: str, vocabulary: Vocabulary, options: Mapping[str, Any], chosen: str | Format | None
+) -> Format:
+    """The template's own format, or the `chosen` one. Prompts teach one that the template does not show."""
+    if chosen is None:
+        return format_for(template, vocabulary, options)
+    reading = read(Source(template, {}, None), vocabulary, options, "this model")
+    return chosen_format(reading, read_format(chosen))
