@@ -5,16 +5,13 @@ import json
 import jsonschema
 import numpy as np
 import pytest
-from huggingface_hub import hf_hub_download
+from gguf_models import MISSING, SMOLLM2, write_random_model
 
 import maskwright as mw
 from maskwright.integrations.llama_cpp import GrammarLogitsProcessor, load_vocabulary
 
-MISSING = "install llama-cpp-python and gguf; CONTRIBUTING.md has the commands"
 llama_cpp = pytest.importorskip("llama_cpp", reason=MISSING)
-gguf = pytest.importorskip("gguf", reason=MISSING)
 
-SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SCHEMA = {
     "type": "object",
     "properties": {"name": {"type": "string", "maxLength": 12}, "age": {"type": "integer", "minimum": 18}},
@@ -23,44 +20,10 @@ SCHEMA = {
 }
 
 
-def write_model(path):
-    with open(hf_hub_download(SMOLLM2, "tokenizer.json"), encoding="utf-8") as file:
-        tokenizer = json.load(file)
-    tokens = sorted(tokenizer["model"]["vocab"], key=tokenizer["model"]["vocab"].get)
-    control = {token["id"] for token in tokenizer["added_tokens"]}
-    kinds = [gguf.TokenType.CONTROL if i in control else gguf.TokenType.NORMAL for i in range(len(tokens))]
-    width = 32
-    writer = gguf.GGUFWriter(path, "llama")
-    writer.add_context_length(256)
-    writer.add_embedding_length(width)
-    writer.add_feed_forward_length(width)
-    writer.add_block_count(1)
-    writer.add_head_count(1)
-    writer.add_layer_norm_rms_eps(1e-5)
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
-    writer.add_token_list(tokens)
-    writer.add_token_types(kinds)
-    writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in tokenizer["model"]["merges"]])
-    writer.add_bos_token_id(1)
-    writer.add_eos_token_id(2)
-    matrices = ["attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"]
-    shapes = {"token_embd": (len(tokens), width), "output": (len(tokens), width), "output_norm": (width,)}
-    shapes |= {f"blk.0.{name}": (width, width) for name in matrices}
-    shapes |= {f"blk.0.{name}": (width,) for name in ("attn_norm", "ffn_norm")}
-    generator = np.random.default_rng(0)
-    for name, shape in shapes.items():
-        writer.add_tensor(f"{name}.weight", generator.standard_normal(shape, np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
 @pytest.fixture(scope="module")
 def llm(tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "random.gguf"
-    write_model(path)
+    write_random_model(path)
     return llama_cpp.Llama(
         str(path), n_ctx=256, n_threads=1, n_threads_batch=1, chat_format="chatml", verbose=False
     )

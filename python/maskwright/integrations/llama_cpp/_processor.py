@@ -1,58 +1,51 @@
-"""llama-cpp-python: a vocabulary loader and a logits processor."""
+"""The logits processor."""
 
 from __future__ import annotations
 
-import ctypes
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from maskwright import CompiledGrammar, Grammar, Masker, Vocabulary, allocate_bitmask, apply_bitmask
+from maskwright import CompiledGrammar, Grammar, Matcher, allocate_bitmask, apply_bitmask
+
+from ._vocabulary import masker_for
 
 if TYPE_CHECKING:
     from llama_cpp import Llama
     from numpy.typing import NDArray
 
-__all__ = ["GrammarLogitsProcessor", "load_vocabulary"]
-
-# For each model: its masker, and the tokens that it leaves out of a completion's text.
-_models: weakref.WeakKeyDictionary[Llama, tuple[Masker, list[int]]] = weakref.WeakKeyDictionary()
+_lost: weakref.WeakKeyDictionary[Llama, list[int]] = weakref.WeakKeyDictionary()
 
 
-def load_vocabulary(llm: Llama) -> Vocabulary:
-    """The vocabulary of a `llama_cpp.Llama`. Every end-of-generation token is a stop token."""
-    import llama_cpp
-
-    if llm.model is None:
-        raise ValueError("this model has been closed")
-    handle = llama_cpp.llama_model_get_vocab(llm.model)
-    buffer = ctypes.create_string_buffer(64)
-
-    # Not `llm.detokenize`, which gives nothing for a token of over 32 bytes.
-    def piece(token: int, special: bool) -> bytes:
-        nonlocal buffer
-        while (length := llama_cpp.llama_token_to_piece(handle, token, buffer, len(buffer), 0, special)) < 0:
-            buffer = ctypes.create_string_buffer(-length)
-        return buffer.raw[:length]
-
-    texts = [piece(token, special=False) for token in range(llm.n_vocab())]
-    names = {token: name for token, text in enumerate(texts) if not text and (name := piece(token, True))}
-    return Vocabulary(
-        [names.get(token, text) for token, text in enumerate(texts)],
-        stop_token_ids=[token for token in range(len(texts)) if llama_cpp.llama_vocab_is_eog(handle, token)],
-        special_token_ids=names,
-    )
-
-
-def _prepare(llm: Llama) -> tuple[Masker, list[int]]:
-    if llm not in _models:
-        vocabulary = load_vocabulary(llm)
+def _lost_tokens(llm: Llama) -> list[int]:
+    """The tokens that the library leaves out of a completion's text."""
+    if llm not in _lost:
+        vocabulary = masker_for(llm).vocabulary
         longer = (token for token in range(vocabulary.size) if len(vocabulary.token_bytes(token)) > 32)
-        lost = [token for token in longer if not llm.detokenize([token], special=True)]
-        _models[llm] = Masker(vocabulary), sorted(set(lost) - set(vocabulary.stop_token_ids))
-    return _models[llm]
+        lost = {token for token in longer if not llm.detokenize([token], special=True)}
+        _lost[llm] = sorted(lost - set(vocabulary.stop_token_ids))
+    return _lost[llm]
+
+
+def mask_scores(
+    matcher: Matcher, bitmask: NDArray[np.int32], scores: NDArray[np.float32], lost: Sequence[int] = ()
+) -> NDArray[np.float32]:
+    matcher.fill_bitmask(bitmask)
+    # The scores are a strided view into llama.cpp's candidates.
+    masked = np.array(scores, np.float32)
+    apply_bitmask(masked, bitmask)
+    masked[list(lost)] = -np.inf
+    if not (masked > -np.inf).any():
+        raise ValueError("an earlier processor has forbidden every token that the grammar allows")
+    return masked
+
+
+def only(tokens: list[int], scores: NDArray[np.float32]) -> NDArray[np.float32]:
+    masked = np.full(len(scores), -np.inf, np.float32)
+    masked[tokens] = 0
+    return masked
 
 
 class GrammarLogitsProcessor:
@@ -71,7 +64,7 @@ class GrammarLogitsProcessor:
     def __init__(self, constraint: Any, llm: Llama, *, max_tokens: int | None = None) -> None:
         if llm.draft_model is not None:
             raise ValueError("with a draft_model, a processor is not told its position; load without one")
-        masker, self._lost = _prepare(llm)
+        masker, self._lost = masker_for(llm), _lost_tokens(llm)
         if not isinstance(constraint, CompiledGrammar):
             grammar = constraint if isinstance(constraint, Grammar) else Grammar.json_schema(constraint)
             constraint = masker.compile(grammar)
@@ -87,18 +80,10 @@ class GrammarLogitsProcessor:
     def __call__(self, input_ids: NDArray[Any], scores: NDArray[np.float32]) -> NDArray[np.float32]:
         try:
             self._follow(input_ids)
-            self._matcher.fill_bitmask(self._bitmask)
-            # The scores are a strided view into llama.cpp's candidates.
-            masked = np.array(scores, np.float32)
-            apply_bitmask(masked, self._bitmask)
-            masked[self._lost] = -np.inf
-            if not (masked > -np.inf).any():
-                raise ValueError("an earlier processor has forbidden every token that the grammar allows")
+            return mask_scores(self._matcher, self._bitmask, scores, self._lost)
         except BaseException as error:  # Ctrl-C would be swallowed too.
             self._raise_later(error)
-            masked = np.full(len(scores), -np.inf, np.float32)
-            masked[self._stops] = 0
-        return masked
+            return only(self._stops, scores)
 
     def __iter__(self) -> Iterator[GrammarLogitsProcessor]:
         yield self
