@@ -24,7 +24,7 @@ def main() -> None:
         sys.exit(f"{error}; the server needs: pip install 'llama-cpp-python[server]'")
     except ValueError as error:
         sys.exit(str(error))
-    options = dict(settings.json_options, limits=settings.limits)
+    options: dict[str, Any] = dict(settings.json_options, limits=settings.limits)
     handler = ChatHandler(format=settings.tool_format, budget=settings.budget is not False, **options)
 
     def answer(**request: Any) -> Any:

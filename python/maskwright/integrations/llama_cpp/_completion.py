@@ -81,7 +81,7 @@ class Completion:
 
     def whole(self) -> dict[str, Any]:
         steps = list(self._steps())
-        message = {"role": "assistant", "content": None}
+        message: Delta = {"role": "assistant", "content": None}
         joined = message | join_deltas(delta for deltas, _ in steps for delta in deltas)
         for call in joined.get("tool_calls") or ():
             del call["index"]

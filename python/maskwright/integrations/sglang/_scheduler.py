@@ -6,9 +6,11 @@ import functools
 import logging
 from typing import Any
 
+from sglang.srt.constrained.reasoner_grammar_backend import ReasonerGrammarObject
+
 from .._serving import fill_step
 from .._serving.hooks import check_parameters, check_uses, replace, run_after
-from ._backend import Grammar, ReasonerGrammarObject, answering
+from ._backend import Grammar, answering
 
 logger = logging.getLogger("maskwright")
 

@@ -45,7 +45,7 @@ def _substitute(manager: Any, requests: dict[str, Any], proposed: Any) -> None:
     matchers, contexts = [], []
     for id in proposed.req_ids:
         request = requests.get(id)
-        state = request and request.structured_output_request
+        state: Any = request and request.structured_output_request
         # vLLM sets this at the answer's first token, also where nothing reasons.
         is_answering = state and state.reasoning_ended
         matchers.append(state.grammar.matcher.live if is_answering else None)

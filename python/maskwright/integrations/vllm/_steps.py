@@ -94,7 +94,9 @@ def _filling(theirs: Callable[..., Any], width: Callable[[Any], int], is_packed:
             for (id, row), start in zip(gated.items(), layout(self, list(gated), drafts), strict=False):
                 count = len(drafts.get(id, ())) + 1
                 bitmask[row : row + count] = filled[start : start + count]
-            ids, rows, states = (list(itertools.compress(each, answering)) for each in (ids, rows, states))
+            ids = list(itertools.compress(ids, answering))
+            rows = list(itertools.compress(rows, answering))
+            states = list(itertools.compress(states, answering))
 
         matchers = [state._grammar.matcher for state in states]
         chains = [drafts.get(id) or [] for id in ids] if drafts else None
