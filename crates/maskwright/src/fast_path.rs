@@ -39,6 +39,8 @@ fast_paths! {
     // The parser and the search.
     /// Bytes that cannot end any item's literal or terminal are read without expanding the items.
     ReadWithinNodes,
+    /// Parses at the same point become one, with the callers of both and the lower count.
+    MergedParses,
     /// A token that leaves the items as they were leaves the mask as it was.
     SameItems,
     /// The tokens that cross a border are those of the last mask, if the same items wait there.

@@ -19,17 +19,37 @@ impl Register {
     /// The register of a new frame: a count of zero, or a list without members.
     pub const FRESH: Self = Self(0);
     const IS_RECORD: u32 = 1 << 31;
+    /// Set in a count that has reached its repetition's lower bound.
+    const IS_ENOUGH: u32 = 1 << 30;
 
     #[inline]
     pub fn of_count(count: u32) -> Self {
-        debug_assert!(count < Self::IS_RECORD, "each time round takes a byte of the output");
+        debug_assert!(count < Self::IS_ENOUGH, "each time round takes a byte of the output");
         Self(count)
+    }
+
+    /// A count that owes no further time round.
+    #[inline]
+    pub fn of_enough(count: u32) -> Self {
+        Self(Self::of_count(count).0 | Self::IS_ENOUGH)
     }
 
     #[inline]
     pub fn count(self) -> u32 {
         debug_assert!(self.0 < Self::IS_RECORD, "only a repetition asks for a count");
-        self.0
+        self.0 & !Self::IS_ENOUGH
+    }
+
+    /// The same register for all counts that are enough.
+    #[inline]
+    pub fn without_surplus(self) -> Self {
+        if self.0 >> 30 == 1 { Self(Self::IS_ENOUGH) } else { self }
+    }
+
+    /// Whether this register allows all that `other` does, in the same frame's code.
+    #[inline]
+    pub fn covers(self, other: Self) -> bool {
+        self.without_surplus() == other.without_surplus() && self.0 <= other.0
     }
 }
 

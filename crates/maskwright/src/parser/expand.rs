@@ -122,10 +122,9 @@ impl Parser<'_> {
         let is_dominated = at.register.count() >= times.min
             && self.scratch.arrivals.get(&(head, at.register, at.stack)).is_some();
         let most = if times.max == u32::MAX { times.min } else { times.max };
-        (!is_dominated).then(|| Arrival {
-            register: Register::of_count((at.register.count() + 1).min(most)),
-            ..at.to(head)
-        })
+        let count = (at.register.count() + 1).min(most);
+        let of = if count >= times.min { Register::of_enough } else { Register::of_count };
+        (!is_dominated).then(|| Arrival { register: of(count), ..at.to(head) })
     }
 
     /// As [`Parser::arrive`], for an item that is within its node.

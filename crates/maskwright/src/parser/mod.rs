@@ -7,6 +7,7 @@
 mod arena;
 mod expand;
 mod lists;
+mod merge;
 mod read;
 mod small_map;
 
@@ -119,7 +120,8 @@ pub(crate) struct Scratch {
     trails: SmallMap<(TrailId, u32), TrailId>,
     records: SmallMap<Record, Register>,
     key_sets: SmallMap<(KeySet, u32), KeySet>,
-    distinct: SmallMap<Item, ()>,
+    points: SmallMap<Item, usize>,
+    covered: SmallMap<(FrameId, FrameId), bool>,
     by_name: Vec<Item>,
 }
 

@@ -2,7 +2,7 @@
 
 use maskwright_grammar::regular::{ByteSet, StateId, Window};
 
-use super::{Item, NONE, Parser, Phase, Symbol, TrailId};
+use super::{Item, Parser, Phase, Symbol};
 use crate::fast_path::FastPath;
 use crate::program::{CompiledTerminal, Node, NodeId, Span};
 use crate::{Result, TokenId};
@@ -40,18 +40,7 @@ impl Parser<'_> {
             items.extend(self.read(item, byte)?);
         }
         self.arena.output.push(byte);
-        self.merge(items);
-        Ok(())
-    }
-
-    /// Of parses that differ only in their marks, the first is kept.
-    #[inline]
-    fn merge(&mut self, items: &mut Vec<Item>) {
-        if items.len() > 1 {
-            let distinct = &mut self.scratch.distinct;
-            distinct.clear();
-            items.retain(|item| distinct.add(Item { trail: TrailId(NONE), ..*item }, ()));
-        }
+        self.merge(items)
     }
 
     /// Advances `items` by one byte of a token.
@@ -105,7 +94,7 @@ impl Parser<'_> {
         items.clear();
         after[..alive].iter().for_each(|&item| items.push(item));
         self.arena.output.extend_from_slice(bytes);
-        self.merge(items);
+        self.merge(items)?;
         Ok(bytes.len())
     }
 

@@ -47,6 +47,13 @@ impl<K: Copy + Eq + Hash, V: Copy> SmallMap<K, V> {
         }
     }
 
+    pub fn replace(&mut self, key: K, value: V) {
+        match self.first.iter_mut().find(|entry| entry.0 == key) {
+            Some(entry) => entry.1 = value,
+            None => _ = self.rest.insert(key, value),
+        }
+    }
+
     /// Returns false, changing nothing, if the key is present.
     #[inline(always)]
     pub fn add(&mut self, key: K, value: V) -> bool {

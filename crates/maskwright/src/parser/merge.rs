@@ -1,0 +1,139 @@
+//! Merges parses that have come to the same point, so that ambiguity does not pile items up.
+//!
+//! In `root ::= word+`, a new word may start at every letter, and each start opens a frame of its
+//! own. Without merging, the number of items would grow with the output. One parse *covers* another
+//! if it can go on in every way that the other can, and a covered parse is dropped.
+
+use maskwright_grammar::work::deeper;
+use smallvec::SmallVec;
+
+use super::{Edge, FrameId, Item, NONE, Parser, TrailId};
+use crate::Result;
+use crate::fast_path::FastPath;
+
+impl Parser<'_> {
+    /// Leaves fewer `items` that allow the same continuations. Their order is kept, since the first
+    /// of two parses with the same future decides the marks.
+    #[inline]
+    pub fn merge(&mut self, items: &mut Vec<Item>) -> Result<()> {
+        if items.len() > 1 { self.merge_several(items) } else { Ok(()) }
+    }
+
+    fn merge_several(&mut self, items: &mut Vec<Item>) -> Result<()> {
+        self.scratch.points.clear();
+        self.scratch.covered.clear();
+        let mut kept = 0;
+        for index in 0..items.len() {
+            let (item, point) = (items[index], self.point(&items[index]));
+            let mut is_new = true;
+            if !self.scratch.points.add(point, kept) {
+                let first = self.scratch.points.get(&point).unwrap_or(0);
+                for earlier in &mut items[first..kept] {
+                    self.fuel.spend(1)?;
+                    if self.point(earlier) == point && self.absorb(earlier, &item)? {
+                        is_new = false;
+                        break;
+                    }
+                }
+            }
+            items[kept] = item;
+            kept += usize::from(is_new);
+        }
+        items.truncate(kept);
+        Ok(())
+    }
+
+    /// `item` without all that parses at the same point may differ in: the stack, the marks, and
+    /// how far a count is past its lower bound.
+    #[inline]
+    pub fn point(&self, item: &Item) -> Item {
+        let mut point = Item { stack: FrameId(NONE), trail: TrailId(NONE), ..*item };
+        if !self.paths.is_on(FastPath::MergedParses) {
+            return Item { stack: item.stack, ..point };
+        }
+        point.register = item.register.without_surplus();
+        if item.count > 0 {
+            point.count = item.count.min(self.terminal_of(item.node).map_or(0, |it| it.window.min));
+        }
+        point
+    }
+
+    /// Tries to make `earlier` stand for `later` too, which is at the same point.
+    fn absorb(&mut self, earlier: &mut Item, later: &Item) -> Result<bool> {
+        if self.covers(earlier, later)? {
+            return Ok(true);
+        }
+        if earlier.trail != later.trail {
+            return Ok(false);
+        }
+        if self.covers(later, earlier)? {
+            *earlier = *later;
+        } else if (earlier.register, earlier.count) == (later.register, later.count) {
+            earlier.stack = self.unite(earlier.stack, later.stack)?;
+        } else {
+            return Ok(false);
+        }
+        Ok(self.paths.take(FastPath::MergedParses))
+    }
+
+    /// Whether `wide` can go on in every way that `narrow` can, which is at the same point.
+    pub fn covers(&mut self, wide: &Item, narrow: &Item) -> Result<bool> {
+        debug_assert_eq!(self.point(wide), self.point(narrow));
+        // Past the lower bound, a lower count leaves more room and owes no more.
+        Ok(wide.count <= narrow.count
+            && wide.register.covers(narrow.register)
+            && self.frame_covers(wide.stack, narrow.stack)?)
+    }
+
+    /// Whether each caller of `narrow` is covered by one of `wide`. A false answer may be too
+    /// careful, which only costs time.
+    fn frame_covers(&mut self, wide: FrameId, narrow: FrameId) -> Result<bool> {
+        if wide == narrow || wide.0 == NONE || narrow.0 == NONE {
+            return Ok(wide == narrow);
+        }
+        if let Some(known) = self.scratch.covered.get(&(wide, narrow)) {
+            return Ok(known);
+        }
+        // A cycle of frames that comes back to this pair finds that it does not hold.
+        self.scratch.covered.add((wide, narrow), false);
+        let holds = deeper(|| self.uncovered(wide, narrow, 1))?.is_empty();
+        self.scratch.covered.replace((wide, narrow), holds);
+        Ok(holds)
+    }
+
+    /// The first `most` callers of `narrow` that no caller of `wide` covers.
+    fn uncovered(&mut self, wide: FrameId, narrow: FrameId, most: usize) -> Result<Callers> {
+        let (offered, mut uncovered) = (self.callers(wide), Callers::new());
+        'wanted: for wanted in self.callers(narrow) {
+            self.fuel.spend(1 + offered.len() / 8)?;
+            for offer in &offered {
+                // Two left recursions match where each points back at its own frame.
+                if offer.node == wanted.node
+                    && offer.register.covers(wanted.register)
+                    && (most == 1 && (offer.stack, wanted.stack) == (wide, narrow)
+                        || self.frame_covers(offer.stack, wanted.stack)?)
+                {
+                    continue 'wanted;
+                }
+            }
+            uncovered.push(wanted);
+            if uncovered.len() == most {
+                break;
+            }
+        }
+        Ok(uncovered)
+    }
+
+    /// A frame with the callers of both. It shares the edges of `first`.
+    fn unite(&mut self, first: FrameId, second: FrameId) -> Result<FrameId> {
+        let missing = self.uncovered(first, second, usize::MAX)?.into_iter();
+        Ok(FrameId(missing.fold(first.0, |next, edge| self.arena.edges.push(Edge { next, ..edge }))))
+    }
+
+    fn callers(&mut self, frame: FrameId) -> Callers {
+        self.oldest_frame = self.oldest_frame.min(frame.0);
+        self.arena.edges_of(frame).map(|edge| self.arena.edges[edge]).collect()
+    }
+}
+
+type Callers = SmallVec<[Edge; 4]>;
