@@ -5,11 +5,12 @@ which fills a bitmask that `apply_bitmask` applies to the logits.
 """
 
 import importlib
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from maskwright._bitmask import allocate_bitmask, apply_bitmask
 from maskwright._grammar import Grammar
 from maskwright._native import (
+    CacheInfo,
     CompiledGrammar,
     GrammarError,
     LimitError,
@@ -43,14 +44,6 @@ __all__ = [
     "allocate_bitmask",
     "apply_bitmask",
 ]
-
-
-class CacheInfo(NamedTuple):
-    """The size of a masker's table cache, and how its lookups have gone."""
-
-    bytes: int
-    hits: int
-    misses: int
 
 
 if not TYPE_CHECKING:

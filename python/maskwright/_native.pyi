@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, SupportsIndex, TypeAlias, final
+from typing import Any, NamedTuple, SupportsIndex, TypeAlias, final
 
 import maskwright
 from maskwright._bitmask import Array
@@ -74,6 +74,11 @@ class Grammar:
     def sample(self, seed: int) -> str: ...
     def mismatch(self, text: str | _Bytes) -> tuple[int, bytes, bool] | None: ...
 
+class CacheInfo(NamedTuple):
+    bytes: int
+    hits: int
+    misses: int
+
 @final
 class Masker:
     def __new__(
@@ -116,7 +121,12 @@ class Masker:
     def accept_tokens(
         self, matchers: Iterable[Matcher], token_ids: Iterable[SupportsIndex]
     ) -> list[bool]: ...
-    def cache_info(self) -> maskwright.CacheInfo: ...
+    def cache_info(self) -> CacheInfo: ...
+    @staticmethod
+    def _tuned(
+        vocabulary: maskwright.Vocabulary, *, off: Sequence[str] = (), counting: bool = False
+    ) -> Masker: ...
+    def _times_taken(self) -> list[tuple[str, int]]: ...
 
 @final
 class PendingBitmasks:

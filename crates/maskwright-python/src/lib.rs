@@ -26,6 +26,7 @@ use pyo3::prelude::*;
 #[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("CacheInfo", masker::cache_info_class(module.py())?)?;
     module.add_class::<batch::PendingBitmasks>()?;
     module.add_class::<grammar::Grammar>()?;
     module.add_class::<limits::Limits>()?;

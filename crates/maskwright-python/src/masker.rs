@@ -1,8 +1,10 @@
 //! `Masker` and `CompiledGrammar`.
 
-use maskwright::MaskerOptions;
+use maskwright::{FastPath, MaskerOptions};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::IntoPyDict;
 use pyo3::{PyTraverseError, PyVisit, intern};
 
 use crate::arguments::{Integer, each};
@@ -13,6 +15,19 @@ use crate::grammar::Grammar;
 use crate::limits::Chosen;
 use crate::matcher::Matcher;
 use crate::vocabulary::Vocabulary;
+
+/// The named tuple that `Masker.cache_info` returns.
+pub fn cache_info_class(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
+    static CLASS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let class = CLASS.get_or_try_init(py, || {
+        let options = [("module", "maskwright")].into_py_dict(py)?;
+        let fields = ("CacheInfo", "bytes hits misses");
+        let class = py.import("collections")?.call_method("namedtuple", fields, Some(&options))?;
+        class.setattr("__doc__", "The size of a masker's cache, and how its lookups have gone.")?;
+        PyResult::Ok(class.unbind())
+    })?;
+    Ok(class.bind(py))
+}
 
 /// Compiles grammars for one vocabulary, and owns their token tables and a pool of threads.
 ///
@@ -53,6 +68,32 @@ impl Masker {
         let core =
             gil::released(vocabulary.py(), || maskwright::Masker::with_options(tokens, options))?;
         Ok(Self { core, vocabulary: vocabulary.clone().unbind() })
+    }
+
+    /// For benchmarks: a masker on one thread, with the fast paths named in `off` switched off.
+    #[staticmethod]
+    #[pyo3(name = "_tuned", signature = (vocabulary, *, off=Vec::new(), counting=false))]
+    fn tuned(
+        vocabulary: Bound<'_, Vocabulary>,
+        off: Vec<String>,
+        counting: bool,
+    ) -> PyResult<Self> {
+        let mut options = MaskerOptions::default();
+        (options.threads, options.tuning.counting) = (Some(1), counting);
+        for name in off {
+            let path = FastPath::ALL.iter().find(|path| format!("{path:?}") == name);
+            let unknown = || PyValueError::new_err(format!("there is no fast path {name:?}"));
+            options.tuning.off.push(*path.ok_or_else(unknown)?);
+        }
+        let core = maskwright::Masker::with_options(vocabulary.get().core.clone(), options);
+        Ok(Self { core, vocabulary: vocabulary.unbind() })
+    }
+
+    /// The name of each fast path, and how often a counting masker has taken it.
+    #[pyo3(name = "_times_taken")]
+    fn times_taken(&self) -> Vec<(String, u64)> {
+        let entry = |&path: &FastPath| (format!("{path:?}"), self.core.times_taken(path));
+        FastPath::ALL.iter().map(entry).collect()
     }
 
     /// Prepares a grammar for this vocabulary. Raises `GrammarError` if it cannot write any output.
@@ -134,7 +175,7 @@ impl Masker {
     /// The table cache's `bytes`, `hits` and `misses`, as a named tuple.
     fn cache_info<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let info = gil::quick(py, || self.core.cache_info())?;
-        py.import("maskwright")?.call_method1("CacheInfo", (info.bytes, info.hits, info.misses))
+        cache_info_class(py)?.call1((info.bytes, info.hits, info.misses))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

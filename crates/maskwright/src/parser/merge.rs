@@ -127,7 +127,9 @@ impl Parser<'_> {
     /// A frame with the callers of both. It shares the edges of `first`.
     fn unite(&mut self, first: FrameId, second: FrameId) -> Result<FrameId> {
         let missing = self.uncovered(first, second, usize::MAX)?.into_iter();
-        Ok(FrameId(missing.fold(first.0, |next, edge| self.arena.edges.push(Edge { next, ..edge }))))
+        Ok(FrameId(
+            missing.fold(first.0, |next, edge| self.arena.edges.push(Edge { next, ..edge })),
+        ))
     }
 
     fn callers(&mut self, frame: FrameId) -> Callers {
