@@ -28,6 +28,15 @@ pub enum Remedy {
     Rewrite,
 }
 
+/// What lies behind a [`GrammarError`], in the few cases where code acts on more than its kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// No text matches the constraint.
+    NoText,
+    /// The grammar names a stop token at a place where more must follow.
+    StopTokenMidway,
+}
+
 /// A place in a constraint's source.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -70,6 +79,7 @@ pub struct GrammarError(Box<Details>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Details {
     kind: ErrorKind,
+    cause: Option<Cause>,
     location: Option<Location>,
     message: String,
     remedy: Option<Remedy>,
@@ -92,7 +102,13 @@ impl GrammarError {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, location: None, message: message.into(), remedy: None }))
+        Self(Box::new(Details {
+            kind,
+            cause: None,
+            location: None,
+            message: message.into(),
+            remedy: None,
+        }))
     }
 
     #[doc(hidden)]
@@ -125,6 +141,18 @@ impl GrammarError {
     /// The same error, with another message.
     pub(crate) fn reworded(mut self, message: impl Into<String>) -> Self {
         self.0.message = message.into();
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn cause(&self) -> Option<Cause> {
+        self.0.cause
+    }
+
+    /// The same error, with `cause` behind it.
+    #[doc(hidden)]
+    pub fn because(mut self, cause: Cause) -> Self {
+        self.0.cause = Some(cause);
         self
     }
 

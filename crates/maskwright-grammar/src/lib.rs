@@ -29,6 +29,8 @@ pub mod regular;
 pub mod work;
 
 #[doc(hidden)]
+pub use error::Cause;
+#[doc(hidden)]
 pub use error::Remedy;
 pub use error::{ErrorKind, GrammarError, Location};
 pub use grammar::Grammar;

@@ -59,6 +59,8 @@ struct Set {
 pub struct Parse {
     sets: Vec<Rc<Set>>,
     finished: bool,
+    /// Whether a mark must be read, as a byte must. Otherwise it is the empty text.
+    reads_marks: bool,
 }
 
 impl Parse {
@@ -99,7 +101,11 @@ impl<'a> Oracle<'a> {
 
     /// The empty output, or `None` if the vocabulary can write no text of the grammar.
     pub fn start(&self) -> Option<Parse> {
-        let mut parse = Parse { sets: Vec::new(), finished: false };
+        self.start_parse(false)
+    }
+
+    fn start_parse(&self, reads_marks: bool) -> Option<Parse> {
+        let mut parse = Parse { sets: Vec::new(), finished: false, reads_marks };
         let items = self.begin(self.grammar.root, 0);
         self.push(&mut parse, items).then_some(parse)
     }
@@ -135,6 +141,64 @@ impl<'a> Oracle<'a> {
     pub fn accept_bytes(&self, parse: &Parse, bytes: &[u8]) -> Option<Parse> {
         let mut next = parse.clone();
         self.push_bytes(&mut next, bytes).then_some(next)
+    }
+
+    /// Whether some parse of the finished output `ids` passes exactly these marks, each a label and
+    /// an offset in bytes. The marks are read as symbols, at each place where they could stand.
+    pub fn has_parse_with(&self, ids: &[u32], marks: &[(u32, usize)]) -> bool {
+        // Each way is a parse and the number of marks that it has read.
+        type Ways = Vec<(Parse, usize)>;
+        let advance = |(parse, read): &(Parse, usize), items: Vec<Item>| {
+            let mut next = parse.clone();
+            self.push(&mut next, items).then_some((next, *read))
+        };
+        let past = |parse: &Parse, is_wanted: &dyn Fn(&Symbol) -> bool| {
+            let scanners = parse.last().scanners.iter();
+            let wanted = scanners.filter(|item| is_wanted(&self.grammar.symbols[item.symbol]));
+            Vec::from_iter(wanted.map(|item| item.at(Dot::Done)))
+        };
+        let with_marks = |mut ways: Ways, offset: usize| {
+            for (index, &(label, _)) in marks.iter().enumerate().filter(|it| it.1.1 == offset) {
+                let is_it = |symbol: &Symbol| matches!(symbol, Symbol::Mark(its) if *its == label);
+                let due = ways.iter().filter(|way| way.1 == index);
+                let after =
+                    Vec::from_iter(due.filter_map(|way| advance(way, past(&way.0, &is_it))));
+                ways.extend(after.into_iter().map(|(parse, _)| (parse, index + 1)));
+            }
+            ways
+        };
+        let mut ways = with_marks(Vec::from_iter(self.start_parse(true).map(|it| (it, 0))), 0);
+        let mut offset = 0;
+        for id in ids {
+            let (kind, bytes) = &self.tokens.entries[*id as usize];
+            let names_it =
+                |symbol: &Symbol| matches!(symbol, Symbol::Tokens(ids) if ids.contains(id));
+            let by_name =
+                Vec::from_iter(ways.iter().filter_map(|way| advance(way, past(&way.0, &names_it))));
+            match kind {
+                Kind::Stop => {}
+                Kind::Special => ways.clear(),
+                Kind::Ordinary => {
+                    for (index, &byte) in bytes.iter().enumerate() {
+                        let read = |way: &(Parse, usize)| {
+                            let items = self.scan(way.0.last(), byte).into_iter();
+                            let end = |item| {
+                                if index + 1 == bytes.len() {
+                                    self.end_token(item)
+                                } else {
+                                    Some(item)
+                                }
+                            };
+                            advance(way, items.filter_map(end).collect())
+                        };
+                        offset += 1;
+                        ways = with_marks(ways.iter().filter_map(read).collect(), offset);
+                    }
+                }
+            }
+            ways.extend(with_marks(by_name, offset));
+        }
+        ways.iter().any(|(parse, read)| parse.is_complete() && *read == marks.len())
     }
 
     /// A measure of the work done so far.
@@ -189,7 +253,7 @@ impl<'a> Oracle<'a> {
         let productive = &self.grammar.productive;
         let dots = match &self.grammar.symbols[symbol] {
             _ if !productive[symbol] => Vec::new(),
-            Symbol::Byte(_) | Symbol::Tokens(_) => vec![Dot::Start],
+            Symbol::Byte(_) | Symbol::Tokens(_) | Symbol::Mark(_) => vec![Dot::Start],
             Symbol::Terminal(_) => vec![Dot::Text(Place::default(), 0)],
             Symbol::List(_) => vec![Dot::AfterMember(Rc::default())],
             Symbol::Productions(all) => {
@@ -215,6 +279,9 @@ impl<'a> Oracle<'a> {
                 let users = origin.waiting.get(&item.symbol).into_iter().flatten();
                 pending.extend(users.filter(|user| !seen.contains(*user)).cloned());
                 continue;
+            }
+            if matches!(self.grammar.symbols[item.symbol], Symbol::Mark(_)) && !parse.reads_marks {
+                pending.push(item.at(Dot::Done));
             }
             if matches!(item.dot, Dot::Start | Dot::Text(..) | Dot::Key(..)) {
                 set.scanners.push(item.clone());

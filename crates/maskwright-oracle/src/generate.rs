@@ -167,6 +167,9 @@ struct Writer<'a> {
     tokens: Option<&'a Tokens>,
     /// Marks stay out of rules, where a cycle could pass one any number of times at one place.
     in_root: bool,
+    /// Whether the grammar is written to test marks. Each then has text beside it, since the engine
+    /// does not count the times round a loop that read nothing.
+    is_marked: bool,
 }
 
 /// A grammar with any kind of expression, for `tokens`.
@@ -183,6 +186,43 @@ pub fn grammar(dice: &mut Dice, tokens: &Tokens) -> Grammar {
         root = writer.builder.sequence([root, ending]);
     }
     writer.builder.finish(root)
+}
+
+/// A grammar with many marks.
+pub fn marked_grammar(dice: &mut Dice, tokens: &Tokens) -> Grammar {
+    let mut writer = Writer { is_marked: true, ..Writer::new(dice, Some(tokens)) };
+    let root = writer.expr(dice, 2);
+    writer.builder.finish(root)
+}
+
+/// A grammar whose outputs can go on for ever, through lists, calls and marks.
+pub fn endless_grammar(dice: &mut Dice, tokens: &Tokens) -> Grammar {
+    let mut writer = Writer { is_marked: true, ..Writer::new(dice, Some(tokens)) };
+    let parts = [writer.members(dice, 0), writer.expr(dice, 1), writer.builder.literal("~")];
+    let round = writer.builder.sequence(parts);
+    let root = writer.builder.repeat(round, 1, None);
+    writer.builder.finish(root)
+}
+
+/// Terminals that can end almost anywhere, next to each other in a counted or an endless loop, and
+/// brackets that may be the same on both sides.
+pub fn ambiguous_grammar(dice: &mut Dice) -> Grammar {
+    let mut builder = Builder::default();
+    let (rule, (min, max)) = (builder.rule("item"), bounds(dice));
+    let item = builder.call(rule);
+    let items = builder.repeat(item, min.min(3), max.map(|max| max + 2));
+    let options = dice.several(2, 4, |dice| {
+        if dice.one_in(2) {
+            let (min, max) = dice.pick(&[(1, None), (1, None), (1, Some(3)), (2, Some(5))]);
+            return builder.terminal(Terminal::text(class(dice).repeat(min, max)));
+        }
+        let [open, close] =
+            [(); 2].map(|()| builder.literal(dice.pick(&["a", "a", "b", "ab", ",", ""])));
+        builder.sequence([open, dice.pick(&[item, items]), close])
+    });
+    let body = builder.choice(options);
+    builder.define(rule, body);
+    builder.finish(items)
 }
 
 /// One terminal with distant counts, and what may follow it within a token.
@@ -210,7 +250,7 @@ impl<'a> Writer<'a> {
     fn new(dice: &mut Dice, tokens: Option<&'a Tokens>) -> Self {
         let mut builder = Builder::default();
         let rules = (0..=dice.below(4)).map(|index| builder.rule(&format!("r{index}"))).collect();
-        let mut writer = Self { builder, rules, tokens, in_root: false };
+        let mut writer = Self { builder, rules, tokens, in_root: false, is_marked: false };
         // Calls mostly stand at the same end throughout, as they do in an automaton.
         let habit = dice.below(4);
         for rule in writer.rules.clone() {
@@ -240,6 +280,21 @@ impl<'a> Writer<'a> {
     }
 
     fn expr(&mut self, dice: &mut Dice, depth: usize) -> ExprId {
+        let expr = self.unmarked_expr(dice, depth);
+        if !self.is_marked || dice.one_in(2) {
+            return expr;
+        }
+        let mark = self.builder.add(Expr::Mark(Mark(dice.below(4) as u32)));
+        let letters = self.builder.terminal(Terminal::text(Regex::ranges([('a', 'c')]).plus()));
+        let text = if dice.one_in(3) { letters } else { self.builder.literal(&text(dice, 1, 2)) };
+        self.builder.sequence(dice.pick(&[
+            [mark, text, expr],
+            [expr, text, mark],
+            [text, mark, expr],
+        ]))
+    }
+
+    fn unmarked_expr(&mut self, dice: &mut Dice, depth: usize) -> ExprId {
         match (dice.below(if depth == 0 { 6 } else { 15 }), self.tokens) {
             (0 | 1, _) => self.builder.literal(&text(dice, 0, 3)),
             (2..=5, None) => self.builder.terminal(Terminal::text(class(dice))),
@@ -272,7 +327,7 @@ impl<'a> Writer<'a> {
 
     fn rare_leaf(&mut self, dice: &mut Dice, tokens: &Tokens) -> ExprId {
         let expr = match dice.below(8) {
-            0 if self.in_root => Expr::Mark(Mark(dice.below(3) as u32)),
+            0 if self.in_root && !self.is_marked => Expr::Mark(Mark(dice.below(3) as u32)),
             1 => Expr::Markup(
                 [&*text(dice, 0, 1), dice.pick(&["<s>", "<t><s>", "<u>"]), &text(dice, 0, 1)]
                     .concat()

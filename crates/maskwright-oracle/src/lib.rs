@@ -5,6 +5,7 @@
 //! and the fuzz targets draw cases from the same [`Dice`], and [`compare`] them bit for bit.
 
 pub mod compare;
+pub mod coverage;
 mod dfa;
 mod dice;
 mod earley;

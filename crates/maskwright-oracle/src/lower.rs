@@ -18,6 +18,7 @@ const MOST_MEMBERS: usize = 7;
 pub enum Symbol {
     Byte(u8),
     Tokens(BTreeSet<u32>),
+    Mark(u32),
     Terminal(Box<Spelled>),
     List(List),
     /// Any one of these sequences of symbols.
@@ -43,6 +44,7 @@ impl Lowered {
         loop {
             let is_productive = |symbol: &Symbol| match symbol {
                 Symbol::Byte(byte) => alphabet.contains(byte),
+                Symbol::Mark(_) => true,
                 Symbol::Tokens(ids) => !ids.is_empty(),
                 Symbol::Terminal(spelled) => match spelled.terminal.max_tokens {
                     Some(count) => spelled.finishes_within(&Place::default(), count),
@@ -147,7 +149,7 @@ impl Lowering<'_> {
                 }));
             }
             Expr::Call(rule) => vec![all(&[definition[*rule].body])?],
-            Expr::Mark(_) => vec![Vec::new()],
+            Expr::Mark(mark) => return Some(Symbol::Mark(mark.0)),
             Expr::Embed(grammar) => {
                 vec![vec![self.symbol(grammar.definition(), grammar.definition().root)?]]
             }

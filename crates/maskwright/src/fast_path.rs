@@ -43,12 +43,12 @@ fast_paths! {
     MergedParses,
     /// A token that leaves the items as they were leaves the mask as it was.
     SameItems,
-    /// The tokens that cross a border are those of the last mask, if the same items wait there.
-    SameBorders,
-    /// A whole mask is found in the mask cache.
-    CachedMask,
-    /// The tokens that cross a border are found in the mask cache.
-    CachedBorders,
+    /// A branch is not followed if it cannot start with any of the bytes that come next.
+    Lookahead,
+    /// The tokens that cross a border, or a whole mask that needed the parser, are in the mask cache.
+    MaskCache,
+    /// Tokens that cross many borders are read by a DFA of the parser, which keeps only the top of the stack.
+    ShallowStacks,
     /// A declared key is followed only where it could end, if an undeclared key takes the rest.
     CoveredKeys,
 

@@ -57,7 +57,7 @@ impl Shared {
 
     pub fn cache_info(&self) -> CacheInfo {
         CacheInfo {
-            bytes: self.store.settle() + self.tables.pinned_bytes(),
+            bytes: self.store.bytes() + self.tables.pinned_bytes(),
             hits: self.lookups.iter().map(|lookups| lookups.hits.load(Relaxed)).sum(),
             misses: self.lookups.iter().map(|lookups| lookups.misses.load(Relaxed)).sum(),
         }

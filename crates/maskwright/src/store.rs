@@ -1,22 +1,29 @@
 //! The bounded memory in which all grammars of a vocabulary keep what they have worked out.
 //!
 //! The store knows nothing of what it holds. Any layer can keep its own kind of value here by
-//! implementing [`Stored`], and all kinds compete for the same bytes.
+//! implementing [`Stored`], and all kinds compete for the same bytes. Eviction is `quick_cache`'s.
 
 use std::any::{Any, TypeId};
 use std::borrow::Borrow;
 use std::fmt::Debug;
 use std::hash::{BuildHasher, Hash};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::Arc;
+use std::time::Duration;
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use quick_cache::sync::{Cache, DefaultLifecycle, GuardResult};
+use quick_cache::{OptionsBuilder, Weighter};
+use rustc_hash::FxBuildHasher;
 
 use crate::Result;
 
-const SHARDS: usize = 32;
 /// What an entry costs beside its contents: its slot, the map's slack and the allocations' headers.
-const ENTRY_BYTES: usize = 320;
+const ENTRY_BYTES: usize = 384;
+/// An entry that is larger than its shard is not kept, so a shard has room for the largest tries.
+const SHARD_BYTES: usize = 8 << 20;
+/// How long a thread waits for another's build before it starts its own. Nearly every build is over
+/// long before. Waiting for good could deadlock: the waiter may hold Python's GIL, which the
+/// builder takes to look for Ctrl-C.
+const LONGEST_WAIT: Duration = Duration::from_millis(200);
 
 /// A kind of value that the store can hold. A value must depend on nothing but its key, since it
 /// may be evicted and built again at any time.
@@ -27,121 +34,149 @@ pub(crate) trait Stored: Debug + Send + Sync + 'static {
     fn weight(self: &Arc<Self>, key: &Self::Key) -> usize;
 }
 
-trait AnyEntry: Any + Debug + Send + Sync {
-    fn weight(&self) -> usize;
-}
+/// A key and its value, of any kind, and their weight.
+#[derive(Clone, Debug)]
+struct Entry(Arc<dyn Any + Send + Sync>, u64);
 
-impl<V: Stored> AnyEntry for (V::Key, Arc<V>) {
-    fn weight(&self) -> usize {
-        ENTRY_BYTES + self.1.weight(&self.0)
+impl Entry {
+    fn new<V: Stored>(key: V::Key, value: Arc<V>) -> Self {
+        let weight = (ENTRY_BYTES + value.weight(&key)) as u64;
+        Self(Arc::new((key, value)), weight)
+    }
+
+    #[inline]
+    fn value<V: Stored<Key: Borrow<K>>, K: Eq + ?Sized>(&self, key: &K) -> Option<Arc<V>> {
+        let (its_key, value) = self.0.downcast_ref::<(V::Key, Arc<V>)>()?;
+        (its_key.borrow() == key).then(|| value.clone())
     }
 }
 
+#[derive(Clone, Debug)]
+struct ByBytes;
+
+impl Weighter<u64, Entry> for ByBytes {
+    fn weight(&self, _: &u64, entry: &Entry) -> u64 {
+        entry.1
+    }
+}
+
+/// Entries by the hash of their kind and key. Of two with the same hash, only one is kept.
 #[derive(Debug)]
-struct Slot {
-    entry: Box<dyn AnyEntry>,
-    was_used: AtomicBool,
-}
+pub(crate) struct Store(Cache<u64, Entry, ByBytes, FxBuildHasher>);
 
-/// Entries by the hash of their kind and key. Of two with the same hash, the later one is kept.
-#[derive(Debug, Default)]
-#[repr(align(64))]
-struct Shard(RwLock<FxHashMap<u64, Slot>>);
-
-impl Shard {
-    fn weight(&self) -> usize {
-        let slots = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        slots.values().map(|slot| slot.entry.weight()).sum()
-    }
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Store {
-    shards: [Shard; SHARDS],
-    capacity: usize,
-    bytes: AtomicUsize,
-    /// The shard that the last sweep ended at. It is held during a sweep.
-    hand: Mutex<usize>,
+#[inline]
+fn hash<V: Stored>(key: &(impl Hash + ?Sized)) -> u64 {
+    FxBuildHasher.hash_one((TypeId::of::<V>(), key))
 }
 
 impl Store {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, ..Self::default() }
+        // The estimate only bounds how many evicted keys are remembered.
+        let options = OptionsBuilder::new()
+            .shards((capacity / SHARD_BYTES).clamp(1, 64))
+            .weight_capacity(capacity.min(usize::MAX / 2) as u64)
+            .estimated_items_capacity((capacity / 8192).min(1 << 20))
+            .build()
+            .expect("both capacities are set");
+        Self(Cache::with_options(options, ByBytes, FxBuildHasher, DefaultLifecycle::default()))
     }
 
-    #[inline]
-    fn locate<V: Stored>(&self, key: &(impl Hash + ?Sized)) -> (&Shard, u64) {
-        let hash = FxBuildHasher.hash_one((TypeId::of::<V>(), key));
-        (&self.shards[(hash >> 32) as usize % SHARDS], hash)
+    /// The memory that the entries keep alive.
+    pub fn bytes(&self) -> usize {
+        self.0.weight() as usize
     }
 
     #[inline]
     pub fn get<V: Stored<Key: Borrow<K>>, K: Hash + Eq + ?Sized>(&self, key: &K) -> Option<Arc<V>> {
-        let (shard, hash) = self.locate::<V>(key);
-        let slots = shard.0.read().unwrap_or_else(PoisonError::into_inner);
-        let slot = slots.get(&hash)?;
-        let (its_key, value) = (&*slot.entry as &dyn Any).downcast_ref::<(V::Key, Arc<V>)>()?;
-        if !slot.was_used.load(Relaxed) {
-            slot.was_used.store(true, Relaxed);
-        }
-        (its_key.borrow() == key).then(|| value.clone())
+        self.0.get(&hash::<V>(key))?.value(key)
     }
 
+    /// An entry is weighed only here, so one that has grown must be inserted again.
     pub fn insert<V: Stored>(&self, key: V::Key, value: Arc<V>) {
-        let (shard, hash) = self.locate::<V>(&key);
-        let slot = Slot { entry: Box::new((key, value)), was_used: false.into() };
-        let bytes = slot.entry.weight();
-        shard.0.write().unwrap_or_else(PoisonError::into_inner).insert(hash, slot);
-        self.charge(bytes);
+        self.0.insert(hash::<V>(&key), Entry::new(key, value));
     }
 
-    /// The value for `key`, which is built and stored if it is missing. `build` may use the store
-    /// for other keys, but must never come back to this one.
+    /// The value for `key`, which is built and stored if it is missing. Threads that miss it at the
+    /// same time wait for the first one's build. `build` may use the store for other keys.
     pub fn get_or_build<V: Stored>(
         &self,
         key: V::Key,
         build: impl FnOnce(&V::Key) -> Result<V>,
     ) -> Result<Arc<V>> {
-        if let Some(known) = self.get(&key) {
+        let outcome = self.0.get_value_or_guard(&hash::<V>(&key), Some(LONGEST_WAIT));
+        if let GuardResult::Value(entry) = &outcome
+            && let Some(known) = entry.value(&key)
+        {
             return Ok(known);
         }
+        // If the build fails, the guard is dropped, and one of the waiting threads has its turn.
         let value = Arc::new(build(&key)?);
-        self.insert(key, value.clone());
+        match outcome {
+            GuardResult::Guard(guard) => _ = guard.insert(Entry::new(key, value.clone())),
+            _ => self.insert(key, value.clone()),
+        }
         Ok(value)
     }
+}
 
-    /// Counts `bytes` that were added to the store, or by which a stored value has grown.
-    pub fn charge(&self, bytes: usize) {
-        if self.bytes.fetch_add(bytes, Relaxed) + bytes > self.capacity {
-            self.settle();
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use super::*;
+    use crate::GrammarError;
+
+    #[derive(Debug, PartialEq)]
+    struct Blob(usize);
+
+    impl Stored for Blob {
+        type Key = u32;
+
+        fn weight(self: &Arc<Self>, _: &u32) -> usize {
+            self.0
         }
     }
 
-    /// Waits for, or does, the sweeps that bring the store within its capacity, and returns its size.
-    #[cold]
-    pub fn settle(&self) -> usize {
-        let hand = &mut *self.hand.lock().unwrap_or_else(PoisonError::into_inner);
-        loop {
-            match self.bytes.load(Relaxed) {
-                counted if counted <= self.capacity => return counted,
-                counted => self.sweep(hand, counted),
+    #[test]
+    fn an_entry_in_use_outlives_a_flood_of_others() {
+        let store = Store::new(100_000);
+        store.insert(0, Arc::new(Blob(1000)));
+        for key in 1..1000 {
+            store.insert(key, Arc::new(Blob(1000)));
+            assert!(store.get::<Blob, _>(&0).is_some());
+        }
+        let kept = (0..1000).filter(|key| store.get::<Blob, _>(key).is_some()).count();
+        assert!((50..=100_000 / (1000 + ENTRY_BYTES)).contains(&kept), "{kept} are kept");
+    }
+
+    #[test]
+    fn threads_that_miss_together_build_once() {
+        let (store, builds, start) = (Store::new(100_000), AtomicUsize::new(0), Barrier::new(4));
+        let build = |_: &u32| {
+            builds.fetch_add(1, Relaxed);
+            // The other threads get their chance to miss.
+            (0..20).for_each(|_| std::thread::yield_now());
+            Ok(Blob(7))
+        };
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    for key in 0..20 {
+                        start.wait();
+                        assert_eq!(*store.get_or_build(key, build).unwrap(), Blob(7));
+                    }
+                });
             }
-        }
+        });
+        // On a busy machine, a thread may now and then tire of waiting.
+        assert!(builds.into_inner() < 30);
     }
 
-    /// Goes round the shards like a clock's hand, dropping what was not used since it last came by.
-    fn sweep(&self, hand: &mut usize, counted: usize) {
-        let mut sizes = self.shards.each_ref().map(Shard::weight);
-        while sizes.iter().sum::<usize>() > self.capacity - self.capacity / 8 {
-            *hand = (*hand + 1) % SHARDS;
-            let shard = &self.shards[*hand];
-            let mut slots = shard.0.write().unwrap_or_else(PoisonError::into_inner);
-            let stale = Vec::from_iter(slots.extract_if(|_, it| !it.was_used.swap(false, Relaxed)));
-            // Freeing takes a while, so the lock goes first.
-            drop((slots, stale));
-            sizes[*hand] = shard.weight();
-        }
-        // What other threads have added meanwhile may be counted twice, until the next sweep.
-        self.bytes.fetch_add(sizes.iter().sum::<usize>().wrapping_sub(counted), Relaxed);
+    #[test]
+    fn a_failed_build_leaves_the_key_free() {
+        let store = Store::new(100_000);
+        assert!(store.get_or_build::<Blob>(1, |_| Err(GrammarError::invalid("no"))).is_err());
+        assert_eq!(*store.get_or_build(1, |_| Ok(Blob(2))).unwrap(), Blob(2));
     }
 }

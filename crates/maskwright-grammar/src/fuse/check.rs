@@ -2,7 +2,7 @@
 
 use super::{Node, NodeId, RuleIndex, Rules, Trim, order};
 use crate::regular::Shape;
-use crate::{GrammarError, Result};
+use crate::{Cause, GrammarError, Result};
 
 impl Rules<'_> {
     pub fn check(&self, root: RuleIndex) -> Result<()> {
@@ -32,7 +32,7 @@ impl Rules<'_> {
         let rule = &self.rules[culprit.0];
         let name = GrammarError::excerpt(rule.name);
         let message = format!("no text matches the grammar: rule `{name}` {cause}");
-        Err(self.locate(GrammarError::invalid(message), rule.at))
+        Err(self.locate(GrammarError::invalid(message).because(Cause::NoText), rule.at))
     }
 
     fn check_terminals(&self) -> Result<()> {

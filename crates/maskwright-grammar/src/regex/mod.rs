@@ -29,7 +29,7 @@ use crate::ir::Builder;
 use crate::regular::{Alphabet, Automaton, Regex, Terminal};
 use crate::side::Side;
 use crate::work::Meter;
-use crate::{Grammar, GrammarError, Limits, Result};
+use crate::{Cause, Grammar, GrammarError, Limits, Result};
 
 /// A syntax, and with it the meaning of `\w`, `\s`, `.` and `$`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +46,7 @@ impl Grammar {
         let is_empty = || Automaton::new(&terminal, Alphabet::ALL, limits)?.is_empty();
         if !flat::has_text(&terminal.language) && is_empty().map_err(at_start)? {
             let message = "no text matches this regex; check its anchors, lookarounds and classes";
-            return Err(at_start(GrammarError::invalid(message)));
+            return Err(at_start(GrammarError::invalid(message).because(Cause::NoText)));
         }
         Ok(Builder::build(|builder| builder.terminal(terminal)))
     }

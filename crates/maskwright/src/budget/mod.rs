@@ -239,7 +239,7 @@ impl<'p, 'a> Pricing<'p, 'a> {
                 TokenOrigin::Named(..) | TokenOrigin::Token(..) => {}
             }
         }
-        mask.within.context_dependent.iter().for_each(|&token| clear_bit(&mut verdicts.row, token));
+        mask.context_dependent.iter().for_each(|&token| clear_bit(&mut verdicts.row, token));
         for origin in origins {
             match *origin {
                 TokenOrigin::Named(tokens, item) => {

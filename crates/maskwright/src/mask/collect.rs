@@ -6,25 +6,25 @@ use super::{Effort, Position, Scratch, Search, TokenOrigin, Waiting};
 use crate::Result;
 use crate::fast_path::FastPath;
 use crate::parser::{Excluded, Item, Phase};
-use crate::program::{CompiledTerminal, Node, NodeId};
+use crate::program::{CLOSING_QUOTE, CompiledTerminal, Node, NodeId};
 use crate::tables::{Leftovers, TableQuery, TableRef};
-use crate::vocabulary::Trie;
 
-/// The steps that looking up a table counts as.
+/// The fuel that looking up a table costs.
 const TABLE_STEPS: usize = 3;
-/// What a mask may take and still count as quick: parser steps, and entries in a table's source.
-pub(super) const QUICK_STEPS: usize = 4_000;
+/// The most entries over which a quick search builds a table, which takes some tens of microseconds.
 const QUICK_SOURCE: usize = 2_000;
 
 impl Search<'_, '_> {
     /// Lets each ready item collect its tokens at `position`.
     pub(super) fn collect_ready(&mut self, position: Position, borders: u32) -> Result<(), Halt> {
-        let known = self.scratch.waiting.len();
         let mut ready = std::mem::take(&mut self.scratch.ready);
         std::mem::swap(&mut ready, &mut self.parser.scratch.ready);
+        let bytes = self.mask.bytes_at(&self.shared.tables, position);
         for item in &ready {
             if let Some(terminal) = self.parser.terminal_of(item.node) {
-                self.collect_terminal(item, terminal, position, borders)?;
+                if !(item.next_bytes(terminal) & bytes).is_empty() {
+                    self.collect_terminal(item, terminal, position, borders)?;
+                }
             } else if !item.has_just_arrived() {
                 let is_covered = self.trace.is_none()
                     && self.parser.is_covered(item, &ready)
@@ -33,24 +33,16 @@ impl Search<'_, '_> {
             }
         }
         self.scratch.ready = ready;
-        if self.scratch.waiting.len() > known + 1 {
-            self.scratch.waiting[known..].sort_by_key(|waiting| waiting.position.source_id());
-        }
-        if self.effort == Effort::Quick && self.parser.fuel.spent() > QUICK_STEPS {
-            return Err(Halt::GaveUp);
-        }
-        Ok(())
+        self.check_effort(0)
     }
 
     /// Collects the tokens that the grammar names, and the stop tokens if the output is complete.
     pub(super) fn collect_named(&mut self) {
         for item in &self.parser.scratch.ready {
             match self.parser.program[item.node] {
-                Node::End => {
-                    self.mask.within.tokens.extend(self.shared.vocabulary.stop_token_ids())
-                }
+                Node::End => self.mask.tokens.extend(self.shared.vocabulary.stop_token_ids()),
                 Node::Token { tokens, next } => {
-                    self.mask.within.named.push(tokens);
+                    self.mask.named.push(tokens);
                     if let Some(trace) = &mut self.trace {
                         trace.origins.push(TokenOrigin::Named(tokens, item.to(next)));
                     }
@@ -60,6 +52,7 @@ impl Search<'_, '_> {
         }
     }
 
+    /// Walks the item's literals and the trie in step, and takes each token that is a prefix of one.
     /// If `is_covered`, another item takes every token that stops short of a key's closing quote.
     fn collect_literals(
         &mut self,
@@ -69,7 +62,7 @@ impl Search<'_, '_> {
         borders: u32,
     ) -> Result<()> {
         let Scratch { waiting, walks, .. } = &mut *self.scratch;
-        let mut tokens = std::mem::take(&mut self.mask.part_mut(borders).tokens);
+        let mut tokens = std::mem::take(&mut self.mask.tokens);
         let trie = self.mask.source(&self.shared.tables, position).trie;
         let (program, mut steps) = (self.parser.program, 0);
         // Breadth first, so that the nodes of many literals are on their way from memory at once.
@@ -92,11 +85,8 @@ impl Search<'_, '_> {
                 let ended;
                 (ended, literals) = program.split_ended(literals, depth);
                 if !ended.is_empty() {
-                    let position = Position {
-                        node: id,
-                        depth: position.depth + depth - item.depth,
-                        ..position
-                    };
+                    let (height, read) = (node.height, position.depth + depth - item.depth);
+                    let position = Position { height, node: id, depth: read, ..position };
                     let after = Item { literals: ended, depth, ..*item };
                     waiting.push(Waiting { position, borders: borders + 1, item: after });
                     if literals.is_empty()
@@ -106,8 +96,10 @@ impl Search<'_, '_> {
                     }
                 }
             }
-            let all = literals;
-            let bytes = if is_covered && !node.may_hold(b'"') { continue } else { &node.children };
+            if is_covered && !node.may_hold(CLOSING_QUOTE) {
+                continue;
+            }
+            let (all, bytes) = (literals, &node.children);
             while let Some((byte, literals)) = program.pop_branch(&mut literals, depth, bytes) {
                 let Some(id) = node.child(byte) else { continue };
                 if literals == all && walks.is_empty() {
@@ -120,10 +112,11 @@ impl Search<'_, '_> {
                 }
             }
         }
-        self.mask.part_mut(borders).tokens = tokens;
+        self.mask.tokens = tokens;
         self.parser.fuel.spend(steps + item.literals.range().len() / 4)
     }
 
+    /// Takes the accepted tokens of the item's table, and lets what follows wait at its exits.
     fn collect_terminal(
         &mut self,
         item: &Item,
@@ -132,13 +125,7 @@ impl Search<'_, '_> {
         borders: u32,
     ) -> Result<(), Halt> {
         let (tables, mut window) = (&self.shared.tables, item.window(terminal));
-        let first = match item.state == terminal.start {
-            true => &terminal.first,
-            false => &terminal.automaton.state(item.state).first,
-        };
-        if (*self.mask.bytes_at(tables, position) & *first).is_empty()
-            || (terminal.counts_tokens && window.max == 0)
-        {
+        if terminal.counts_tokens && window.max == 0 {
             return Ok(());
         }
         window.max -= u32::from(terminal.counts_tokens);
@@ -169,28 +156,30 @@ impl Search<'_, '_> {
         };
         let found = self.table(terminal, position, query)?;
         let table = tables.get(&found);
-        let in_across = if borders == 0 { 0 } else { self.mask.across.tables.len() };
-        let index = (self.mask.within.tables.len() + in_across) as u32;
+        let index = self.mask.tables.len() as u32;
         if let Some(trace) = &mut self.trace {
             trace.origins.push(TokenOrigin::Table { table: index, item: *item, position, query });
         }
         if after.node != NodeId::END {
-            dependent.extend(table.exits.skipped.iter().flat_map(|it| &it.tokens));
             let wait_at = |position| Waiting { position, borders: borders + 1, item: after };
             for &node in &table.exits.children {
-                let depth = position.depth + 1;
-                self.scratch.waiting.push(wait_at(Position { node, depth, ..position }));
+                let height = self.mask.source(tables, position).trie.node(node).height;
+                let child = Position { height, node, depth: position.depth + 1, ..position };
+                self.scratch.waiting.push(wait_at(child));
             }
-            if let Some(Leftovers { id, .. }) = table.exits.leftovers {
-                let root = Position { trie: id, node: Trie::ROOT, depth: 0, table: Some(index) };
-                self.scratch.waiting.push(wait_at(root));
+            if let Some(Leftovers { id, height, size, .. }) = table.exits.leftovers {
+                self.scratch.waiting.push(wait_at(Position::root(id, height, Some(index))));
+                self.carried += size as usize;
+            }
+            if let Some(skipped) = &table.exits.skipped
+                && self.parser.may_read(after, &skipped.first)?
+            {
+                self.mask.context_dependent.extend(&skipped.tokens);
+                self.carried += skipped.tokens.len();
             }
         }
-        let part = self.mask.part_mut(borders);
-        if !dependent.is_empty() || !table.context_dependent.is_empty() {
-            part.context_dependent.extend(dependent.iter().chain(&table.context_dependent));
-        }
-        part.tables.push(found);
+        self.mask.context_dependent.extend(dependent.iter().chain(&table.context_dependent));
+        self.mask.tables.push(found);
         Ok(())
     }
 

@@ -1,71 +1,116 @@
-//! Gives the parser those tokens that tables could not decide.
+//! Gives the parser the tokens that tables and literals cannot decide, or not cheaply.
 
-use super::collect::QUICK_STEPS;
+use super::cache::CachedMask;
+use super::dfa::LazyDfa;
 use super::search::Halt;
-use super::{Effort, Mask, Part, Search, TokenOrigin};
+use super::{Mask, Position, Search, TokenOrigin, Waiting};
 use crate::Result;
+use crate::fast_path::FastPath;
 use crate::parser::Item;
+use crate::vocabulary::{Entry, TokenId, TokenSet};
+
+/// Up to this many context-dependent tokens, as the keys of a JSON object have, are read at once
+/// with exact stacks. More are worth a look in the cache and a first pass with shallow ones.
+const FEW_TOKENS: usize = 32;
+/// About the fuel that it takes to read one token, for telling whether a search is still quick.
+const TOKEN_FUEL: usize = 16;
 
 impl Search<'_, '_> {
-    /// Leaves all context-dependent tokens, and the verdicts on them, in the mask's first part.
-    pub(super) fn decide_context_dependent(&mut self, items: &[Item]) -> Result<(), Halt> {
-        let Mask { within, across, cached_across, .. } = &mut *self.mask;
-        let Part { tokens, refused, context_dependent, named, .. } = within;
-        let across = cached_across.as_ref().map_or(&*across, |cached| &cached.part);
-        context_dependent.extend(&across.context_dependent);
-        if context_dependent.is_empty() {
+    /// Reads the rest of each token at `position` after the seeds, if `with_shallow_stacks`. The
+    /// tokens that remain undecided become context-dependent.
+    pub(super) fn read_rest(
+        &mut self,
+        position: Position,
+        with_shallow_stacks: bool,
+    ) -> Result<(), Halt> {
+        let source = self.mask.source(&self.shared.tables, position);
+        let entries = source.trie.past(source.trie.node(source.node)).to_vec();
+        self.check_effort(TOKEN_FUEL * entries.len())?;
+        let Mask { tokens, context_dependent, .. } = &mut *self.mask;
+        if !with_shallow_stacks {
+            context_dependent.extend(entries.iter().map(|entry| entry.token));
+            return Ok(self.parser.fuel.spend(entries.len())?);
+        }
+        let vocabulary = &self.shared.vocabulary;
+        let rest = |it: Entry| (it.token, &vocabulary.suffix(it)[position.depth as usize..]);
+        let dfa = self.shallow.get_or_insert_with(|| LazyDfa::shallow(self.parser));
+        let report = |token, after: Option<&[Item]>| match after {
+            Some([]) => {}
+            Some(_) => tokens.push(token),
+            None => context_dependent.push(token),
+        };
+        Ok(dfa.read_all(self.parser, &self.scratch.seeds, entries.into_iter().map(rest), report)?)
+    }
+
+    /// Whether shallow stacks may be tried. A trace needs the whole stack after each token.
+    pub(super) fn take_shallow_stacks(&self) -> bool {
+        self.trace.is_none() && self.shared.paths.take(FastPath::ShallowStacks)
+    }
+
+    /// Completes a mask that has context-dependent tokens.
+    pub(super) fn finish(&mut self, items: &[Item], root: Position) -> Result<(), Halt> {
+        let (shared, program, fuel) = (self.shared, self.parser.program, self.parser.fuel.spent());
+        let are_many = self.mask.context_dependent.len() > shared.paths.threshold(FEW_TOKENS, 4);
+        // The verdicts depend on `items`, so it is the whole mask that is cached, under those. The
+        // text of a key that must not come again is part of the state, but not of the items.
+        let may_cache = are_many && !items.iter().any(|item| self.parser.is_in_distinct_key(item));
+        let at_root = |&item: &Item| Waiting { position: root, borders: 0, item };
+        self.scratch.key.items = items.iter().filter(|_| may_cache).map(at_root).collect();
+        if let Some(cached) = self.find_cached() {
+            self.mask.clear();
+            self.mask.cached = Some(cached);
             return Ok(());
         }
-        if self.effort == Effort::Quick && context_dependent.len() > QUICK_STEPS / 16 {
-            return Err(Halt::GaveUp);
-        }
-        let (vocabulary, program) = (&self.shared.vocabulary, self.parser.program);
+        self.check_effort(TOKEN_FUEL * self.mask.context_dependent.len())?;
+        let Mask { context_dependent, named, .. } = &mut *self.mask;
         context_dependent.retain(|&token| !named.iter().any(|&set| program[set].contains(token)));
-        context_dependent.sort_unstable_by_key(|&token| (vocabulary.bytes(token), token));
+        context_dependent.sort_unstable();
         context_dependent.dedup();
+        let mut open = context_dependent.clone();
         if let Some(trace) = &mut self.trace {
-            let is_dependent = |token| {
-                context_dependent
-                    .binary_search_by_key(&(vocabulary.bytes(token), token), |&id| {
-                        (vocabulary.bytes(id), id)
-                    })
-                    .is_ok()
-            };
-            trace.origins.retain(
-                |origin| !matches!(origin, TokenOrigin::Token(token, _) if is_dependent(*token)),
-            );
+            trace.origins.retain(|it| !matches!(it, TokenOrigin::Token(token, _) if open.binary_search(token).is_ok()));
         }
-        // The items, and the arena's extent, after each prefix of the last suspect that had any.
-        let mut prefixes = vec![(items.to_vec(), self.parser.arena.extent())];
-        let (start, mut last): (u32, &[u8]) = (self.parser.arena.output.len(), &[]);
-        for &token in context_dependent.iter() {
-            let bytes = vocabulary.bytes(token);
-            let shared = bytes
-                .iter()
-                .zip(std::mem::replace(&mut last, bytes))
-                .take_while(|(a, b)| a == b)
-                .count();
-            prefixes.truncate(shared + 1);
-            if self.trace.is_none() {
-                self.parser.arena.truncate(prefixes[prefixes.len() - 1].1);
-            }
-            self.parser.arena.output.truncate(start + prefixes.len() as u32 - 1);
-            let mut items = prefixes[prefixes.len() - 1].0.clone();
-            while !items.is_empty() && prefixes.len() <= bytes.len() {
-                self.parser.step(&mut items, bytes[prefixes.len() - 1])?;
-                prefixes.push((items.clone(), self.parser.arena.extent()));
-            }
-            self.parser.end_token(&mut items)?;
-            if items.is_empty() {
-                refused.push(token)
-            } else {
-                tokens.push(token)
-            }
-            if let Some(trace) = &mut self.trace {
-                trace.origins.extend(items.into_iter().map(|item| TokenOrigin::Token(token, item)));
-            }
+        if are_many && self.take_shallow_stacks() {
+            let dfa = self.shallow.take().unwrap_or_else(|| LazyDfa::shallow(self.parser));
+            open = self.decide(dfa, items, &open)?;
         }
-        self.parser.arena.output.truncate(start);
+        // Exact states seldom repeat, so it matters that tokens with a common prefix come together.
+        open.sort_unstable_by_key(|&token| shared.vocabulary.bytes(token));
+        let undecided = self.decide(LazyDfa::default(), items, &open)?;
+        debug_assert!(
+            undecided.is_empty(),
+            "with exact stacks and all its text, a token is decided"
+        );
+        if may_cache {
+            self.cache(self.parser.fuel.spent() - fuel, |mask| {
+                let mut row = vec![0; shared.vocabulary.bitmask_words()];
+                mask.write(&shared.tables, program, &mut row);
+                CachedMask { tokens: TokenSet::Dense(row), context_dependent: Vec::new() }
+            });
+        }
         Ok(())
+    }
+
+    /// Reads whole tokens after `items`, and adds each to the mask's tokens or to those that it
+    /// refuses. Returns those that `dfa` cannot decide.
+    fn decide(
+        &mut self,
+        mut dfa: LazyDfa,
+        items: &[Item],
+        open: &[TokenId],
+    ) -> Result<Vec<TokenId>> {
+        let texts = open.iter().map(|&token| (token, self.shared.vocabulary.bytes(token)));
+        let mut undecided = Vec::new();
+        dfa.read_all(self.parser, items, texts, |token, after| match after {
+            None => undecided.push(token),
+            Some([]) => self.mask.refused.push(token),
+            Some(after) => {
+                self.mask.tokens.push(token);
+                if let Some(trace) = &mut self.trace {
+                    trace.origins.extend(after.iter().map(|&item| TokenOrigin::Token(token, item)));
+                }
+            }
+        })?;
+        Ok(undecided)
     }
 }

@@ -3,7 +3,7 @@
 use maskwright_grammar::regular::{StateId, Window};
 
 use crate::parser::{Excluded, KeySet, Parser};
-use crate::program::CompiledTerminal;
+use crate::program::{CLOSING_QUOTE, CompiledTerminal};
 use crate::vocabulary::{Entry, Trie, TrieNode};
 use crate::{Result, TokenId};
 
@@ -18,8 +18,10 @@ pub(super) struct Exclusion<'e, 'a> {
 }
 
 impl Exclusion<'_, '_> {
-    /// Returns a byte that would end the key as an excluded one. The table is to leave it out,
-    /// since it starts too many tokens to make them all suspects.
+    /// Walks the excluded keys and the trie in step, and lists the tokens that spell one.
+    ///
+    /// Returns a first byte that would end the key as an excluded one. The table is to leave it
+    /// out, since it starts too many tokens to make them all context-dependent.
     pub fn find(
         &mut self,
         node: &TrieNode,
@@ -33,20 +35,19 @@ impl Exclusion<'_, '_> {
             usize::from(!excluded.is_nothing()),
         );
         while let Some((node, from)) = open.pop() {
-            let children =
-                if self.exact || node.may_hold(b'"') { &node.children } else { continue };
+            let children = &node.children;
             let mut bytes = parser.program.next_bytes(from.declared, from.depth, children);
             if from.earlier != KeySet::EMPTY {
                 parser.arena.branches(from.earlier).for_each(|(byte, _)| bytes.insert(byte));
             }
             for byte in (bytes & *children).iter() {
                 let Some(child) = node.child(byte).map(|id| self.trie.node(id)) else { continue };
-                if !self.exact && byte != b'"' && !child.may_hold(b'"') {
+                if !self.exact && byte != CLOSING_QUOTE && !child.may_hold(CLOSING_QUOTE) {
                     continue;
                 }
                 let next = parser.excluded_after(from, byte);
                 if !parser.is_excluded(next) {
-                    self.suspect(if self.exact { self.trie.at(child) } else { &[] });
+                    self.doubt(if self.exact { self.trie.at(child) } else { &[] });
                     open.push((child, next));
                 } else if without.is_none()
                     && from.depth == excluded.depth
@@ -56,14 +57,14 @@ impl Exclusion<'_, '_> {
                 {
                     without = Some(byte);
                 } else {
-                    self.suspect(self.trie.through(child));
+                    self.doubt(self.trie.through(child));
                 }
             }
         }
         Ok(without)
     }
 
-    fn suspect(&mut self, entries: &[Entry]) {
+    fn doubt(&mut self, entries: &[Entry]) {
         self.context_dependent.extend(entries.iter().map(|entry| entry.token));
     }
 }

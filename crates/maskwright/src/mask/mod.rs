@@ -9,15 +9,16 @@
 mod cache;
 mod collect;
 mod dependent;
+mod dfa;
 mod exclusion;
 mod result;
 mod search;
 
-use std::collections::VecDeque;
+use std::collections::{BinaryHeap, VecDeque};
 
 pub(crate) use cache::MaskCache;
+use result::Position;
 pub(crate) use result::{Mask, TokenOrigin};
-use result::{Part, Position};
 pub(crate) use search::{Effort, Progress, Search, Trace};
 
 use crate::parser::Item;
@@ -29,31 +30,24 @@ use crate::vocabulary::TrieNodeId;
 pub(crate) struct Workspace {
     /// The result of the last search.
     pub mask: Mask,
-    memo: Memo,
     scratch: Scratch,
-}
-
-/// What the last mask's tokens across borders were found from, so that the next one can keep them.
-#[derive(Debug, Default)]
-struct Memo {
-    /// Empty if those items are no longer in the arena.
-    waiting: Vec<Waiting>,
-    /// The oldest frame that those tokens may depend on.
-    oldest_frame: u32,
 }
 
 /// Buffers whose contents mean nothing between searches.
 #[derive(Debug, Default)]
 struct Scratch {
-    waiting: Vec<Waiting>,
+    waiting: BinaryHeap<Waiting>,
     seeds: Vec<Item>,
     ready: Vec<Item>,
     walks: VecDeque<(TrieNodeId, Span, u32)>,
-    key: Vec<u32>,
+    key: cache::Key,
 }
 
 /// An item that goes on at a position, after some borders within the token.
-#[derive(Clone, Copy, Debug)]
+///
+/// The greatest is the one with the longest tokens ahead of it. Crossing a border only ever
+/// shortens them, so by the time a position's turn comes, all of its items have arrived.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Waiting {
     position: Position,
     borders: u32,
@@ -63,21 +57,14 @@ struct Waiting {
 impl Workspace {
     /// With room for a typical mask, so that the first steps of an output do not pay for growth.
     pub fn with_room() -> Self {
-        Self {
-            mask: Mask { within: Part::with_room(), across: Part::with_room(), ..Mask::default() },
-            memo: Memo { waiting: Vec::with_capacity(8), oldest_frame: 0 },
-            scratch: Scratch {
-                waiting: Vec::with_capacity(12),
-                seeds: Vec::with_capacity(8),
-                ready: Vec::with_capacity(16),
-                walks: VecDeque::with_capacity(64),
-                key: Vec::with_capacity(192),
-            },
-        }
-    }
-
-    /// To be called when entries of the arena may be reused, as after a rollback.
-    pub fn forget(&mut self) {
-        self.memo.waiting.clear();
+        let mut workspace = Self::default();
+        let Self { mask, scratch } = &mut workspace;
+        mask.tables.reserve(24);
+        mask.tokens.reserve(96);
+        scratch.waiting.reserve(12);
+        scratch.ready.reserve(16);
+        scratch.walks.reserve(64);
+        scratch.key.numbers.reserve(192);
+        workspace
     }
 }

@@ -13,8 +13,10 @@ use crate::vocabulary::{
 };
 
 /// A node of the vocabulary's trie, or of the leftovers of one of a mask's tables.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Position {
+    /// The most bytes that a token has left here. It comes first, since it orders the search.
+    pub(super) height: u32,
     pub(super) trie: TrieId,
     pub(super) node: TrieNodeId,
     /// The number of bytes that lead to the node.
@@ -24,6 +26,11 @@ pub(crate) struct Position {
 }
 
 impl Position {
+    #[inline]
+    pub(super) fn root(trie: TrieId, height: u32, table: Option<u32>) -> Self {
+        Self { height, trie, node: Trie::ROOT, depth: 0, table }
+    }
+
     #[inline]
     pub(super) fn source_id(&self) -> SourceId {
         (self.trie, self.node)
@@ -41,53 +48,32 @@ pub(crate) enum TokenOrigin {
     Table { table: u32, item: Item, position: Position, query: TableQuery },
 }
 
-/// Some of a mask's tokens.
-#[derive(Debug, Default)]
-pub(crate) struct Part {
-    pub tables: Vec<TableRef>,
-    pub tokens: Vec<TokenId>,
-    pub named: Vec<TokensId>,
-    /// Tokens that only the parser can decide. Its verdict overrules every part.
-    pub context_dependent: Vec<TokenId>,
-    pub refused: Vec<TokenId>,
-}
-
-impl Part {
-    /// With room for a typical mask, so that the first steps of an output do not pay for growth.
-    pub(super) fn with_room() -> Self {
-        Self { tables: Vec::with_capacity(16), tokens: Vec::with_capacity(64), ..Self::default() }
-    }
-
-    #[inline]
-    pub(super) fn clear(&mut self) {
-        self.tables.clear();
-        self.tokens.clear();
-        self.named.clear();
-        self.context_dependent.clear();
-        self.refused.clear();
-    }
-}
-
-/// The tokens that may come next.
+/// The tokens that may come next: those of the first four fields, less the `refused`.
 #[derive(Debug, Default)]
 pub(crate) struct Mask {
-    /// The tokens that stay within the current literal or terminal, and the verdicts on
-    /// context-dependent tokens.
-    pub within: Part,
-    /// The tokens that cross a border. From one step to the next these are often the same.
-    pub(super) across: Part,
-    /// An entry of the mask cache that replaces `across`.
-    pub(super) cached_across: Option<Arc<CachedMask>>,
-    /// An entry of the mask cache that replaces both parts.
-    pub(super) cached_whole: Option<Arc<CachedMask>>,
+    pub(super) tables: Vec<TableRef>,
+    pub(super) tokens: Vec<TokenId>,
+    pub(super) named: Vec<TokensId>,
+    pub(super) cached: Option<Arc<CachedMask>>,
+    pub(super) refused: Vec<TokenId>,
+    /// Tokens that the search may have missed, or accepted wrongly. The parser decides them.
+    pub context_dependent: Vec<TokenId>,
 }
 
 impl Mask {
-    /// The tables are numbered through `within`, and on through `across`.
+    #[inline]
+    pub(super) fn clear(&mut self) {
+        self.tables.clear();
+        self.named.clear();
+        self.cached = None;
+        self.tokens.clear();
+        self.refused.clear();
+        self.context_dependent.clear();
+    }
+
     #[inline]
     pub fn table<'s>(&'s self, tables: &'s Tables, index: u32) -> &'s Table {
-        let in_across = || &self.across.tables[index as usize - self.within.tables.len()];
-        tables.get(self.within.tables.get(index as usize).unwrap_or_else(in_across))
+        tables.get(&self.tables[index as usize])
     }
 
     #[inline]
@@ -100,54 +86,29 @@ impl Mask {
 
     /// The bytes with which tokens go on at `position`.
     #[inline]
-    pub(super) fn bytes_at<'s>(&'s self, tables: &'s Tables, position: Position) -> &'s ByteSet {
+    pub(super) fn bytes_at(&self, tables: &Tables, position: Position) -> ByteSet {
         match position.table.and_then(|table| self.table(tables, table).exits.leftovers.as_ref()) {
-            Some(leftovers) if position.node == Trie::ROOT => &leftovers.first,
-            Some(leftovers) => &leftovers.trie.node(position.node).children,
-            None => &tables.vocabulary.trie().node(position.node).children,
+            // Most leftovers are only ever looked at through tables, so their trie stays unloaded.
+            Some(leftovers) if position.node == Trie::ROOT => leftovers.first,
+            _ => self.source(tables, position).trie.node(position.node).children,
         }
-    }
-
-    /// The part for tokens that have crossed this many borders.
-    #[inline]
-    pub(super) fn part_mut(&mut self, borders: u32) -> &mut Part {
-        if borders == 0 { &mut self.within } else { &mut self.across }
-    }
-
-    #[inline]
-    pub(super) fn across(&self) -> &Part {
-        self.cached_across.as_ref().map_or(&self.across, |cached| &cached.part)
     }
 
     /// `row` is as wide as the vocabulary's bitmask.
     #[inline]
     pub fn write(&self, tables: &Tables, program: &Program, row: &mut [u32]) {
-        match &self.cached_whole {
-            Some(whole) => write(&[&whole.part], tables, program, row),
-            None => write(&[&self.within, self.across()], tables, program, row),
-        }
+        let of_tables = self.tables.iter().map(|table| &tables.get(table).accepted);
+        let sets = of_tables.chain(self.cached.iter().map(|cached| &cached.tokens));
+        // The row is written once where that is possible: a dense set is copied instead of zeros.
+        let copied = sets.clone().enumerate().find_map(|(index, set)| match set {
+            TokenSet::Dense(bits) => Some((index, &bits[..])),
+            _ => None,
+        });
+        let (copied, bits) = copied.unzip();
+        reset_row(row, bits);
+        sets.enumerate().filter(|set| Some(set.0) != copied).for_each(|set| set.1.add_to(row));
+        self.named.iter().for_each(|&tokens| program[tokens].add_to(row));
+        self.tokens.iter().for_each(|&token| set_bit(row, token));
+        self.refused.iter().for_each(|&token| clear_bit(row, token));
     }
-}
-
-#[inline]
-fn write(parts: &[&Part], tables: &Tables, program: &Program, row: &mut [u32]) {
-    // The row is written once where that is possible: a dense table is copied instead of zeros.
-    let is_dense = |set: &&TokenSet| matches!(set, TokenSet::Dense(_));
-    let first_dense = parts.iter().find_map(|part| {
-        part.tables.iter().map(|table| &tables.get(table).accepted).find(is_dense)
-    });
-    match first_dense {
-        Some(TokenSet::Dense(bits)) => reset_row(row, Some(bits)),
-        _ => reset_row(row, None),
-    }
-    for part in parts {
-        for table in part.tables.iter().map(|table| tables.get(table)) {
-            if first_dense.is_none_or(|copied| !std::ptr::eq(copied, &table.accepted)) {
-                table.accepted.add_to(row);
-            }
-        }
-        part.named.iter().for_each(|&tokens| program[tokens].add_to(row));
-        part.tokens.iter().for_each(|&token| set_bit(row, token));
-    }
-    parts[0].refused.iter().for_each(|&token| clear_bit(row, token));
 }

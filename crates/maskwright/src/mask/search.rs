@@ -1,16 +1,32 @@
 //! The course of one search: within the current nodes, across borders, and then token by token.
 
-use super::{Mask, MaskCache, Memo, Position, Scratch, TokenOrigin, Waiting, Workspace};
+use std::sync::Arc;
+
+use super::cache::CachedMask;
+use super::dfa::LazyDfa;
+use super::{Mask, MaskCache, Position, Scratch, TokenOrigin, Waiting, Workspace};
 use crate::fast_path::FastPath;
 use crate::parser::{Item, NONE, Parser};
 use crate::shared::Shared;
-use crate::vocabulary::Trie;
+use crate::vocabulary::{TokenSet, Trie};
 use crate::{GrammarError, Result};
 
-/// Tokens that cross more borders than this are left to the parser, which merges their parses.
-const MOST_BORDERS: u32 = 24;
-/// The same goes for all that remain once the search has taken this many steps.
-const MOST_SEARCH_STEPS: usize = 200_000;
+/// Hardly any token of text or code crosses more borders than this. Those that do are runs such as
+/// `********`, whose parses multiply, and which the parser reads faster than the search.
+const MOST_BORDERS: u32 = 4;
+/// The same goes for all further tokens after this much fuel, which is some milliseconds' worth.
+const MOST_SEARCH_FUEL: usize = 200_000;
+/// Or once tables have passed this many on. They are then passing the same ones back and forth, as
+/// `[^ae]+` and `[^st]+` do in a loop, and each round would double the tables.
+const MOST_CARRIED: usize = 40_000;
+/// Or at the second border, if this many parses meet there.
+const MOST_SEEDS: usize = 12;
+/// A quick search gives up after this much fuel, which is some tens of microseconds.
+const QUICK_FUEL: usize = 4_000;
+/// A search that took less fuel is as quick to repeat as to keep and find again.
+const FUEL_WORTH_CACHING: usize = 40;
+/// Merging the items at a position costs more than it saves unless there are more than this.
+const FEW_SEEDS: usize = 4;
 
 /// How long a search may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,10 +69,13 @@ pub(crate) struct Search<'s, 'a> {
     pub(super) shared: &'s Shared,
     cache: &'s MaskCache,
     pub(super) mask: &'s mut Mask,
-    memo: &'s mut Memo,
     pub(super) scratch: &'s mut Scratch,
     pub(super) effort: Effort,
     pub(super) trace: Option<Trace<'s>>,
+    /// How many tokens the tables so far have left over.
+    pub(super) carried: usize,
+    /// Made when it is first needed.
+    pub(super) shallow: Option<LazyDfa>,
     pub(super) hits: u64,
     pub(super) misses: u64,
 }
@@ -66,10 +85,22 @@ impl<'s, 'a> Search<'s, 'a> {
         parser: &'s mut Parser<'a>,
         shared: &'s Shared,
         cache: &'s MaskCache,
-        Workspace { mask, memo, scratch }: &'s mut Workspace,
+        Workspace { mask, scratch }: &'s mut Workspace,
         effort: Effort,
     ) -> Self {
-        Self { parser, shared, cache, mask, memo, scratch, effort, trace: None, hits: 0, misses: 0 }
+        Self {
+            parser,
+            shared,
+            cache,
+            mask,
+            scratch,
+            effort,
+            trace: None,
+            carried: 0,
+            shallow: None,
+            hits: 0,
+            misses: 0,
+        }
     }
 
     pub fn traced(self, trace: Trace<'s>) -> Self {
@@ -90,125 +121,106 @@ impl<'s, 'a> Search<'s, 'a> {
         Ok(progress)
     }
 
-    /// Whether `path`, which would skip a part of the search, may be tried.
-    fn may_skip(&self, path: FastPath) -> bool {
-        self.trace.is_none() && self.shared.paths.is_on(path)
-    }
-
     fn search(&mut self, items: &[Item]) -> Result<(), Halt> {
-        let (shared, subject) = (self.shared, items.iter().map(|&item| (None, item)));
-        self.mask.cached_whole = None;
-        if self.may_skip(FastPath::CachedMask)
-            && let Some((cached, _)) =
-                self.cache.get(shared, self.parser.arena, subject.clone(), &mut self.scratch.key)
-            && shared.paths.take(FastPath::CachedMask)
-        {
-            (self.mask.cached_whole, self.hits) = (Some(cached), 1);
-            return Ok(());
-        }
-        self.mask.within.clear();
+        self.mask.clear();
         self.scratch.waiting.clear();
-        let extent = self.parser.arena.extent();
         self.parser.expand(items)?;
-        let is_lasting = self.parser.arena.extent() == extent;
         self.collect_named();
-        let trie = shared.vocabulary.trie().id;
-        self.collect_ready(Position { trie, node: Trie::ROOT, depth: 0, table: None }, 0)?;
-        let (own_steps, own_frame) = (self.parser.fuel.spent(), self.parser.oldest_frame);
-        self.cross_borders(is_lasting)?;
-        let before = self.parser.fuel.spent();
-        self.decide_context_dependent(items)?;
-        let steps = own_steps + self.parser.fuel.spent() - before;
-        // The text of a key that must not come again is part of the state, but not of a cache key.
-        if self.may_skip(FastPath::CachedMask)
-            && MaskCache::is_worth_it(shared, steps)
-            && !items.iter().any(|item| self.parser.is_in_distinct_key(item))
-        {
-            let oldest = own_frame.min(self.memo.oldest_frame).min(self.parser.oldest_frame);
-            let (parts, key) = ([&self.mask.within, self.mask.across()], &mut self.scratch.key);
-            self.cache.insert(shared, self.parser.arena, subject, oldest, &parts, key);
+        let trie = self.shared.vocabulary.trie();
+        let root = Position::root(trie.id, trie.node(Trie::ROOT).height, None);
+        self.collect_ready(root, 0)?;
+
+        // The items at the borders are the same all through a string or a number, and wherever
+        // the same value comes again, so they make a better key than `items`.
+        let Scratch { key, waiting, .. } = &mut *self.scratch;
+        key.items.clear();
+        key.items.extend(waiting.iter().copied());
+        if let Some(cached) = self.find_cached() {
+            self.mask.context_dependent.extend(&cached.context_dependent);
+            self.mask.cached = Some(cached);
+        } else if !self.scratch.waiting.is_empty() {
+            self.cross_borders()?;
         }
+        if self.mask.context_dependent.is_empty() {
+            return Ok(());
+        }
+        self.finish(items, root)
+    }
+
+    /// Gives up if this is a quick search and `more` fuel would make it a long one.
+    #[inline]
+    pub(super) fn check_effort(&self, more: usize) -> Result<(), Halt> {
+        let most = self.shared.paths.threshold(QUICK_FUEL, 100);
+        let is_long = self.effort == Effort::Quick && self.parser.fuel.spent() + more > most;
+        if is_long { Err(Halt::GaveUp) } else { Ok(()) }
+    }
+
+    /// The cache's entry for `scratch.key`. It does not say where tokens lead, as a trace must.
+    #[inline]
+    pub(super) fn find_cached(&mut self) -> Option<Arc<CachedMask>> {
+        let Shared { store, paths, .. } = self.shared;
+        self.trace.is_none().then_some(())?;
+        let (cached, oldest) = self.cache.get(store, self.parser.arena, &mut self.scratch.key)?;
+        self.parser.oldest_frame = self.parser.oldest_frame.min(oldest);
+        self.hits += 1;
+        paths.take(FastPath::MaskCache).then_some(cached)
+    }
+
+    /// Keeps what `make` takes from the mask under `scratch.key`, if it took `fuel` to find.
+    pub(super) fn cache(&mut self, fuel: usize, make: impl FnOnce(&Mask) -> CachedMask) {
+        let Shared { store, paths, .. } = self.shared;
+        let is_worth_it = fuel >= paths.threshold(FUEL_WORTH_CACHING, 0) && self.trace.is_none();
+        if is_worth_it && paths.is_on(FastPath::MaskCache) {
+            let (Parser { arena, oldest_frame, .. }, key) = (&*self.parser, &mut self.scratch.key);
+            self.cache.insert(store, arena, key, *oldest_frame, || make(self.mask));
+        }
+    }
+
+    /// Adds the tokens of the waiting items, and of all that they lead to.
+    fn cross_borders(&mut self) -> Result<(), Halt> {
+        let Mask { tables, tokens, context_dependent, .. } = &*self.mask;
+        let known = [tables.len(), tokens.len(), context_dependent.len()];
+        let (shared, fuel) = (self.shared, self.parser.fuel.spent());
+        let oldest_before = std::mem::replace(&mut self.parser.oldest_frame, NONE);
+        while let Some(next) = self.scratch.waiting.pop() {
+            self.search_position(next)?;
+        }
+        self.cache(self.parser.fuel.spent() - fuel, |mask| {
+            let words = shared.vocabulary.bitmask_words();
+            let mut tokens = TokenSet::Listed(mask.tokens[known[1]..].to_vec());
+            for table in &mask.tables[known[0]..] {
+                tokens.unite(&shared.tables.get(table).accepted, words);
+            }
+            CachedMask { tokens, context_dependent: mask.context_dependent[known[2]..].to_vec() }
+        });
+        self.parser.oldest_frame = self.parser.oldest_frame.min(oldest_before);
         Ok(())
     }
 
-    /// Finds the tokens across borders. If `is_lasting`, the waiting items will stay in the arena.
-    fn cross_borders(&mut self, is_lasting: bool) -> Result<(), Halt> {
-        let (shared, waiting) = (self.shared, &self.scratch.waiting);
-        let identity = |it: &Waiting| (it.position.source_id(), it.item);
-        if !waiting.is_empty()
-            && self.trace.is_none()
-            && waiting.iter().map(identity).eq(self.memo.waiting.iter().map(identity))
-            && shared.paths.take(FastPath::SameBorders)
+    /// Adds the tokens of `first` and of the other items that wait at its position.
+    fn search_position(&mut self, first: Waiting) -> Result<(), Halt> {
+        let (Shared { tables, paths, .. }, parser) = (self.shared, &mut *self.parser);
+        let (Scratch { waiting, seeds, .. }, position) = (&mut *self.scratch, first.position);
+        seeds.clear();
+        seeds.push(first.item);
+        while waiting.peek().is_some_and(|it| it.position.source_id() == position.source_id()) {
+            seeds.extend(waiting.pop().map(|it| it.item));
+        }
+        if first.borders > paths.threshold(MOST_BORDERS, 2)
+            || parser.fuel.spent() > paths.threshold(MOST_SEARCH_FUEL, 400)
+            || self.carried > paths.threshold(MOST_CARRIED, 300)
+            || (first.borders >= 2 && seeds.len() > MOST_SEEDS)
         {
-            return Ok(());
+            return self.read_rest(position, self.take_shallow_stacks());
         }
-        self.mask.across.clear();
-        self.memo.waiting.clear();
-        (self.mask.cached_across, self.memo.oldest_frame) = (None, NONE);
-        if waiting.is_empty() {
-            return Ok(());
+        if seeds.len() > paths.threshold(FEW_SEEDS, 1) {
+            parser.merge(seeds)?;
         }
-        // The memo stays empty until the search has succeeded.
-        let mut origin = std::mem::take(&mut self.memo.waiting);
-        origin.extend(waiting);
-        let subject = origin.iter().map(|waiting| (Some(waiting.position), waiting.item));
-        let may_cache = self.may_skip(FastPath::CachedBorders);
-        if may_cache
-            && let Some((cached, frame)) =
-                self.cache.get(shared, self.parser.arena, subject.clone(), &mut self.scratch.key)
-            && shared.paths.take(FastPath::CachedBorders)
-        {
-            (self.mask.cached_across, self.memo.oldest_frame) = (Some(cached), frame);
-            self.hits += 1;
-        } else {
-            let before = self.parser.fuel.spent();
-            self.parser.oldest_frame = NONE;
-            while let Some((position, borders)) = self.expand_next_position()? {
-                self.collect_ready(position, borders)?;
-            }
-            self.memo.oldest_frame = self.parser.oldest_frame;
-            if may_cache && MaskCache::is_worth_it(shared, self.parser.fuel.spent() - before) {
-                let (oldest, key) = (self.memo.oldest_frame, &mut self.scratch.key);
-                self.cache.insert(
-                    shared,
-                    self.parser.arena,
-                    subject,
-                    oldest,
-                    &[&self.mask.across],
-                    key,
-                );
-            }
+        parser.unsure = false;
+        parser.expand_before(seeds, Some(&self.mask.bytes_at(tables, position)))?;
+        match parser.unsure {
+            true => self.read_rest(position, false),
+            false => self.collect_ready(position, first.borders),
         }
-        if !is_lasting {
-            origin.clear();
-        }
-        self.memo.waiting = origin;
-        Ok(())
-    }
-
-    /// Expands the items that wait at the next position worth searching.
-    fn expand_next_position(&mut self) -> Result<Option<(Position, u32)>> {
-        let Scratch { waiting, seeds, .. } = &mut *self.scratch;
-        while let Some(&Waiting { position, borders, .. }) = waiting.last() {
-            let is_here = |other: &&Waiting| other.position.source_id() == position.source_id();
-            let here = waiting.iter().rev().take_while(is_here).count();
-            seeds.clear();
-            seeds.extend(waiting.drain(waiting.len() - here..).map(|waiting| waiting.item));
-            self.parser.unsure =
-                borders > MOST_BORDERS || self.parser.fuel.spent() > MOST_SEARCH_STEPS;
-            if !self.parser.unsure {
-                self.parser.expand(seeds)?;
-            }
-            if !self.parser.unsure {
-                return Ok(Some((position, borders)));
-            }
-            let mut dependent = std::mem::take(&mut self.mask.across.context_dependent);
-            let source = self.mask.source(&self.shared.tables, position);
-            let past = source.trie.past(source.trie.node(source.node));
-            dependent.extend(past.iter().map(|entry| entry.token));
-            self.parser.fuel.spend(past.len())?;
-            self.mask.across.context_dependent = dependent;
-        }
-        Ok(None)
     }
 }

@@ -12,7 +12,7 @@ pub(crate) const NONE: u32 = u32::MAX;
 /// A frame's one variable: how often a repetition has gone round, or what a list has had so far.
 ///
 /// It is a count or the index of a [`Record`], packed into 32 bits since every item holds one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Register(u32);
 
 impl Register {
@@ -55,11 +55,11 @@ impl Register {
 
 /// A frame, named by the first of its edges. All callers that enter one rule at one position share
 /// a frame, which keeps ambiguity polynomial and lets left recursion point back at itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct FrameId(pub u32);
 
 /// One caller of a frame.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Edge {
     pub node: NodeId,
     pub register: Register,
@@ -69,7 +69,7 @@ pub(crate) struct Edge {
 }
 
 /// The last mark that a parse has passed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct TrailId(pub u32);
 
 #[derive(Clone, Copy, Debug)]
@@ -82,7 +82,7 @@ pub(crate) struct Trail {
 }
 
 /// A node of a persistent trie, and the set of the words' ends below it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct KeySet(u32);
 
 impl KeySet {
@@ -201,6 +201,17 @@ impl Arena {
         } else {
             record.more_seen + 1..record.more_seen + 1 + self.bits[record.more_seen] as u32
         }
+    }
+
+    /// A new frame with these callers, of which there is at least one.
+    pub fn frame(&mut self, callers: &[Edge]) -> FrameId {
+        FrameId(callers.iter().rfold(NONE, |next, &edge| self.edges.push(Edge { next, ..edge })))
+    }
+
+    #[inline]
+    pub fn callers(&self, frame: FrameId) -> impl Iterator<Item = Edge> {
+        let next = |edge: &Edge| (edge.next != NONE).then(|| self.edges[edge.next]);
+        std::iter::successors(Some(self.edges[frame.0]), next)
     }
 
     /// The indexes of a frame's edges.

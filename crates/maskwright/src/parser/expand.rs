@@ -1,8 +1,11 @@
 //! Follows items through forks, calls and returns to those that can read a symbol.
 
+use maskwright_grammar::regular::ByteSet;
+
 use super::arena::Trail;
 use super::{Edge, Excluded, FrameId, Item, NONE, Parser, Phase, Register, TrailId};
 use crate::Result;
+use crate::fast_path::FastPath;
 use crate::program::{CompiledTerminal, Node, NodeId};
 
 /// More marks than any grammar has reason to pass at one position.
@@ -37,7 +40,13 @@ impl Arrival {
 
 impl Parser<'_> {
     /// Fills `scratch.ready` with the items that `items` lead to without reading anything.
+    #[inline]
     pub fn expand(&mut self, items: &[Item]) -> Result<()> {
+        self.expand_before(items, None)
+    }
+
+    /// As [`Parser::expand`], but may leave out items that can read none of the `next` bytes.
+    pub fn expand_before(&mut self, items: &[Item], next_bytes: Option<&ByteSet>) -> Result<()> {
         self.scratch.clear();
         for item in items {
             let mut next = match item.has_just_arrived() {
@@ -47,16 +56,38 @@ impl Parser<'_> {
             self.fuel.spend(1)?;
             while let Some(arrival) = next.or_else(|| self.scratch.open.pop()) {
                 self.fuel.spend(1)?;
-                next = self.arrive(arrival)?;
+                next = self.arrive(arrival, next_bytes)?;
             }
         }
         Ok(())
     }
 
+    /// Whether the last expansion returned from `frame`.
+    pub fn has_returned_from(&self, frame: FrameId) -> bool {
+        self.scratch.returned.get(&frame).is_some()
+    }
+
+    /// Whether `item` may lead to one that reads one of `bytes`. This overwrites `scratch.ready`.
+    pub fn may_read(&mut self, item: Item, bytes: &ByteSet) -> Result<bool> {
+        self.unsure = false;
+        self.expand_before(&[item], Some(bytes))?;
+        let reads = |item: &Item| match self.terminal_of(item.node) {
+            Some(terminal) => !(item.next_bytes(terminal) & *bytes).is_empty(),
+            None => !self.program.next_bytes(item.literals, item.depth, bytes).is_empty(),
+        };
+        Ok(self.unsure || self.scratch.ready.iter().any(reads))
+    }
+
     /// Returns the first arrival that follows, and leaves any others in `scratch.open`.
     #[inline(always)]
-    fn arrive(&mut self, at: Arrival) -> Result<Option<Arrival>> {
+    fn arrive(&mut self, at: Arrival, next_bytes: Option<&ByteSet>) -> Result<Option<Arrival>> {
         let program = self.program;
+        if next_bytes.is_some_and(|bytes| program.cannot_start_with(at.node, bytes))
+            && self.paths.take(FastPath::Lookahead)
+        {
+            return Ok(None);
+        }
+        // The trail is no part of the key: of two parses with the same future, the first one stays.
         if !self.scratch.arrivals.add((at.node, at.register, at.stack), ()) {
             return Ok(None);
         }
@@ -87,8 +118,7 @@ impl Parser<'_> {
             Node::Return => {
                 self.scratch.returned.add(at.stack, at.trail);
                 self.oldest_frame = self.oldest_frame.min(at.stack.0);
-                for edge in self.arena.edges_of(at.stack) {
-                    let Edge { node, register, stack, .. } = self.arena.edges[edge];
+                for Edge { node, register, stack, .. } in self.arena.callers(at.stack) {
                     self.scratch.open.push(Arrival { node, register, stack, ..at });
                 }
             }

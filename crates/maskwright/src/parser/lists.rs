@@ -67,7 +67,8 @@ impl List {
 
     fn counted(&self, record: &Record) -> u32 {
         // Past its lower bound an unbounded count only tells whether a separator is due.
-        (record.count + 1).min(if self.size.max == u32::MAX {
+        // It goes on where keys are distinct, since a budget needs to know how many are taken.
+        (record.count + 1).min(if self.size.max == u32::MAX && !self.distinct {
             self.size.min.max(1)
         } else {
             u32::MAX

@@ -4,12 +4,15 @@
 //! own. Without merging, the number of items would grow with the output. One parse *covers* another
 //! if it can go on in every way that the other can, and a covered parse is dropped.
 
-use maskwright_grammar::work::deeper;
 use smallvec::SmallVec;
 
 use super::{Edge, FrameId, Item, NONE, Parser, TrailId};
 use crate::Result;
 use crate::fast_path::FastPath;
+
+/// The pairs of frames that are compared in order to merge two parses. A loop takes one or two. A
+/// truly ambiguous stack would take a number that grows with the output, and merge no better.
+const MOST_COMPARISONS: usize = 8;
 
 impl Parser<'_> {
     /// Leaves fewer `items` that allow the same continuations. Their order is kept, since the first
@@ -21,7 +24,6 @@ impl Parser<'_> {
 
     fn merge_several(&mut self, items: &mut Vec<Item>) -> Result<()> {
         self.scratch.points.clear();
-        self.scratch.covered.clear();
         let mut kept = 0;
         for index in 0..items.len() {
             let (item, point) = (items[index], self.point(&items[index]));
@@ -46,7 +48,7 @@ impl Parser<'_> {
     /// `item` without all that parses at the same point may differ in: the stack, the marks, and
     /// how far a count is past its lower bound.
     #[inline]
-    pub fn point(&self, item: &Item) -> Item {
+    fn point(&self, item: &Item) -> Item {
         let mut point = Item { stack: FrameId(NONE), trail: TrailId(NONE), ..*item };
         if !self.paths.is_on(FastPath::MergedParses) {
             return Item { stack: item.stack, ..point };
@@ -60,6 +62,7 @@ impl Parser<'_> {
 
     /// Tries to make `earlier` stand for `later` too, which is at the same point.
     fn absorb(&mut self, earlier: &mut Item, later: &Item) -> Result<bool> {
+        self.scratch.covered.clear();
         if self.covers(earlier, later)? {
             return Ok(true);
         }
@@ -77,7 +80,7 @@ impl Parser<'_> {
     }
 
     /// Whether `wide` can go on in every way that `narrow` can, which is at the same point.
-    pub fn covers(&mut self, wide: &Item, narrow: &Item) -> Result<bool> {
+    fn covers(&mut self, wide: &Item, narrow: &Item) -> Result<bool> {
         debug_assert_eq!(self.point(wide), self.point(narrow));
         // Past the lower bound, a lower count leaves more room and owes no more.
         Ok(wide.count <= narrow.count
@@ -91,50 +94,54 @@ impl Parser<'_> {
         if wide == narrow || wide.0 == NONE || narrow.0 == NONE {
             return Ok(wide == narrow);
         }
-        if let Some(known) = self.scratch.covered.get(&(wide, narrow)) {
+        if let Some(&known) = self.scratch.covered.get(&(wide, narrow)) {
             return Ok(known);
         }
+        if self.scratch.covered.len() >= MOST_COMPARISONS {
+            return Ok(false);
+        }
         // A cycle of frames that comes back to this pair finds that it does not hold.
-        self.scratch.covered.add((wide, narrow), false);
-        let holds = deeper(|| self.uncovered(wide, narrow, 1))?.is_empty();
-        self.scratch.covered.replace((wide, narrow), holds);
-        Ok(holds)
-    }
-
-    /// The first `most` callers of `narrow` that no caller of `wide` covers.
-    fn uncovered(&mut self, wide: FrameId, narrow: FrameId, most: usize) -> Result<Callers> {
-        let (offered, mut uncovered) = (self.callers(wide), Callers::new());
-        'wanted: for wanted in self.callers(narrow) {
-            self.fuel.spend(1 + offered.len() / 8)?;
-            for offer in &offered {
-                // Two left recursions match where each points back at its own frame.
-                if offer.node == wanted.node
-                    && offer.register.covers(wanted.register)
-                    && (most == 1 && (offer.stack, wanted.stack) == (wide, narrow)
-                        || self.frame_covers(offer.stack, wanted.stack)?)
-                {
-                    continue 'wanted;
-                }
-            }
-            uncovered.push(wanted);
-            if uncovered.len() == most {
-                break;
+        self.scratch.covered.insert((wide, narrow), false);
+        let offered = self.callers(wide);
+        for wanted in self.callers(narrow) {
+            // Two left recursions match where each points back at its own frame.
+            let wanted =
+                Edge { stack: if wanted.stack == narrow { wide } else { wanted.stack }, ..wanted };
+            if !self.has_cover(&offered, &wanted)? {
+                return Ok(false);
             }
         }
-        Ok(uncovered)
+        self.scratch.covered.insert((wide, narrow), true);
+        Ok(true)
     }
 
-    /// A frame with the callers of both. It shares the edges of `first`.
+    /// Whether one of the `offered` callers covers `wanted`.
+    fn has_cover(&mut self, offered: &[Edge], wanted: &Edge) -> Result<bool> {
+        self.fuel.spend(1 + offered.len() / 8)?;
+        let mut alike = offered
+            .iter()
+            .filter(|it| it.node == wanted.node && it.register.covers(wanted.register));
+        let is_same = alike.clone().any(|offer| offer.stack == wanted.stack);
+        let mut recent = alike.by_ref().take(MOST_COMPARISONS);
+        recent.try_fold(is_same, |found, offer| {
+            Ok(found || self.frame_covers(offer.stack, wanted.stack)?)
+        })
+    }
+
+    /// A frame with the callers of both.
     fn unite(&mut self, first: FrameId, second: FrameId) -> Result<FrameId> {
-        let missing = self.uncovered(first, second, usize::MAX)?.into_iter();
-        Ok(FrameId(
-            missing.fold(first.0, |next, edge| self.arena.edges.push(Edge { next, ..edge })),
-        ))
+        let mut callers = self.callers(first);
+        for wanted in self.callers(second) {
+            if !self.has_cover(&callers, &wanted)? {
+                callers.push(wanted);
+            }
+        }
+        Ok(self.arena.frame(&callers))
     }
 
-    fn callers(&mut self, frame: FrameId) -> Callers {
+    pub fn callers(&mut self, frame: FrameId) -> Callers {
         self.oldest_frame = self.oldest_frame.min(frame.0);
-        self.arena.edges_of(frame).map(|edge| self.arena.edges[edge]).collect()
+        self.arena.callers(frame).collect()
     }
 }
 

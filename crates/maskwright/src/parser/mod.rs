@@ -11,8 +11,9 @@ mod merge;
 mod read;
 mod small_map;
 
-use maskwright_grammar::regular::{StateId, Window};
+use maskwright_grammar::regular::{ByteSet, StateId, Window};
 use maskwright_grammar::work::Meter;
+use rustc_hash::FxHashMap;
 
 pub(crate) use arena::{Arena, Edge, Extent, FrameId, KeySet, NONE, Record, Register, TrailId};
 use expand::Arrival;
@@ -33,7 +34,7 @@ pub enum Symbol {
 }
 
 /// How an item stands to its node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[repr(u32)]
 pub(crate) enum Phase {
     /// It has only just arrived, and has not been expanded yet.
@@ -47,7 +48,7 @@ pub(crate) enum Phase {
 }
 
 /// One parse, as far as it has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Item {
     pub node: NodeId,
     /// The frame's count or record; zero in a new frame.
@@ -102,6 +103,15 @@ impl Item {
         Self { state, count: (self.count + count).min(most), ..*self }
     }
 
+    /// Holds every byte that the item's terminal can read next.
+    #[inline]
+    pub fn next_bytes(&self, terminal: &CompiledTerminal) -> ByteSet {
+        match self.state == terminal.start {
+            true => terminal.first,
+            false => terminal.automaton.state(self.state).first,
+        }
+    }
+
     /// The bounds on what the item's terminal may still count.
     #[inline]
     pub fn window(&self, terminal: &CompiledTerminal) -> Window {
@@ -121,7 +131,7 @@ pub(crate) struct Scratch {
     records: SmallMap<Record, Register>,
     key_sets: SmallMap<(KeySet, u32), KeySet>,
     points: SmallMap<Item, usize>,
-    covered: SmallMap<(FrameId, FrameId), bool>,
+    covered: FxHashMap<(FrameId, FrameId), bool>,
     by_name: Vec<Item>,
 }
 

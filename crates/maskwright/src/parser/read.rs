@@ -46,7 +46,7 @@ impl Parser<'_> {
     /// Advances `items` by one byte of a token.
     #[inline]
     pub fn step(&mut self, items: &mut Vec<Item>, byte: u8) -> Result<()> {
-        self.expand(items)?;
+        self.expand_before(items, Some(&ByteSet::from_iter([byte])))?;
         self.read_ready(items, byte)
     }
 

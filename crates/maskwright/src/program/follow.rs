@@ -1,12 +1,15 @@
-//! The bytes that can come right after a terminal, so that most bytes need not look beyond it.
+//! FIRST sets: the bytes that can be read on arriving at a node, whatever the stack holds.
+
+use std::sync::OnceLock;
 
 use maskwright_grammar::regular::ByteSet;
 use smallvec::SmallVec;
 
 use super::{Node, NodeId, Program};
 
-/// The nodes to look at before giving up, where the answer is kept and where it is not.
-const MOST_NODES: usize = 64;
+/// The nodes to look at before giving up. Where the answer is kept, that is enough for an expression
+/// of a programming language. Where it is not, it is enough for what follows a JSON value.
+const MOST_NODES: usize = 512;
 const FEW_NODES: usize = 8;
 
 impl Program {
@@ -20,6 +23,12 @@ impl Program {
         }
     }
 
+    /// Whether arriving at `node` is known to lead to no item that reads one of `bytes`.
+    #[inline]
+    pub fn cannot_start_with(&self, node: NodeId, bytes: &ByteSet) -> bool {
+        !self.first_bytes.is_empty() && (self.first_bytes(node) & *bytes).is_empty()
+    }
+
     /// Gives up where the answer depends on the stack or on a register.
     fn find_first_bytes(&self, start: NodeId, most: usize) -> Option<ByteSet> {
         let (mut bytes, mut nodes) = (ByteSet::NONE, SmallVec::<[_; 2 * FEW_NODES]>::new());
@@ -27,6 +36,10 @@ impl Program {
         for index in 0..most {
             let Some(&node) = nodes.get(index) else { return Some(bytes) };
             if nodes[..index].contains(&node) {
+                continue;
+            }
+            if let Some(&known) = self.first_bytes.get(node.0 as usize).and_then(OnceLock::get) {
+                bytes = bytes | known;
                 continue;
             }
             match self[node] {

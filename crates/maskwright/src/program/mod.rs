@@ -16,6 +16,9 @@ pub(crate) use resolve::Names;
 use crate::tables::SharedAutomaton;
 use crate::vocabulary::{TokenId, TokenSet};
 
+/// The one byte at which an [endless](CompiledTerminal::is_endless) terminal can end.
+pub(crate) const CLOSING_QUOTE: u8 = b'"';
+
 macro_rules! ids {
     ($($id:ident indexes $field:ident of $output:ty;)*) => {$(
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -46,7 +49,7 @@ impl NodeId {
 }
 
 /// A range of one of the program's vectors.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Span {
     pub start: u32,
     pub end: u32,
@@ -198,8 +201,7 @@ pub(crate) struct Program {
     token_sets: Vec<TokenSet>,
     /// The union of `token_sets`.
     named: TokenSet,
-    /// By node. Empty unless some terminal starts with a letter, as prose and names do: in JSON
-    /// the answer is seldom needed twice, and is found in a few steps.
+    /// The FIRST set of each node, found when first needed. Empty if they are not worth keeping.
     first_bytes: Vec<OnceLock<ByteSet>>,
 }
 

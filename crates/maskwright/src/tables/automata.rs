@@ -18,6 +18,8 @@ pub(crate) struct SharedAutomaton {
     /// Never reused, so that a table's key cannot outlive its meaning.
     pub id: u64,
     automaton: Automaton,
+    /// What the store keeps it under, if it is shared.
+    key: Option<<Self as Stored>::Key>,
     /// How much of the automaton's memory the store has counted.
     charged: AtomicUsize,
 }
@@ -53,17 +55,22 @@ impl Tables {
         }
         let automaton = Automaton::new(terminal, self.vocabulary.alphabet(), &self.limits)?;
         let charged = automaton.heap_bytes().into();
-        let automaton =
-            Arc::new(SharedAutomaton { id: NEXT_ID.fetch_add(1, Relaxed), automaton, charged });
+        let (id, own_key) = (NEXT_ID.fetch_add(1, Relaxed), is_shared.then(|| key.clone()));
+        let automaton = Arc::new(SharedAutomaton { id, automaton, key: own_key, charged });
         if is_shared {
             self.store.insert(key, automaton.clone());
         }
         Ok(automaton)
     }
 
-    /// Tells the store about the states that `automaton` has gained, as it does in a walk.
+    /// Has the store weigh `automaton` again, once it has grown by an eighth.
     pub(super) fn charge_growth(&self, automaton: &SharedAutomaton) {
-        let now = automaton.heap_bytes();
-        self.store.charge(now.saturating_sub(automaton.charged.fetch_max(now, Relaxed)));
+        let (now, charged) = (automaton.heap_bytes(), automaton.charged.load(Relaxed));
+        if let Some(key) = automaton.key.as_ref().filter(|_| now > charged + charged / 8) {
+            automaton.charged.store(now, Relaxed);
+            if let Some(stored) = self.store.get::<SharedAutomaton, _>(key) {
+                self.store.insert(key.clone(), stored);
+            }
+        }
     }
 }

@@ -147,14 +147,20 @@ pub(crate) struct Leftovers {
     pub trie: Arc<Trie>,
     pub id: TrieId,
     pub first: ByteSet,
-    #[expect(dead_code)]
     pub height: u32,
+    pub size: u32,
 }
 
 impl Leftovers {
     fn of(trie: Arc<Trie>) -> Self {
         let root = trie.node(Trie::ROOT);
-        Self { id: trie.id, first: root.children, height: root.height, trie }
+        Self {
+            id: trie.id,
+            first: root.children,
+            height: root.height,
+            size: root.size() as u32,
+            trie,
+        }
     }
 }
 

@@ -5,6 +5,7 @@ mod lists;
 
 use std::rc::Rc;
 
+use maskwright_grammar::Cause;
 use maskwright_grammar::ir::{self, Definition, Expr, ExprId};
 use maskwright_grammar::regular::Window;
 use maskwright_grammar::work::deeper;
@@ -73,7 +74,10 @@ impl Program {
         }
         lowering.program.terminals = lowering.analysis.terminals;
         let mut program = lowering.program;
-        if program.terminals.iter().any(|terminal| terminal.first.contains(b'e')) {
+        // In JSON alone, FIRST sets are seldom needed twice and take a few steps to find, so room for
+        // them would only slow compiling down. A terminal that starts with a letter is prose or a name.
+        let has_prose = program.terminals.iter().any(|terminal| terminal.first.contains(b'e'));
+        if has_prose || program.lists.is_empty() {
             program.first_bytes.resize_with(program.nodes.len(), Default::default);
         }
         Ok(Self { start, ..program })
@@ -193,7 +197,8 @@ impl<'a> Lowering<'a> {
                 let way_out = "move it to the end, or do not list it among the stop tokens";
                 return Err(GrammarError::invalid(format!(
                     "the stop token {name} comes where more must follow; {way_out}"
-                )));
+                ))
+                .because(Cause::StopTokenMidway));
             }
             tokens = TokenSet::default();
             tokens.extend(others.into_iter(), vocabulary.bitmask_words());

@@ -1,12 +1,19 @@
 //! Random walks on which the engine must agree with the oracle. A disagreement is a panic.
 
+mod batches;
+mod budgets;
+mod engine;
+mod history;
+
 use maskwright::{
-    CompiledGrammar, Error, ErrorKind, Grammar, GrammarError, Limits, Masker, MaskerOptions,
-    Matcher, TokenId,
+    CompiledGrammar, Error, ErrorKind, Grammar, GrammarError, Limits, Matcher, TokenId,
 };
+use maskwright_grammar::Cause;
+
+pub use engine::{Engine, mask, masker};
 
 use crate::generate::{self, CHARACTERS};
-use crate::{Dice, Kind, Oracle, Parse, Tokens};
+use crate::{Dice, Kind, Oracle, Parse, Tokens, coverage};
 
 /// A walk ends early once the oracle has worked this hard, as it does under heavy ambiguity.
 const MOST_ITEMS: usize = 500_000;
@@ -21,27 +28,21 @@ pub struct Case<'a> {
     compiled: CompiledGrammar,
 }
 
-/// A masker for `tokens`, sometimes with a cache so small that it evicts all the time.
-pub fn masker(dice: &mut Dice, tokens: &Tokens) -> Masker {
-    let mut options = MaskerOptions::default();
-    options.threads = Some(1);
-    options.cache_bytes = dice.pick(&[options.cache_bytes, options.cache_bytes, 3000, 0]);
-    Masker::with_options(tokens.vocabulary(), options)
-}
-
-/// The ids that a matcher's next mask allows.
-pub fn mask(matcher: &mut Matcher) -> Result<Vec<u32>, Error> {
-    let mut row = vec![0x5555_5555; matcher.vocabulary().bitmask_words() + 1];
-    matcher.fill_bitmask(&mut row)?;
-    Ok((0..32 * row.len() as u32)
-        .filter(|id| row[*id as usize / 32] >> (id % 32) & 1 == 1)
-        .collect())
-}
-
 /// One matcher, with the tokens that it has accepted and the oracle's parse after each.
 struct Walker {
     matcher: Matcher,
     history: Vec<(u32, Parse)>,
+}
+
+impl Walker {
+    fn fork(&self) -> Self {
+        Self { matcher: self.matcher.fork(), history: self.history.clone() }
+    }
+
+    fn roll_back(&mut self, count: usize) {
+        self.matcher.rollback(count).expect("that many tokens were accepted");
+        self.history.truncate(self.history.len() - count);
+    }
 }
 
 impl<'a> Case<'a> {
@@ -53,6 +54,7 @@ impl<'a> Case<'a> {
         grammar: &Grammar,
         meaning: &Grammar,
     ) -> Option<Self> {
+        coverage::add("grammars", 1);
         let oracle = Oracle::new(meaning, tokens)?;
         let mut description = format!("{grammar}\n{tokens:?}");
         if !std::ptr::eq(grammar, meaning) {
@@ -60,10 +62,11 @@ impl<'a> Case<'a> {
         }
         match (oracle.start(), compiled) {
             (Some(start), Ok(compiled)) => {
+                coverage::add("grammars compared", 1);
                 Some(Self { description, tokens, oracle, start, compiled })
             }
             (_, Err(error)) if error.kind() == ErrorKind::Limit => None,
-            (_, Err(error)) if error.message().contains("where more must follow") => None,
+            (_, Err(error)) if error.cause() == Some(Cause::StopTokenMidway) => None,
             (None, Err(_)) => None,
             (None, Ok(_)) => panic!("an empty language compiles\n{description}"),
             (Some(_), Err(error)) => panic!("{error}, though it has a text\n{description}"),
@@ -72,7 +75,7 @@ impl<'a> Case<'a> {
 
     /// Takes `steps` random steps of accepting, rolling back and forking, and compares every mask.
     pub fn walk(&self, dice: &mut Dice, steps: usize) {
-        let mut walkers = vec![Walker { matcher: self.compiled.matcher(), history: Vec::new() }];
+        let mut walkers = vec![self.walker()];
         for _ in (0..steps).take_while(|_| self.oracle.items_made() < MOST_ITEMS) {
             let index = dice.below(walkers.len());
             let walker = &mut walkers[index];
@@ -80,22 +83,19 @@ impl<'a> Case<'a> {
             // Skipping a mask now and then tests that accepting does not depend on it.
             if !dice.one_in(8) {
                 let found = self.mask(walker);
-                self.check_subset(walker, &found, &expected, "the mask wrongly allows");
-                self.check_subset(walker, &expected, &found, "the mask wrongly forbids");
+                self.check_mask(walker, &found, &expected);
             }
             self.check(walker, !expected.is_empty(), "the oracle met a dead end");
-            self.check_flags(walker);
+            self.check_flags(walker, &expected);
             self.try_stranger(dice, walker, &expected);
             let finished = self.parse(walker).is_finished();
             match dice.below(12) {
                 action if finished || action >= 10 => {
                     let count = dice.below(walker.history.len() + 1).max(usize::from(finished));
-                    walker.matcher.rollback(count).expect("that many tokens were accepted");
-                    walker.history.truncate(walker.history.len() - count);
+                    walker.roll_back(count);
                 }
                 9 => {
-                    let fork =
-                        Walker { matcher: walker.matcher.fork(), history: walker.history.clone() };
+                    let fork = walker.fork();
                     walkers.push(fork);
                 }
                 _ => self.accept(walker, self.choose(dice, &expected)),
@@ -103,53 +103,8 @@ impl<'a> Case<'a> {
         }
     }
 
-    /// Walks under a token budget, which may only narrow masks and must be enough to finish.
-    pub fn walk_within(&self, dice: &mut Dice, mut budget: usize) {
-        let matcher = match self.compiled.matcher_with_budget(budget) {
-            Err(Error::BudgetTooSmall { needed, .. }) => {
-                assert!(needed > budget, "a budget of {budget} is refused, but {needed} would do");
-                budget = needed;
-                self.compiled.matcher_with_budget(needed)
-            }
-            other => other,
-        };
-        let matcher = matcher.unwrap_or_else(|error| panic!("{error}\n{}", self.description));
-        let walker = &mut Walker { matcher, history: Vec::new() };
-        let mut rollbacks = 2;
-        while !self.parse(walker).is_finished() {
-            let found = self.mask(walker);
-            self.check(
-                walker,
-                !found.is_empty(),
-                &format!("a dead end under a budget of {budget}"),
-            );
-            self.check(
-                walker,
-                walker.history.len() < budget,
-                &format!("a budget of {budget} is overrun"),
-            );
-            let parse = self.parse(walker);
-            let valid: Vec<_> = found
-                .iter()
-                .copied()
-                .filter(|&id| self.oracle.accept(parse, id).is_some())
-                .collect();
-            self.check_subset(walker, &found, &valid, "a budgeted mask wrongly allows");
-            for _ in 0..8 {
-                self.try_stranger(dice, walker, &found);
-            }
-            self.accept(walker, self.choose(dice, &found));
-            if rollbacks > 0 && dice.one_in(8) {
-                rollbacks -= 1;
-                walker.matcher.rollback(1).expect("a token was accepted");
-                walker.history.pop();
-                self.check(
-                    walker,
-                    found == mask(&mut walker.matcher.fork()).unwrap(),
-                    "a rollback changes a mask",
-                );
-            }
-        }
+    fn walker(&self) -> Walker {
+        Walker { matcher: self.compiled.matcher(), history: Vec::new() }
     }
 
     fn parse<'w>(&'w self, walker: &'w Walker) -> &'w Parse {
@@ -172,9 +127,21 @@ impl<'a> Case<'a> {
     }
 
     fn accept(&self, walker: &mut Walker, id: u32) {
-        let accepted = walker.matcher.accept_token(TokenId(id)).is_ok_and(|accepted| accepted);
-        self.check(walker, accepted, &format!("{} is not accepted", self.tokens.describe(id)));
-        let parse = self.oracle.accept(self.parse(walker), id).expect("the oracle allowed it");
+        let outcome = walker.matcher.accept_token(TokenId(id));
+        self.record(walker, id, outcome);
+    }
+
+    /// Lets the oracle follow the matcher, which was given the valid token `id`.
+    fn record(&self, walker: &mut Walker, id: u32, outcome: Result<bool, Error>) {
+        self.check(
+            walker,
+            outcome == Ok(true),
+            &format!("{} is not accepted", self.tokens.describe(id)),
+        );
+        let parse = self.oracle.accept(self.parse(walker), id);
+        let parse = parse.unwrap_or_else(|| {
+            self.fail(walker, &format!("{} is accepted", self.tokens.describe(id)))
+        });
         walker.history.push((id, parse));
     }
 
@@ -192,17 +159,16 @@ impl<'a> Case<'a> {
         );
     }
 
-    fn check_flags(&self, walker: &mut Walker) {
+    fn check_flags(&self, walker: &mut Walker, allowed: &[u32]) {
         let parse = self.parse(walker).clone();
         self.check(
             walker,
             walker.matcher.is_finished() == parse.is_finished(),
             "is_finished is wrong",
         );
-        if parse.is_complete() {
-            let complete = walker.matcher.is_complete().is_ok_and(|complete| complete);
-            self.check(walker, complete, "is_complete is wrongly false");
-        }
+        let may_stop = self.tokens.ids(Kind::Stop).any(|id| allowed.contains(&id));
+        let is_right = walker.matcher.is_complete() == Ok(may_stop);
+        self.check(walker, is_right, &format!("is_complete should be {may_stop}"));
         let forced = walker
             .matcher
             .forced_bytes()
@@ -214,6 +180,12 @@ impl<'a> Case<'a> {
             self.check(walker, only, &format!("'{}' is not forced", forced.escape_ascii()));
             self.oracle.accept_bytes(&before, &[byte]).expect("it is the one option")
         });
+    }
+
+    fn check_mask(&self, walker: &Walker, found: &[u32], expected: &[u32]) {
+        self.check_subset(walker, found, expected, "the mask wrongly allows");
+        self.check_subset(walker, expected, found, "the mask wrongly forbids");
+        coverage::add("masks compared", 1);
     }
 
     fn check_subset(&self, walker: &Walker, part: &[u32], whole: &[u32], complaint: &str) {
@@ -260,10 +232,7 @@ pub fn through_gbnf(dice: &mut Dice, token_count: usize, steps: usize) {
         }
         Err(error) => {
             let start = Oracle::new(&meaning, &tokens).and_then(|oracle| oracle.start());
-            assert!(
-                start.is_none() && error.message().starts_with("no text"),
-                "{error}\n{meaning}"
-            );
+            assert!(start.is_none() && error.cause() == Some(Cause::NoText), "{error}\n{meaning}");
         }
     }
 }

@@ -1,0 +1,172 @@
+//! The parser as a lazy DFA, for reading many tokens whole.
+//!
+//! A state is a set of items. Thousands of tokens usually pass through a few dozen states, so most
+//! bytes cost one lookup. That fails where the stack grows with each byte, as it does for `------`
+//! in a language with a unary minus. So a *shallow* DFA keeps only the top of each stack, which
+//! makes the states repeat. What it accepts is valid. What it refuses is invalid, unless some parse
+//! on the way tried to return to a caller that was cut off.
+
+use rustc_hash::FxHashMap;
+
+use crate::parser::{Edge, FrameId, Item, NONE, Parser, Register, TrailId};
+use crate::program::NodeId;
+use crate::{Result, TokenId};
+
+/// A state takes a kilobyte. With more than this many, all are dropped and made again as needed.
+const MOST_STATES: usize = 4096;
+/// The frames that a shallow stack keeps, and the callers that each of them keeps. With fewer, an
+/// operator and the blanks after it lose their way back. With more, states take longer to repeat.
+const KEPT_FRAMES: u32 = 3;
+const KEPT_CALLERS: usize = 8;
+/// The same for the items of a state. Those that are dropped count as cut off.
+const KEPT_ITEMS: usize = 16;
+
+/// The state without items.
+const DEAD: u32 = 0;
+/// Set in a transition on which a parse may have been lost.
+const LOSSY: u32 = 1 << 31;
+const UNKNOWN: u32 = u32::MAX;
+
+struct State {
+    items: Vec<Item>,
+    /// The items that are left if a token ends here, once one has.
+    at_end: Option<Vec<Item>>,
+    next: [u32; 256],
+}
+
+/// It points into the parser's arena, and so lasts for one search.
+#[derive(Default)]
+pub(super) struct LazyDfa {
+    states: Vec<State>,
+    ids: FxHashMap<Vec<Item>, u32>,
+    /// In a shallow DFA, the frame that stands for all that is cut off. It leads nowhere.
+    bottom: Option<FrameId>,
+    /// The copy of each frame that is cut to a depth.
+    copies: FxHashMap<(FrameId, u32), FrameId>,
+    /// The one copy with these callers, so that equal stacks have equal ids.
+    by_callers: FxHashMap<Vec<Edge>, FrameId>,
+}
+
+fn caller(node: NodeId, stack: FrameId) -> Edge {
+    Edge { node, register: Register::FRESH, stack, next: NONE }
+}
+
+impl LazyDfa {
+    pub fn shallow(parser: &mut Parser) -> Self {
+        let bottom = parser.arena.edges.push(caller(NodeId::NOWHERE, FrameId(NONE)));
+        Self { bottom: Some(FrameId(bottom)), ..Self::default() }
+    }
+
+    /// Reads each text after `items`, and reports the items that it leaves. There are none if the
+    /// text is refused, and `None` is reported if a shallow DFA cannot tell.
+    pub fn read_all<'t>(
+        &mut self,
+        parser: &mut Parser,
+        items: &[Item],
+        texts: impl Iterator<Item = (TokenId, &'t [u8])>,
+        mut report: impl FnMut(TokenId, Option<&[Item]>),
+    ) -> Result<()> {
+        let (output, mut start) = (parser.arena.output.len(), None);
+        for (token, text) in texts {
+            parser.fuel.spend(1 + text.len() / 8)?;
+            if !(1..parser.paths.threshold(MOST_STATES, 24)).contains(&self.states.len()) {
+                (self.states, self.ids, start) = Default::default();
+                self.state_of(parser, Vec::new())?;
+            }
+            let first = start.map_or_else(|| self.state_of(parser, items.to_vec()), Ok)?;
+            let (mut at, mut flags) = (*start.insert(first) as usize, 0);
+            for (read, &byte) in text.iter().enumerate() {
+                let mut next = self.states[at].next[usize::from(byte)];
+                if next == UNKNOWN {
+                    // The parser takes the text of an undeclared key from the output.
+                    parser.arena.output.extend_from_slice(&text[..read]);
+                    next = self.add_transition(parser, at, byte)?;
+                    parser.arena.output.truncate(output);
+                }
+                (at, flags) = ((next & !LOSSY) as usize, flags | next);
+                if at == DEAD as usize {
+                    break;
+                }
+            }
+            let State { items, at_end, .. } = &mut self.states[at];
+            if at_end.is_none() {
+                parser.end_token(at_end.insert(items.clone()))?;
+            }
+            report(token, at_end.as_deref().filter(|it| !it.is_empty() || flags & LOSSY == 0));
+        }
+        Ok(())
+    }
+
+    fn add_transition(&mut self, parser: &mut Parser, from: usize, byte: u8) -> Result<u32> {
+        let mut items = self.states[from].items.clone();
+        parser.unsure = false;
+        parser.step(&mut items, byte)?;
+        let is_lossy = self.bottom.is_some_and(|bottom| parser.has_returned_from(bottom));
+        let next = match parser.unsure {
+            true => DEAD | LOSSY,
+            false => self.state_of(parser, items)? | if is_lossy { LOSSY } else { 0 },
+        };
+        self.states[from].next[usize::from(byte)] = next;
+        Ok(next)
+    }
+
+    fn state_of(&mut self, parser: &mut Parser, mut items: Vec<Item>) -> Result<u32> {
+        parser.fuel.spend(4 + items.len())?;
+        if let Some(bottom) = self.bottom {
+            if items.len() > parser.paths.threshold(KEPT_ITEMS, 3) {
+                items.truncate(parser.paths.threshold(KEPT_ITEMS, 3));
+                items.push(Item { stack: bottom, ..Item::start(NodeId::RETURN) });
+            }
+            for item in &mut items {
+                item.stack =
+                    self.cut(parser, item.stack, parser.paths.threshold(KEPT_FRAMES, 2), bottom)?;
+                item.trail = TrailId(NONE);
+            }
+            items.sort_unstable();
+            items.dedup();
+        }
+        let new = self.states.len() as u32;
+        // In a key that must not come again, the future depends on the text, not only on the items.
+        let id = match items.iter().any(|item| parser.is_in_distinct_key(item)) {
+            true => new,
+            false => *self.ids.entry(items.clone()).or_insert(new),
+        };
+        if id == new {
+            self.states.push(State { items, at_end: None, next: [UNKNOWN; 256] });
+        }
+        Ok(id)
+    }
+
+    /// A copy of the top `depth` frames of a stack.
+    fn cut(
+        &mut self,
+        parser: &mut Parser,
+        frame: FrameId,
+        depth: u32,
+        bottom: FrameId,
+    ) -> Result<FrameId> {
+        if frame.0 == NONE || frame == bottom || depth == 0 {
+            return Ok(if frame.0 == NONE { frame } else { bottom });
+        }
+        if let Some(&known) = self.copies.get(&(frame, depth)) {
+            return Ok(known);
+        }
+        let (most, mut callers) = (parser.paths.threshold(KEPT_CALLERS, 2), Vec::new());
+        for (index, edge) in parser.callers(frame).into_iter().enumerate().take(most + 1) {
+            callers.push(match index < most {
+                true => Edge {
+                    stack: self.cut(parser, edge.stack, depth - 1, bottom)?,
+                    next: NONE,
+                    ..edge
+                },
+                false => caller(NodeId::RETURN, bottom),
+            });
+        }
+        parser.fuel.spend(4 + callers.len())?;
+        callers.sort_unstable();
+        callers.dedup();
+        let copy = *self.by_callers.entry(callers).or_insert_with_key(|it| parser.arena.frame(it));
+        self.copies.insert((frame, depth), copy);
+        Ok(copy)
+    }
+}
