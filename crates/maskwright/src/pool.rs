@@ -96,7 +96,7 @@ impl Pool {
                 let rest = &mut items[first_costly.unwrap_or(index + 1)..];
                 let helpers = rest.len().min(self.threads).saturating_sub(1);
                 // SAFETY: the job is over within this statement, while both are still borrowed.
-                return unsafe { self.invite(helpers, rest, &finish) }.finish();
+                return unsafe { self.invite(helpers, rest, finish) }.finish();
             }
         }
         first_costly.into_iter().for_each(|index| finish(&mut items[index]));

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::Result;
 use crate::fast_path::FastPath;
-use crate::vocabulary::{Entry, TokenSet, Trie};
+use crate::vocabulary::{TokenSet, Trie};
 
 /// The steps of the meter that sorting one leftover into a new trie takes.
 const STEPS_PER_LEFTOVER: usize = 12;
@@ -111,7 +111,7 @@ impl Tables {
         if entries.is_empty() {
             return Ok(Exits { children, leftovers: None, skipped });
         }
-        let trie = self.store.get_or_build(entries.into(), |entries: &Box<[Entry]>| {
+        let trie = self.store.get_or_build::<Trie>(entries.into(), |entries| {
             Meter::mask(&self.limits).spend(STEPS_PER_LEFTOVER * entries.len())?;
             Ok(Trie::new(entries.iter().map(|&it| (self.vocabulary.suffix(it), it)).collect()))
         })?;

@@ -35,6 +35,7 @@ const _: fn(&GrammarError) -> Option<&Location> = GrammarError::location;
 const _: fn(&GrammarError) -> &str = GrammarError::message;
 const _: fn(GrammarError) -> Error = Error::from;
 
+#[expect(clippy::type_complexity, reason = "the signature is what is checked")]
 const _: fn(Vec<Vec<u8>>, Ids, Ids, Option<usize>) -> Outcome<Vocabulary> = Vocabulary::new;
 const _: [fn(&Vocabulary) -> usize; 2] = [Vocabulary::size, Vocabulary::bitmask_words];
 const _: fn(&Vocabulary) -> Ids = Vocabulary::stop_token_ids;
