@@ -5,6 +5,8 @@ import random
 import re
 
 import pytest
+from openai.lib.streaming.chat import ChatCompletionStreamState
+from openai.types.chat import ChatCompletionChunk
 from tool_support import KINDS, TOOLS, function, small_model
 
 import maskwright as mw
@@ -210,3 +212,52 @@ def test_a_stream_needs_a_compiled_tools_grammar():
         mw.ChatStream(small_model("hermes").masker.compile(mw.Grammar.literal("a")))
     with pytest.raises(TypeError, match="masker.compile"):
         mw.ChatStream(mw.Grammar.tools(TOOLS, format="hermes"))
+
+
+@pytest.mark.parametrize("name", ["get", "get_time"])
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("format", FORMAT_NAMES)
+def test_a_name_that_begins_another_can_be_forced(format, kind, name):
+    tools = [function("get", [], key="string"), function("get_time")]
+    for seed in range(4):
+        client = start(format=format, kind=kind, tools=tools, max_tokens=200)
+        client.stream.force_tool(name)
+        client.sample(random.Random(seed))
+        assert client.summary()["tool_calls"][0]["name"] == name
+
+
+@pytest.mark.parametrize("format", ["hermes", "qwen3_xml", "harmony"])
+def test_a_long_turn_reads_the_same_after_any_rollback(format):
+    generator = random.Random(format)
+    client = start(format=format, reasoning="open", max_tokens=2900)
+    client.write("é, then. " * 300)
+    client.stream.force_tool("find")
+    client.sample(generator)
+    stream, tokens = client.stream, client.tokens
+    while tokens:
+        kept = max(0, len(tokens) - generator.choice([1, 30, 100, 1100]))
+        stream.matcher.rollback(len(tokens) - kept)
+        del tokens[kept:]
+        fresh = start(format=format, reasoning="open").stream
+        assert all(map(fresh.matcher.accept_token, tokens))
+        assert without_ids(stream.message()) == without_ids(fresh.message()) and stream.mode is fresh.mode
+
+
+def without_ids(message):
+    return {**message, "tool_calls": [call["function"] for call in message["tool_calls"]]}
+
+
+def test_openais_client_puts_the_chunks_together():
+    client, state = start(), ChatCompletionStreamState()
+    chunks = []
+    for token in client.model.encode("On it.\n" + CALL + "\n" + CALL + STOP):
+        chunks += client.stream.chunks(client.stream.push(token), model="m")
+    assert client.stream.chunks() == []
+    for chunk in chunks:
+        state.handle_chunk(ChatCompletionChunk.model_validate(chunk, strict=True))
+    assert [index for index, chunk in enumerate(chunks) if "role" in chunk["choices"][0]["delta"]] == [0]
+    assert len({chunk["id"] for chunk in chunks}) == 1
+    (choice,) = state.get_final_completion().choices
+    assert (choice.message.role, choice.message.content) == ("assistant", "On it.")
+    assert choice.finish_reason == "tool_calls"
+    assert [call.function.arguments for call in choice.message.tool_calls] == ['{"query": "é🦀"}'] * 2

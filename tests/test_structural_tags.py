@@ -115,7 +115,8 @@ def test_xgrammar_gives_the_same_verdicts_unless_documented(case):
 
 TEMPLATES = [
     *("llama", "kimi", "deepseek_r1", "deepseek_v3_1", "deepseek_v3_2", "deepseek_v4", "qwen_3", "qwen_3_5"),
-    *("qwen_3_coder", "mimo", "harmony", "glm_4_7", "exaone"),
+    *("qwen_3_coder", "mimo", "harmony", "glm_4_7", "exaone", "kimi_k3", "minimax", "minimax_m3", "gemma_4"),
+    *("deepseek_v4_1", "cohere"),
 ]
 
 

@@ -1,14 +1,17 @@
 """The shapes in which tools, choices and response formats arrive, and the errors for bad ones."""
 
 import pickle
+import random
 from typing import Literal
 
 import pydantic
 import pytest
 from openai.types.responses import FunctionTool
-from tool_support import TOOLS, function, small_model
+from tool_support import TOKENS, TOOLS, function, small_model
 
 import maskwright as mw
+from maskwright.tools._families import FAMILIES, FORMAT_NAMES
+from maskwright.tools._writer import write_calls
 
 SCHEMA = {"properties": {"city": {"type": "string"}, "unit": {"enum": ["C", "F"]}}, "required": ["city"]}
 
@@ -193,3 +196,55 @@ def test_changing_one_tool_reuses_the_tables_of_the_others():
     model, names = small_model("mistral"), [f"t{index}" for index in range(20)]
     assert misses(names) >= 19
     assert misses(["changed", *names[1:]]) == 0
+
+
+def test_arguments_come_in_any_order_but_an_answer_in_its_own():
+    read = function("read", ["path"], path="string", offset="integer", limit="integer")
+    schema = read["function"]["parameters"]
+    answer = {"type": "json_schema", "json_schema": {"schema": schema}}
+    late = '{"path": "a", "limit": 1, "offset": 2}'
+    grammar = mw.Grammar.tools([read], format="mistral", response_format=answer)
+    assert admits(grammar, "read", late) and admits(grammar, "read", '{"limit": 1, "path": "a"}')
+    assert not admits(grammar, "read", '{"limit": 1}')
+    assert not admits(grammar, "read", '{"path": "a", "limit": 1, "limit": 2}')
+    assert grammar.accepts('{"path": "a", "offset": 2, "limit": 1}') and not grammar.accepts(late)
+    assert not admits(mw.Grammar.tools([read], format="mistral", key_order="schema"), "read", late)
+
+
+@pytest.mark.parametrize("format", FORMAT_NAMES)
+def test_a_nested_object_with_empty_properties_is_a_map(format):
+    tools = [function("run", job="string", settings={"type": "object", "properties": {}})]
+    arguments = {"settings": {"level": "2", "more": [1]}, "job": "a"}
+    model, stop = small_model(format), "<|call|>" if format == "harmony" else TOKENS[format][1][0]
+    text = write_calls(FAMILIES[format], [("", "run", arguments)]) + stop
+    for name in model.names:
+        text = text.replace(name, f"⟦{name}⟧")
+    client = model.client(mw.Grammar.tools(tools, format=format), text)
+    assert client.summary()["tool_calls"] == [{"name": "run", "arguments": arguments}]
+
+
+@pytest.mark.parametrize("name", ["Final Answer", "garden:water", "a.b/c", "météo", "<b>", "{x}"])
+@pytest.mark.parametrize("format", ["hermes", "mistral", "deepseek", "kimi", "glm", "harmony"])
+def test_a_name_is_any_text_that_the_format_can_hold(format, name):
+    grammar = mw.Grammar.tools([function(name), function("other")], format=format)
+    client = small_model(format).client(grammar)
+    client.stream.force_tool(name)
+    client.sample(random.Random(0))
+    assert client.summary()["tool_calls"][0] == {"name": name, "arguments": {}}
+
+
+@pytest.mark.parametrize(("format", "name"), [("hermes", 'a"b'), ("qwen3_xml", "a>b"), ("mistral", "[ARGS]")])
+def test_a_name_that_would_end_early_is_refused(format, name):
+    with pytest.raises(mw.GrammarError, match="would end it"):
+        mw.Grammar.tools([function(name)], format=format)
+
+
+def test_a_namespace_qualifies_its_tools():
+    inside = [{"type": "function", "name": name, "parameters": SCHEMA} for name in ("now", "soon")]
+    tools = [{"type": "namespace", "name": "sky", "description": "", "tools": inside}, function("now")]
+    grammar = mw.Grammar.tools(tools, format="mistral")
+    assert admits(grammar, "sky__now", '{"city": ""}') and admits(grammar, "now", "{}")
+    assert not admits(grammar, "soon", '{"city": ""}')
+    choice = {"type": "function", "namespace": "sky", "name": "now"}
+    chosen = mw.Grammar.tools(tools, format="mistral", tool_choice=choice)
+    assert admits(chosen, "sky__now", '{"city": ""}') and not admits(chosen, "now", "{}")
