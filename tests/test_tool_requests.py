@@ -1,7 +1,9 @@
 """The shapes in which tools, choices and response formats arrive, and the errors for bad ones."""
 
+import json
 import pickle
 import random
+from pathlib import Path
 from typing import Literal
 
 import pydantic
@@ -37,6 +39,7 @@ def admits(grammar: mw.Grammar, name: str, arguments: str) -> bool:
         {"type": "function", "name": "weather", "parameters": SCHEMA},
         {"type": "function", "name": "weather", "parameters": Weather},
         {"name": "weather", "input_schema": SCHEMA},
+        {"name": "weather", "parameters": json.dumps(SCHEMA)},
         {"type": "custom", "name": "weather", "input_schema": SCHEMA},
         {"name": "weather", "inputSchema": SCHEMA, "outputSchema": {"type": "string"}},
         FunctionTool(type="function", name="weather", parameters=SCHEMA, strict=True),
@@ -223,8 +226,8 @@ def test_a_nested_object_with_empty_properties_is_a_map(format):
     assert client.summary()["tool_calls"] == [{"name": "run", "arguments": arguments}]
 
 
-@pytest.mark.parametrize("name", ["Final Answer", "garden:water", "a.b/c", "météo", "<b>", "{x}"])
-@pytest.mark.parametrize("format", ["hermes", "mistral", "deepseek", "kimi", "glm", "harmony"])
+@pytest.mark.parametrize("name", ["Final Answer", "garden:water", "a.b/c", "météo", "<b>", "[x]"])
+@pytest.mark.parametrize("format", ["hermes", "mistral", "deepseek", "kimi", "llama3"])
 def test_a_name_is_any_text_that_the_format_can_hold(format, name):
     grammar = mw.Grammar.tools([function(name), function("other")], format=format)
     client = small_model(format).client(grammar)
@@ -233,7 +236,9 @@ def test_a_name_is_any_text_that_the_format_can_hold(format, name):
     assert client.summary()["tool_calls"][0] == {"name": name, "arguments": {}}
 
 
-@pytest.mark.parametrize(("format", "name"), [("hermes", 'a"b'), ("qwen3_xml", "a>b"), ("mistral", "[ARGS]")])
+@pytest.mark.parametrize(
+    ("format", "name"), [("hermes", 'a"b'), ("qwen3_xml", "a>b"), ("mistral", "[ARGS]"), ("harmony", "a b")]
+)
 def test_a_name_that_would_end_early_is_refused(format, name):
     with pytest.raises(mw.GrammarError, match="would end it"):
         mw.Grammar.tools([function(name)], format=format)
@@ -248,3 +253,18 @@ def test_a_namespace_qualifies_its_tools():
     choice = {"type": "function", "namespace": "sky", "name": "now"}
     chosen = mw.Grammar.tools(tools, format="mistral", tool_choice=choice)
     assert admits(chosen, "sky__now", '{"city": ""}') and not admits(chosen, "now", "{}")
+
+
+@pytest.mark.parametrize("bad", [{"type": "file_search"}, function(""), function("ping", a="string")])
+def test_lenient_leaves_out_a_declaration_that_makes_no_tool(bad):
+    with pytest.raises(mw.GrammarError):
+        mw.Grammar.tools([*TOOLS, bad], format="mistral")
+    grammar = mw.Grammar.tools([*TOOLS, bad], format="mistral", lenient=True)
+    assert admits(grammar, "ping", "{}") and not admits(grammar, "ping", '{"a": ""}')
+    (warning,) = grammar.warnings
+    assert warning.endswith("tools[4] is left out")
+
+
+def test_tool_calling_lies_below_the_public_grammar():
+    for path in Path(mw.tools.__file__).parent.rglob("*.py"):
+        assert "maskwright._grammar" not in path.read_text("utf-8"), path

@@ -1,126 +1,26 @@
-"""`Grammar` and its constructors."""
+"""`Grammar`: the blocks, and the tool calling that is built from them."""
 
 from __future__ import annotations
 
-import contextlib
-import os
-import pickle
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, SupportsIndex, final
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal, final
 
-from maskwright import _native as native
-from maskwright._native import Limits
-from maskwright._recipe import Recipe
-from maskwright._schema import describe_type, is_type, json_text, read_documents
+from maskwright._block import Block
 
+# The tool formats build their blocks when imported, so that waits until they are wanted.
 if TYPE_CHECKING:
     from maskwright.tools import Format
-
-Whitespace = Literal["flexible", "natural", "standard", "compact"]
-KeyOrder = Literal["schema", "any"]
+    from maskwright.tools._request import Request
 
 
 @final
-class Grammar:
+class Grammar(Block):
     """A set of outputs, independent of any vocabulary. Immutable and picklable.
 
     Make one with a static method, and combine them with `a + b` (one after the other) and `a | b`.
     """
 
-    __slots__ = ("__weakref__", "_recipe", "_schema", "_tools")
-
-    _recipe: Recipe
-    # The Python type or JSON text that a JSON grammar stands for, and what `ChatStream` needs to know.
-    _schema: Any
-    _tools: Any
-
-    def __init__(self, *_: NoReturn) -> None:
-        raise TypeError("make a Grammar with a static method, such as Grammar.json_schema or Grammar.regex")
-
-    @staticmethod
-    def json_schema(
-        schema: Any,
-        *,
-        whitespace: Whitespace = "flexible",
-        key_order: KeyOrder = "schema",
-        closed_objects: bool | None = None,
-        assert_formats: bool = True,
-        documents: Mapping[str, Any] | None = None,
-        lenient: bool = False,
-        limits: Limits | None = None,
-    ) -> Grammar:
-        """JSON that satisfies `schema`: a dict, a bool, JSON text, or a type that Pydantic understands.
-
-        `closed_objects` forbids undeclared keys where a schema is silent on them; the default is
-        to do so for Python types only. `documents` maps URIs to the schemas that `$ref` may name.
-        `lenient` drops what cannot be enforced, instead of raising, and lists it in `warnings`.
-        """
-        typed = is_type(schema)
-        text = describe_type(schema, limits) if typed else json_text(schema, "schema", limits)
-        closed = typed if closed_objects is None else closed_objects
-        options = _pack(whitespace, key_order, closed, assert_formats, documents, lenient, limits)
-        grammar = make("json_schema", text, options)
-        grammar._schema = schema if typed else text
-        return grammar
-
-    @staticmethod
-    def json_object() -> Grammar:
-        """Any JSON object."""
-        return Grammar.json_schema('{"type": "object"}')
-
-    @staticmethod
-    def regex(pattern: str, *, limits: Limits | None = None) -> Grammar:
-        r"""The texts that match `pattern` as a whole. Python's syntax; `\d` is ASCII and `\w` Unicode."""
-        return make("regex", _string(pattern, "pattern"), limits)
-
-    @staticmethod
-    def choice(strings: Iterable[str]) -> Grammar:
-        """Any one of `strings`."""
-        return make("choice", _strings(strings, "strings"))
-
-    @staticmethod
-    def gbnf(text: str, *, limits: Limits | None = None) -> Grammar:
-        """A grammar in GBNF, starting at its rule `root`."""
-        return make("gbnf", _string(text, "text"), limits)
-
-    @staticmethod
-    def lark(text: str, *, longest_match: bool = False, limits: Limits | None = None) -> Grammar:
-        """A grammar in Lark's notation, starting at its rule `start`.
-
-        `longest_match` splits the text as a lexer does, so that a keyword neither runs into a name
-        nor serves as one. Without it, a terminal may end wherever its pattern allows.
-        """
-        return make("lark_longest_match" if longest_match else "lark", _string(text, "text"), limits)
-
-    @staticmethod
-    def literal(text: str) -> Grammar:
-        """Exactly `text`, in ordinary tokens."""
-        return make("literal", _string(text, "text"))
-
-    @staticmethod
-    def token(name_or_id: str | int) -> Grammar:
-        """One whole token, usually a special one such as `"</think>"`."""
-        if isinstance(name_or_id, str):
-            return make("token", name_or_id)
-        if not isinstance(name_or_id, SupportsIndex):
-            raise TypeError(f"a token is named by a str or an int, not {type(name_or_id).__name__}")
-        return make("token_id", name_or_id.__index__())
-
-    @staticmethod
-    def text(*, excluding: Iterable[str] = (), max_tokens: int | None = None) -> Grammar:
-        """Free text that contains none of `excluding`, in at most `max_tokens` tokens."""
-        return make("text", _strings(excluding, "excluding"), max_tokens)
-
-    @staticmethod
-    def structural_tag(tag: Any, **options: Any) -> Grammar:
-        """A structural tag as vLLM and SGLang send it: a dict, JSON text or a Pydantic object.
-
-        `options` are `json_schema`'s keywords, for the schemas in the tag. Their objects are closed
-        whatever `closed_objects` says.
-        """
-        if hasattr(tag, "model_dump"):
-            tag = tag.model_dump(by_alias=True)
-        return make("structural_tag", json_text(tag, "tag", options.get("limits")), schema_options(**options))
+    __slots__ = ()
 
     @staticmethod
     def tools(
@@ -141,7 +41,6 @@ class Grammar:
         by default it is as the format's template leaves it, or else `"optional"`. `options` are
         `json_schema`'s keywords, for the schemas in the request.
         """
-        from maskwright.tools._build import tools_grammar
         from maskwright.tools._request import read_request
 
         request = read_request(
@@ -155,129 +54,9 @@ class Grammar:
         )
         return tools_grammar(request, format)
 
-    def repeat(self, min: int = 0, max: int | None = None) -> Grammar:
-        """This grammar, `min` to `max` times."""
-        return make("repeat", min, max, operands=[self])
 
-    def optional(self) -> Grammar:
-        """This grammar, or nothing."""
-        return self.repeat(0, 1)
+def tools_grammar(request: Request, format: str | Format | None) -> Grammar:
+    from maskwright.tools._build import turn_block
 
-    def __add__(self, other: Grammar) -> Grammar:
-        return _join("sequence", self, other) if isinstance(other, Grammar) else NotImplemented
-
-    def __or__(self, other: Grammar) -> Grammar:
-        return _join("any_of", self, other) if isinstance(other, Grammar) else NotImplemented
-
-    def accepts(self, text: str | bytes) -> bool:
-        """Whether `text` is a whole output. A token that the grammar names matches its spelling."""
-        return self._native.accepts(text)
-
-    def sample(self, *, seed: int | None = None) -> str:
-        """A short, readable output, drawn at random with no model. A `seed` makes it repeatable."""
-        if seed is not None and not isinstance(seed, SupportsIndex):
-            raise TypeError(f"seed must be an int, not {type(seed).__name__}")
-        return self._native.sample(
-            int.from_bytes(os.urandom(8), "big") if seed is None else seed.__index__() % 2**64
-        )
-
-    @property
-    def warnings(self) -> list[str]:
-        """What was read as meant, can never be written or was dropped, each with its location."""
-        return self._native.warnings
-
-    def __str__(self) -> str:
-        """The rules, for people to read."""
-        return str(self._native)
-
-    def __repr__(self) -> str:
-        return f"<Grammar {'tools' if self._tools else self._recipe.constructor}>"
-
-    def __copy__(self) -> Grammar:
-        return self
-
-    def __deepcopy__(self, memo: object) -> Grammar:
-        return self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        schema = None
-        with contextlib.suppress(Exception):
-            schema = pickle.dumps(self._schema)
-        return _restore, (self._recipe, schema, self._tools)
-
-    @property
-    def _native(self) -> native.Grammar:
-        """What `Masker.compile` reads."""
-        return self._recipe.build()
-
-    @property
-    def _is_json(self) -> bool:
-        return self._recipe.constructor == "json_schema"
-
-    def _mismatch(self, text: str | bytes) -> tuple[int, bytes, bool] | None:
-        """The first bad byte's offset, the bytes that could be there, and whether the text could end."""
-        return self._native.mismatch(text)
-
-
-def make(constructor: str, *arguments: Any, operands: Sequence[Grammar] | None = None) -> Grammar:
-    """Calls the native constructor of that name, at once, so that a bad argument raises here."""
-    recipe = Recipe(constructor, arguments, None if operands is None else [part._recipe for part in operands])
-    recipe.construct(recipe.operands)
-    return from_recipe(recipe)
-
-
-def from_recipe(recipe: Recipe, schema: Any = None, tools: Any = None) -> Grammar:
-    grammar = object.__new__(Grammar)
-    grammar._recipe, grammar._schema, grammar._tools = recipe, schema, tools
-    return grammar
-
-
-def _join(constructor: str, first: Grammar, second: Grammar) -> Grammar:
-    """Builds nothing yet, so that a chain of any length becomes one flat list."""
-    return from_recipe(Recipe(constructor, (), (first._recipe, second._recipe)))
-
-
-def _restore(recipe: Recipe, schema: bytes | None, tools: object) -> Grammar:
-    grammar = from_recipe(recipe, tools=tools)
-    if grammar._is_json:
-        # A Python type may be local, or unknown in this process. Then its schema stands in for it.
-        grammar._schema = recipe.arguments[0]
-        with contextlib.suppress(Exception):
-            grammar._schema = pickle.loads(schema or b"")
-    return grammar
-
-
-def schema_options(**given: Any) -> native._SchemaOptions:
-    """`Grammar.json_schema`'s keywords as the extension takes them. Its signature has the defaults."""
-    defaults = Grammar.json_schema.__kwdefaults__ or {}
-    for name in given:
-        if name not in defaults:
-            raise TypeError(f"there is no option {name!r:.60}; the options are {', '.join(defaults)}")
-    return _pack(**(defaults | given))
-
-
-def _pack(
-    whitespace: Whitespace,
-    key_order: KeyOrder,
-    closed_objects: bool | None,
-    assert_formats: bool,
-    documents: Mapping[str, Any] | None,
-    lenient: bool,
-    limits: Limits | None,
-) -> native._SchemaOptions:
-    closed = False if closed_objects is None else closed_objects
-    return whitespace, key_order, closed, assert_formats, read_documents(documents, limits), lenient, limits
-
-
-def _string(value: object, name: str) -> str:
-    if not isinstance(value, str):
-        raise TypeError(f"{name} must be a str, not {type(value).__name__}")
-    # The plain value, since a subclass such as a local enum may not pickle.
-    return str.__str__(value)
-
-
-def _strings(values: Iterable[str], name: str) -> list[str]:
-    if isinstance(values, (str, bytes)) or not isinstance(values, Iterable):
-        raise TypeError(f"{name} must be a list of strings, not {type(values).__name__}")
-    each = f"each of {name}"
-    return [value if type(value) is str else _string(value, each) for value in values]
+    turn = turn_block(request, format)
+    return Grammar._from_recipe(turn._recipe, tools=turn._tools)

@@ -3,6 +3,7 @@ from typing import Any, NamedTuple, SupportsIndex, TypeAlias, final
 
 import maskwright
 from maskwright._bitmask import Array
+from maskwright._block import Block
 
 __version__: str
 
@@ -91,7 +92,7 @@ class Masker:
     ) -> Masker: ...
     @property
     def vocabulary(self) -> maskwright.Vocabulary: ...
-    def compile(self, grammar: maskwright.Grammar) -> CompiledGrammar: ...
+    def compile(self, grammar: Block) -> CompiledGrammar: ...
     def fill_bitmasks(
         self,
         matchers: Iterable[Matcher | None],

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from maskwright import Grammar, GrammarError
-from maskwright._grammar import from_recipe
 from maskwright._recipe import Step, _from_steps, to_steps
 
 # The constructors whose first argument is a schema's text.
@@ -147,7 +146,7 @@ def _without(steps: list[Step], rules: list[_Rule]) -> Grammar:
     for index, schema in schemas.items():
         constructor, arguments, operands = steps[index]
         changed[index] = (constructor, (json.dumps(schema), *arguments[1:]), operands)
-    return from_recipe(_from_steps(changed))
+    return Grammar._from_recipe(_from_steps(changed))
 
 
 def _pointer(path: _Path) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
-from maskwright._grammar import Grammar, make, schema_options
+from maskwright._block import Block, make, schema_options
 from maskwright._schema import json_text
 from maskwright.tools._blocks import any_of, json_escaped, sequence
 from maskwright.tools._declarations import CUSTOM_KEY
@@ -18,7 +18,7 @@ _NOT_IN_TAGS = '<>"\n'
 _NOT_IN_BARE_KEYS = _NOT_IN_TAGS + " \t\r':=,(){}[]"
 
 
-def json_arguments(schema: dict[str, Any], **options: Any) -> Grammar:
+def json_arguments(schema: dict[str, Any], **options: Any) -> Block:
     return make("arguments", json_text(schema, "schema", options.get("limits")), schema_options(**options))
 
 
@@ -28,7 +28,7 @@ class Arguments:
     def __init__(self, pieces: Pieces) -> None:
         self._pieces, self._parameters = pieces, pieces.format.parameters
 
-    def of_function(self, schema: dict[str, Any], **options: Any) -> Grammar:
+    def of_function(self, schema: dict[str, Any], **options: Any) -> Block:
         if self._parameters is None:
             return sequence(Label.ARGUMENTS, json_arguments(schema, **options))
         text = json_text(schema, "schema", options.get("limits"))
@@ -36,7 +36,7 @@ class Arguments:
         members = make("parameters", text, schema_options(**options), self._notation, operands=operands)
         return sequence(Label.OBJECT, members, Label.CLOSE)
 
-    def of_custom_tool(self, grammar: Grammar | None, named: Grammar) -> Grammar:
+    def of_custom_tool(self, grammar: Block | None, named: Block) -> Block:
         """A call with one string, whose text is the tool's input. `named` marks where that begins."""
         pieces, parameters = self._pieces, self._parameters
         if parameters is None:
@@ -44,7 +44,7 @@ class Arguments:
         if parameters.quoted_strings:
             value = _quoted_input(grammar, named)
         else:
-            text = grammar or Grammar.text(excluding=filter(None, [parameters.closing_tag]))
+            text = grammar or Block.text(excluding=filter(None, [parameters.closing_tag]))
             value = sequence(named, Label.ARGUMENTS, text, Label.FRAME)
         opening, closing = parameters._frame("string")
         return sequence(
@@ -53,7 +53,7 @@ class Arguments:
         )
 
     @cached_property
-    def _delimiters(self) -> dict[str, Grammar]:
+    def _delimiters(self) -> dict[str, Block]:
         """By the names that the native constructor knows, with the marks that a stream reads."""
         pieces, parameters = self._pieces, self._parameters
         assert parameters is not None
@@ -96,7 +96,7 @@ class Arguments:
     def _notation(self) -> dict[str, Any]:
         parameters = self._parameters
         assert parameters is not None
-        is_in_tag = isinstance(parameters.before_key, Grammar) or "<" in str(parameters.before_key)
+        is_in_tag = isinstance(parameters.before_key, Block) or "<" in str(parameters.before_key)
         after_key = parameters.before_value[:1] if isinstance(parameters.before_value, str) else ""
         other_openings = [parameters._frame(kind)[0] for kind in JSON_TYPES if kind != "string"]
         return {
@@ -111,6 +111,6 @@ class Arguments:
         }
 
 
-def _quoted_input(grammar: Grammar | None, named: Grammar) -> Grammar:
-    text = json_escaped(grammar or Grammar.text())
+def _quoted_input(grammar: Block | None, named: Block) -> Block:
+    text = json_escaped(grammar or Block.text())
     return sequence('"', named, Label.ESCAPED_ARGUMENTS, text, Label.FRAME, '"')

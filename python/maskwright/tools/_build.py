@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from maskwright._grammar import Grammar, from_recipe
+from maskwright._block import Block
 from maskwright._native import GrammarError
 from maskwright._recipe import Recipe
 from maskwright.tools._declarations import CUSTOM_KEY, Tool
@@ -23,10 +23,10 @@ _NO_FORMAT = (
 )
 
 
-def tools_grammar(request: Request, format: str | Format | None) -> Grammar:
+def turn_block(request: Request, format: str | Format | None) -> Block:
     """Without a format, the grammar only holds the request, and raises when it is used."""
     if format is None:
-        return from_recipe(Recipe("refuse", (_NO_FORMAT,), None), tools=request)
+        return Block._from_recipe(Recipe("refuse", (_NO_FORMAT,), None), tools=request)
     format = read_format(format)
     _check_names(request.tools, format)
     reasoning = request.reasoning or format.reasoning or ("optional" if format.think else "off")
@@ -42,9 +42,9 @@ def tools_grammar(request: Request, format: str | Format | None) -> Grammar:
     )
     settled = replace(request, reasoning=reasoning)
     turn = harmony_turn(settled) if is_harmony else Turn(format, settled).grammar()
-    turn = warned(turn, [tool.warning for tool in request.tools if tool.warning])
+    turn = warned(turn, request.warnings)
     turn._recipe.build()
-    return from_recipe(turn._recipe, tools=description)
+    return Block._from_recipe(turn._recipe, tools=description)
 
 
 def read_format(format: str | Format) -> Format:
@@ -63,6 +63,8 @@ def _check_names(tools: list[Tool], format: Format) -> None:
     after = next((part for part in following if part != ""), "{" if format.parameters is None else "")
     # After a name that a `Grammar` ends, the worst is assumed: that it stands in a JSON string.
     end = after[:1] if isinstance(after, str) else '"'
+    if isinstance(after, str) and after.startswith(tuple(format.markers)):
+        end = ""  # Only the whole marker ends the name.
     reserved = [*format.markers, *{'"': '"\\', ":": ""}.get(end, end)]
     for tool in tools:
         for text in reserved:

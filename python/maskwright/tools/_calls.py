@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from itertools import compress
 
-from maskwright._grammar import Grammar
+from maskwright._block import Block
 from maskwright._native import UnsupportedError
 from maskwright.tools._arguments import Arguments
 from maskwright.tools._blocks import any_of, mark, sequence, stop_token
@@ -30,12 +30,12 @@ class Calls:
     def __bool__(self) -> bool:
         return bool(self._named)
 
-    def after(self, opening: Piece) -> Grammar:
+    def after(self, opening: Piece) -> Block:
         """The calls, after `section_begin` or what stands in for it."""
         section = sequence(self._pieces(opening), Label.CALL) if opening else ""
         return sequence(section, self._call, self._rest)
 
-    def unmarked(self) -> Grammar:
+    def unmarked(self) -> Block:
         """The calls as they stand where an answer could, with no marker to tell them from one."""
         format, request = self._format, self._request
         opening = "" if format._holds_marker(format.section_begin) else format.section_begin
@@ -45,7 +45,7 @@ class Calls:
         return sequence(begin, self._after_begin, self._rest)
 
     @cached_property
-    def _call(self) -> Grammar:
+    def _call(self) -> Block:
         format, pieces = self._format, self._pieces
         call = sequence(pieces(format.call_begin), self._after_begin)
         if format.bare_call is None:
@@ -55,33 +55,33 @@ class Calls:
         return any_of(call, sequence(*bare))
 
     @cached_property
-    def _after_begin(self) -> Grammar:
+    def _after_begin(self) -> Block:
         start_of_id = Label.CALL_ID if self._format.call_ids == "written" else ""
         before_name = self._pieces(self._format.before_name)
         return sequence(Label.CALL, start_of_id, before_name, self._any_tool, self._end, Label.CALL_END)
 
     @cached_property
-    def _any_tool(self) -> Grammar:
+    def _any_tool(self) -> Block:
         return sequence(Label.NAME, any_of(*self._named))
 
     @cached_property
-    def _end(self) -> Grammar:
+    def _end(self) -> Block:
         """The end of a call, unless it repeats the name and so belongs to each tool."""
         end = self._format.call_end
         return sequence() if _repeats_name(end) else sequence(Label.ARGUMENTS_END, self._pieces(end))
 
     @cached_property
-    def _rest(self) -> Grammar:
+    def _rest(self) -> Block:
         """What follows the first call: any further ones, the end of the section, and the stop."""
         format, pieces, separator = self._format, self._pieces, self._format.separator
-        more: Grammar | str = ""
+        more: Block | str = ""
         if self._request.parallel and separator is not None:
             # Templates of one family disagree on the newlines between calls, and so do its models.
             between = pieces.gap if pieces.is_padding(separator) else pieces(separator)
             more = sequence(between, self._call).repeat()
         return sequence(more, pieces(format.section_end), pieces.gap, stop_token(format.stop_after_calls))
 
-    def _named_call(self, index: int, tool: Tool) -> Grammar:
+    def _named_call(self, index: int, tool: Tool) -> Block:
         """A call from its name to the end of its arguments. Names come first, to share one trie."""
         format, name, named = self._format, tool.name, mark(Label.FIRST_TOOL + index)
         if tool.built_in:
@@ -89,7 +89,7 @@ class Calls:
                 f"tool {quote(name)} is built into the harmony format only; declare a function"
             )
         is_own = _repeats_name(format.after_name) or _repeats_name(format.before_arguments)
-        parts: list[Grammar | Label | str] = [name, self._header_end(name) if is_own else self._shared_header]
+        parts: list[Block | Label | str] = [name, self._header_end(name) if is_own else self._shared_header]
         if tool.parameters is None:
             parts.append(for_tool(name, self._arguments.of_custom_tool, tool.grammar, named))
         else:
@@ -100,10 +100,10 @@ class Calls:
         return sequence(*parts)
 
     @cached_property
-    def _shared_header(self) -> Grammar:
+    def _shared_header(self) -> Block:
         return self._header_end("")
 
-    def _header_end(self, name: str) -> Grammar:
+    def _header_end(self, name: str) -> Block:
         format, pieces = self._format, self._pieces
         end_of_id = Label.FRAME if format.call_ids == "written" else ""
         return sequence(

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from maskwright._grammar import Grammar
+from maskwright._block import Block
 from maskwright._native import GrammarError, LimitError, Limits, UnsupportedError
 from maskwright._schema import describe_type
 from maskwright.tools._fields import blame, plain, quote, unwrap
@@ -27,7 +28,7 @@ class Tool:
     name: str
     description: str | None = None
     parameters: dict[str, Any] | None = None
-    grammar: Grammar | None = None
+    grammar: Block | None = None
     built_in: Literal["browser", "python"] | None = None
     #: What part of its declaration was passed over, and why.
     warning: str | None = None
@@ -68,21 +69,35 @@ BUILT_IN = {
 }
 
 
-def read_tools(declarations: Iterable[Any] | None, limits: Limits | None, lenient: bool) -> list[Tool]:
+def read_tools(
+    declarations: Iterable[Any] | None, limits: Limits | None, lenient: bool
+) -> tuple[list[Tool], list[str]]:
+    """The tools, and the warnings. With `lenient`, a declaration that makes no tool is left out."""
     if isinstance(declarations, (str, bytes, Mapping)) or not isinstance(declarations or (), Iterable):
         raise TypeError("tools must be a list; put a single tool in one")
     tools: dict[str, Tool] = {}
+    warnings = []
     for index, declaration in enumerate(declarations or ()):
-        for tool in _read(declaration, index, limits, lenient):
-            if not isinstance(tool.name, str) or not _is_name(tool.name):
-                raise GrammarError(
-                    f"tools[{index}]: {quote(tool.name)} is not a tool name; "
-                    f"use 1 to {_LONGEST_NAME} printable characters, with no space at either end"
-                )
-            if tool.name in tools:
-                raise GrammarError(f"tool {quote(tool.name)} is declared twice; rename or remove one")
-            tools[tool.name] = tool
-    return list(tools.values())
+        try:
+            for tool in _read(declaration, index, limits, lenient):
+                _check_name(tool.name, index, tools)
+                tools[tool.name] = tool
+                warnings += [tool.warning] if tool.warning else []
+        except GrammarError as error:
+            if not lenient or isinstance(error, LimitError):
+                raise
+            warnings.append(f"{error}; tools[{index}] is left out")
+    return list(tools.values()), warnings
+
+
+def _check_name(name: Any, index: int, taken: Container[str]) -> None:
+    if not isinstance(name, str) or not _is_name(name):
+        raise GrammarError(
+            f"tools[{index}]: {quote(name)} is not a tool name; "
+            f"use 1 to {_LONGEST_NAME} printable characters, with no space at either end"
+        )
+    if name in taken:
+        raise GrammarError(f"tool {quote(name)} is declared twice; rename or remove one")
 
 
 def _is_name(text: str) -> bool:
@@ -121,7 +136,7 @@ def _read(declaration: Any, index: int, limits: Limits | None, lenient: bool) ->
     fields = unwrap(declaration, kind)
     name, about = fields.get("name", ""), fields.get("description")
     schemas = (fields.get(key) for key in ("parameters", "input_schema", "inputSchema"))
-    schema = next((schema for schema in schemas if schema is not None), None)
+    schema: Any = next((schema for schema in schemas if schema is not None), None)
     try:
         if schema is None and kind == "custom":
             return [Tool(name, about, grammar=_input_grammar(name, fields.get("format"), limits))]
@@ -170,14 +185,17 @@ def _python_schema(name: str, source: Any, limits: Limits | None) -> dict[str, A
 def _object_schema(name: str, schema: Any, limits: Limits | None) -> dict[str, Any]:
     if isinstance(schema, type):
         schema = _python_schema(name, schema, limits)
-    elif schema is True or schema == []:  # PHP writes an empty object as a list.
+    elif isinstance(schema, str):  # Some SDKs and databases keep a schema as JSON text.
+        with contextlib.suppress(ValueError, RecursionError):
+            schema = json.loads(schema)
+    if schema is True or schema == []:  # PHP writes an empty object as a list.
         schema = {}
     if isinstance(schema, Mapping):
         kind = schema.get("type") or "object"
         if kind == "object":
             return {**schema, "type": "object"}
         try:
-            values = Grammar.json_schema({"type": kind})
+            values = Block.json_schema({"type": kind})
         except (TypeError, ValueError):
             return dict(schema)  # The schema's reader says what is wrong with it.
         if values.accepts("{}"):
@@ -189,8 +207,8 @@ def _object_schema(name: str, schema: Any, limits: Limits | None) -> dict[str, A
     )
 
 
-def _input_grammar(name: str, format: Any, limits: Limits | None) -> Grammar | None:
-    if format is None or isinstance(format, Grammar):
+def _input_grammar(name: str, format: Any, limits: Limits | None) -> Block | None:
+    if format is None or isinstance(format, Block):
         return format
     if isinstance(format, Mapping):
         fields = unwrap(format, "grammar")
@@ -198,6 +216,6 @@ def _input_grammar(name: str, format: Any, limits: Limits | None) -> Grammar | N
         if format.get("type") == "text":
             return None
         if format.get("type") == "grammar" and syntax in ("lark", "regex"):
-            read = Grammar.lark if syntax == "lark" else Grammar.regex
+            read = Block.lark if syntax == "lark" else Block.regex
             return blame(f"tool {quote(name)}", read, fields.get("definition"), limits=limits)
     raise GrammarError(f"tool {quote(name)}: its format must be text, or a grammar in lark or regex syntax")

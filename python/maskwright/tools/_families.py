@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from maskwright import _native as native
-from maskwright._grammar import Grammar
+from maskwright._block import Block
 from maskwright.tools._format import Format, Parameters, Slot
 
 _THINK = ("<think>", "</think>")
@@ -62,9 +62,9 @@ _FAMILIES = {
         markers=("<|python_tag|>", "<|eot_id|>", "<|eom_id|>", "<|start_header_id|>", "<|end_header_id|>"),
         section_begin="<|python_tag|>",
         unmarked=_LLAMA_OPENING,
-        call_begin=Grammar.regex(_LLAMA_OPENING),
-        after_name=Grammar.regex(r'",[ \n]{0,8}"parameters":') + Grammar.literal(" "),
-        call_end=Grammar.choice(["}", "\n}"]),
+        call_begin=Block.regex(_LLAMA_OPENING),
+        after_name=Block.regex(r'",[ \n]{0,8}"parameters":') + Block.literal(" "),
+        call_end=Block.choice(["}", "\n}"]),
         separator="; ",
     ),
     "mistral": Format(
@@ -129,7 +129,7 @@ FORMAT_NAMES = tuple(FAMILIES)
 #: Mistral's tokenizers before version 11, which have no `[ARGS]` and no template to read.
 MISTRAL_LIST = Format(
     markers=("[TOOL_CALLS]",),
-    section_begin=("[TOOL_CALLS]", Grammar.regex(r" ?\[")),
+    section_begin=("[TOOL_CALLS]", Block.regex(r" ?\[")),
     call_begin='{"name": "',
     after_name='", "arguments": ',
     call_end=(Slot.ID, "}"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from maskwright._grammar import Grammar, make
+from maskwright._block import Block, make
 from maskwright._native import GrammarError, LimitError
 
 
@@ -27,7 +27,7 @@ def quote(value: object) -> str:
     return text if len(text) <= 72 else text[:69] + "..."
 
 
-def blame(subject: str, build: Callable[..., Grammar], *arguments: Any, **options: Any) -> Grammar:
+def blame(subject: str, build: Callable[..., Block], *arguments: Any, **options: Any) -> Block:
     """Calls `build`, and names `subject` in its error."""
     try:
         return build(*arguments, **options)
@@ -39,14 +39,14 @@ def blame(subject: str, build: Callable[..., Grammar], *arguments: Any, **option
         raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{subject}: {error}") from error
 
 
-def for_tool(name: str, build: Callable[..., Grammar], *arguments: Any, **options: Any) -> Grammar:
+def for_tool(name: str, build: Callable[..., Block], *arguments: Any, **options: Any) -> Block:
     """Calls `build`, and names the tool in its error or its warnings."""
     subject = f"tool {quote(name)}"
     grammar = blame(subject, build, *arguments, **options)
     return make("about", subject, operands=[grammar]) if grammar.warnings else grammar
 
 
-def for_function(name: str, build: Callable[..., Grammar], schema: dict[str, Any], **options: Any) -> Grammar:
+def for_function(name: str, build: Callable[..., Block], schema: dict[str, Any], **options: Any) -> Block:
     """As `for_tool`. With `lenient`, a schema that cannot be read at all allows any arguments."""
     try:
         return for_tool(name, build, schema, **options)
@@ -56,5 +56,5 @@ def for_function(name: str, build: Callable[..., Grammar], schema: dict[str, Any
         return warned(build({"type": "object"}, **options), [f"{error}; any arguments are allowed"])
 
 
-def warned(grammar: Grammar, warnings: list[str]) -> Grammar:
+def warned(grammar: Block, warnings: list[str]) -> Block:
     return make("warned", warnings, operands=[grammar]) if warnings else grammar

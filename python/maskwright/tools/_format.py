@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
-from maskwright._grammar import Grammar
+from maskwright._block import Block
 
 if TYPE_CHECKING:
     from maskwright._vocabulary import Vocabulary
@@ -28,11 +28,11 @@ class Slot(enum.Enum):
     KEY = "key"  # An argument's key, where its closing tag repeats it.
 
 
-Piece: TypeAlias = str | Grammar | Sequence[str | Grammar | Slot]
+Piece: TypeAlias = str | Block | Sequence[str | Block | Slot]
 
 
-def parts_of(piece: Piece) -> Sequence[str | Grammar | Slot]:
-    return (piece,) if isinstance(piece, (str, Grammar)) else piece
+def parts_of(piece: Piece) -> Sequence[str | Block | Slot]:
+    return (piece,) if isinstance(piece, (str, Block)) else piece
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -196,8 +196,7 @@ class Format:
     def _holds_marker(self, piece: Piece) -> bool:
         """A `Grammar` is taken to hold one."""
         return bool(self.markers) and any(
-            isinstance(part, Grammar)
-            or (isinstance(part, str) and any(text in part for text in self.markers))
+            isinstance(part, Block) or (isinstance(part, str) and any(text in part for text in self.markers))
             for part in parts_of(piece)
         )
 
@@ -245,6 +244,6 @@ def _checked_parts(name: str, piece: object) -> Iterator[object]:
     if piece is None and name == "separator":
         return
     for part in piece if isinstance(piece, (tuple, list)) else [piece]:
-        if not isinstance(part, (str, Grammar, Slot)) or (part is piece and isinstance(part, Slot)):
+        if not isinstance(part, (str, Block, Slot)) or (part is piece and isinstance(part, Slot)):
             raise TypeError(f"{name} must be a string, a Grammar, or a tuple of those and of Slots")
         yield part

@@ -5,7 +5,7 @@ The prompt ends with `<|start|>assistant`, so a turn begins inside a header.
 
 from __future__ import annotations
 
-from maskwright._grammar import Grammar
+from maskwright._block import Block
 from maskwright.tools._arguments import json_arguments
 from maskwright.tools._blocks import any_of, mark, marker, sequence
 from maskwright.tools._declarations import Tool
@@ -17,7 +17,7 @@ _NAMES = [f"<|{name}|>" for name in ("start", "end", "channel", "constrain", "me
 _START, _END, _CHANNEL, _CONSTRAIN, _MESSAGE, _CALL, _RETURN = map(marker, _NAMES)
 _RESERVED = [*_NAMES, "<|startoftext|>", "<|endoftext|>"]
 
-_TEXT = Grammar.text(excluding=_RESERVED)
+_TEXT = Block.text(excluding=_RESERVED)
 _NEXT_MESSAGE = sequence(Label.FRAME, _END, _START, "assistant")
 _JSON_TYPE = sequence(" ", _CONSTRAIN, "json")
 _TIGHT_JSON_TYPE = sequence(_CONSTRAIN, "json")
@@ -28,7 +28,7 @@ _BEFORE_JSON = any_of(
 _BEFORE_TEXT = sequence(any_of("", " code"), _MESSAGE)
 
 
-def harmony_turn(request: Request) -> Grammar:
+def harmony_turn(request: Request) -> Block:
     """The grammar of one assistant turn. It holds at most one call, since a call stops sampling."""
     answer = None if request.choice.must_call else request.answer
     last = _calls(request)
@@ -41,13 +41,13 @@ def harmony_turn(request: Request) -> Grammar:
     # A preamble is content too, so it would break the response format.
     preamble = sequence(_CHANNEL, "commentary", _MESSAGE, Label.CONTENT, _TEXT, _NEXT_MESSAGE)
     repeatable = [preamble] if answer is None else []
-    text = Grammar.text(excluding=_RESERVED, max_tokens=request.max_reasoning_tokens)
+    text = Block.text(excluding=_RESERVED, max_tokens=request.max_reasoning_tokens)
     thought = sequence(Label.REASONING, text, _NEXT_MESSAGE)
     analysis = sequence(_CHANNEL, "analysis", _MESSAGE, thought)
     is_capped = request.max_reasoning_tokens is not None
     if request.reasoning != "off" and not is_capped:
         repeatable.append(analysis)
-    messages = any_of(*repeatable).repeat() if repeatable else Grammar.literal("")
+    messages = any_of(*repeatable).repeat() if repeatable else Block.literal("")
     if request.reasoning == "open":
         messages = thought + messages
     elif request.reasoning == "optional" and is_capped:
@@ -60,14 +60,14 @@ def recipient(tool: Tool) -> str:
     return tool.name if tool.built_in else f"functions.{tool.name}"
 
 
-def _calls(request: Request) -> list[Grammar]:
+def _calls(request: Request) -> list[Block]:
     """One message for each channel and each place of the recipient."""
-    functions: list[tuple[Grammar, Grammar]] = []
-    built_in: list[tuple[Grammar, Grammar]] = []
+    functions: list[tuple[Block, Block]] = []
+    built_in: list[tuple[Block, Block]] = []
     for index, tool in enumerate(request.tools):
         body = _body(request, index, tool)
         if tool.name in request.choice.names:
-            (built_in if tool.built_in else functions).append((Grammar.literal(recipient(tool)), body))
+            (built_in if tool.built_in else functions).append((Block.literal(recipient(tool)), body))
 
     # force_tool takes the model's usual order, unless the channel would rule out some tools.
     channel_first, recipient_first = (Label.UNUSUAL, "") if functions and built_in else ("", Label.UNUSUAL)
@@ -87,7 +87,7 @@ def _calls(request: Request) -> list[Grammar]:
     return messages
 
 
-def _body(request: Request, index: int, tool: Tool) -> Grammar:
+def _body(request: Request, index: int, tool: Tool) -> Block:
     """A call from its content type to the end of its arguments."""
     named = mark(Label.FIRST_TOOL + index)
     if tool.parameters is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from maskwright._grammar import Grammar
+from maskwright._block import Block
 from maskwright.tools._blocks import any_of, marker, sequence
 from maskwright.tools._format import Format, Piece, Slot, parts_of
 from maskwright.tools._marks import Label
@@ -22,15 +22,15 @@ class Pieces:
         #: Any run of padding that the format allows.
         self.gap = any_of(*format.padding).repeat(0, format.longest_padding) if format.padding else sequence()
 
-    def __call__(self, piece: Piece, *, name: str = "") -> Grammar:
+    def __call__(self, piece: Piece, *, name: str = "") -> Block:
         """`name` is the tool's name or the argument's key, for a piece that repeats it."""
         return sequence(*(self._part(part, name) for part in parts_of(piece)))
 
     def is_padding(self, piece: Piece) -> bool:
         return bool(self.format.padding) and isinstance(piece, str) and not piece.strip(self.format.padding)
 
-    def _part(self, part: str | Grammar | Slot, name: str) -> Grammar | str:
-        if isinstance(part, Grammar):
+    def _part(self, part: str | Block | Slot, name: str) -> Block | str:
+        if isinstance(part, Block):
             return part
         if isinstance(part, str):
             texts = self._markers.split(part)
@@ -38,12 +38,12 @@ class Pieces:
                 *(marker(text) if index % 2 else text for index, text in enumerate(texts) if text)
             )
         if part is Slot.INDEX:
-            return Grammar.regex(_INDEX)
+            return Block.regex(_INDEX)
         return self._id() if part is Slot.ID else name
 
-    def _id(self) -> Grammar:
+    def _id(self) -> Block:
         format = self.format
-        id = Grammar.regex(_SHORT_ID if format.call_ids == "short" else _ANY_ID)
+        id = Block.regex(_SHORT_ID if format.call_ids == "short" else _ANY_ID)
         if format.call_ids != "written":
             id = sequence(Label.CALL_ID, id, Label.FRAME)
         if format.optional_id is None:

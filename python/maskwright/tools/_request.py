@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from maskwright._grammar import Grammar
+from maskwright._block import Block
 from maskwright._native import GrammarError
 from maskwright.tools._declarations import BUILT_IN, Tool, qualified, read_tools
 from maskwright.tools._fields import blame, plain, quote, unwrap
@@ -29,20 +29,21 @@ class Request:
     tools: list[Tool]
     choice: Choice
     parallel: bool
-    answer: Grammar | None
+    answer: Block | None
     reasoning: Reasoning | None  # None leaves it to the format.
     max_reasoning_tokens: int | None
     schema_options: dict[str, Any]
+    warnings: list[str]  # About the declarations, apart from their schemas.
 
 
 def read_request(
     tools: Iterable[Any] | None,
     *,
     tool_choice: Any,
-    parallel_tool_calls: bool | None,
-    response_format: Any,
-    reasoning: Reasoning | None,
-    max_reasoning_tokens: int | None,
+    parallel_tool_calls: bool | None = None,
+    response_format: Any = None,
+    reasoning: Reasoning | None = None,
+    max_reasoning_tokens: int | None = None,
     **options: Any,
 ) -> Request:
     if reasoning not in (None, *get_args(Reasoning)):
@@ -50,11 +51,11 @@ def read_request(
     if not isinstance(parallel_tool_calls, (bool, type(None))):
         raise TypeError(f"parallel_tool_calls must be True or False, not {quote(parallel_tool_calls)}")
     # A wrong option is an error of its own, even if no tool or reasoning block would use it.
-    blame("max_reasoning_tokens", Grammar.text, max_tokens=max_reasoning_tokens)
+    blame("max_reasoning_tokens", Block.text, max_tokens=max_reasoning_tokens)
     if options:
-        Grammar.json_schema({"type": "null"}, **options)
+        Block.json_schema({"type": "null"}, **options)
 
-    declared = read_tools(tools, options.get("limits"), bool(options.get("lenient")))
+    declared, warnings = read_tools(tools, options.get("limits"), bool(options.get("lenient")))
     choice = read_choice(tool_choice, declared)
     return Request(
         tools=declared,
@@ -69,6 +70,7 @@ def read_request(
             **options,
             "closed_objects": options.get("closed_objects") is not False,
         },
+        warnings=warnings,
     )
 
 
@@ -116,24 +118,24 @@ def _named(reference: Any, declared: frozenset[str]) -> list[str]:
     return names
 
 
-def read_answer(format: Any, options: dict[str, Any]) -> Grammar | None:
+def read_answer(format: Any, options: dict[str, Any]) -> Block | None:
     """The grammar of `response_format`, or None for free text."""
     format = plain(format)
     if format is None:
         return None
-    if isinstance(format, Grammar):
+    if isinstance(format, Block):
         if format._tools is not None:
             raise ValueError("response_format cannot be a tools grammar; pass its tools in this call")
         return format
     if isinstance(format, (str, bytes)):
         raise TypeError("response_format must be a dict, a Grammar or a Python type, not a string")
     if not isinstance(format, Mapping):
-        return blame("response_format", Grammar.json_schema, format, **options)
+        return blame("response_format", Block.json_schema, format, **options)
     kind = format.get("type")
     if kind == "text":
         return None
     if kind == "structural_tag":
-        return blame("response_format", Grammar.structural_tag, format, **options)
+        return blame("response_format", Block.structural_tag, format, **options)
     if kind == "json_object":
         schema: Any = {"type": "object"}
     elif kind == "json_schema":
@@ -143,4 +145,4 @@ def read_answer(format: Any, options: dict[str, Any]) -> Grammar | None:
             f"response_format cannot have the type {quote(kind)}; use text, json_object, json_schema or "
             "structural_tag, or pass Grammar.json_schema(schema)"
         )
-    return blame("response_format", Grammar.json_schema, True if schema is None else schema, **options)
+    return blame("response_format", Block.json_schema, True if schema is None else schema, **options)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from maskwright._grammar import Grammar
+from maskwright._block import Block
 from maskwright.tools._blocks import any_of, if_token, marker, sequence, stop_token, text_unless
 from maskwright.tools._calls import Calls
 from maskwright.tools._format import Format
@@ -25,7 +25,7 @@ class Turn:
         self._calls = Calls(self._pieces, request)
         self._answer_begin, self._answer_end = format.answer or ("", "")
 
-    def grammar(self) -> Grammar:
+    def grammar(self) -> Block:
         format, request = self._format, self._request
         if request.reasoning == "open" and format.think is None:
             raise ValueError('this format has no reasoning block, so reasoning cannot be "open"')
@@ -34,7 +34,7 @@ class Turn:
         if request.reasoning == "off" or format.think is None:
             return direct
         begin, end = format.think
-        text = Grammar.text(excluding=[*format.markers, begin, end], max_tokens=request.max_reasoning_tokens)
+        text = Block.text(excluding=[*format.markers, begin, end], max_tokens=request.max_reasoning_tokens)
         reply = direct if is_padded else self._reply(is_padded=True)
         reasoned = sequence(Label.REASONING, text, Label.FRAME, marker(end), reply)
         if request.reasoning == "open":
@@ -45,7 +45,7 @@ class Turn:
         either = any_of(sequence(self._pieces.gap if is_padded else "", any_of(*blocks)), direct)
         return either if format.reasoning else if_token(begin, either, direct)
 
-    def _reply(self, is_padded: bool) -> Grammar:
+    def _reply(self, is_padded: bool) -> Block:
         """The answer or the calls. `is_padded` says whether padding may come first."""
         format, request, calls = self._format, self._request, self._calls
         gap = self._pieces.gap if is_padded else sequence()
@@ -71,7 +71,7 @@ class Turn:
         return format.unmarked is None or format._holds_marker(format.section_begin or format.call_begin)
 
     @cached_property
-    def _preamble(self) -> tuple[str, Grammar] | None:
+    def _preamble(self) -> tuple[str, Block] | None:
         """What opens content that calls follow, and those calls."""
         format = self._format
         if not self._calls or not self._has_marked_calls:
@@ -80,7 +80,7 @@ class Turn:
             return format.preamble[0], self._calls.after(format.preamble[1])
         return None if self._answer_begin else ("", self._calls.after(format.section_begin))
 
-    def _texts(self, gap: Grammar) -> list[Grammar]:
+    def _texts(self, gap: Block) -> list[Block]:
         """Free text, as an answer and before calls. Where both open alike, it is read only once."""
         endings = {self._answer_begin: [self._stop]}
         if self._preamble is not None:
@@ -93,7 +93,7 @@ class Turn:
             for begin, rest in endings.items()
         ]
 
-    def _formatted_answer(self, answer: Grammar, gap: Grammar, is_padded: bool) -> Grammar:
+    def _formatted_answer(self, answer: Block, gap: Block, is_padded: bool) -> Block:
         format, stop = self._format, self._stop
         if answer._is_json and format.answer is not None:
             stop = sequence(Label.FRAME, self._pieces.gap, stop)
@@ -108,18 +108,18 @@ class Turn:
         return sequence(gap, Label.EXACT_CONTENT, Label.ANSWER, answer, stop)
 
     @cached_property
-    def _stop(self) -> Grammar:
+    def _stop(self) -> Block:
         """From the end of an answer's text to the stop token."""
         end = (self._pieces(self._answer_end), self._pieces.gap) if self._answer_end else ()
         return sequence(Label.FRAME, *end, stop_token(self._format.stop_after_answer))
 
     @cached_property
-    def _content(self) -> Grammar:
+    def _content(self) -> Block:
         format, request = self._format, self._request
 
-        def text(excluding: list[str]) -> Grammar:
+        def text(excluding: list[str]) -> Block:
             if format.unmarked is None or self._answer_begin:
-                return Grammar.text(excluding=excluding)
+                return Block.text(excluding=excluding)
             return text_unless(format.unmarked, excluding)
 
         guarded = text([*format.markers, *(format.think or ())])

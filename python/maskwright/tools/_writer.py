@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from maskwright._grammar import Grammar
+from maskwright._block import Block
 from maskwright.tools._format import Format, Parameters, Piece, Slot, parts_of
 
 #: A call's id, its tool's name and its arguments.
@@ -73,7 +73,7 @@ def _text(piece: Piece, slots: Mapping[Slot, str]) -> str:
     )
 
 
-def _example(grammar: Grammar) -> str:
+def _example(grammar: Block) -> str:
     """A short output of a piece that is a grammar."""
     text, used = b"", Counter[int]()
     while len(text) < _LONGEST_EXAMPLE and (mismatch := grammar._mismatch(text)) and mismatch[1]:

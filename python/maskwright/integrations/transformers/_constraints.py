@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from maskwright import CompiledGrammar, Grammar, Masker, Vocabulary
+from maskwright._grammar import tools_grammar
 from maskwright._vocabulary.pretrained import chat_stop_ids
 from maskwright._vocabulary.table import as_token_ids
-from maskwright.tools._build import tools_grammar
 from maskwright.tools._conversation import own_format
 from maskwright.tools._derive import read
 from maskwright.tools._derive.reading import Reading

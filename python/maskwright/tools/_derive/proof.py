@@ -7,15 +7,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from maskwright._grammar import Grammar
 from maskwright._native import CompiledGrammar, GrammarError, Masker
 from maskwright._vocabulary import Vocabulary
+from maskwright.tools._build import turn_block
 from maskwright.tools._derive import sentinels as s
 from maskwright.tools._derive.reasoning import Block
 from maskwright.tools._derive.sentinels import Call, Message
 from maskwright.tools._derive.turns import Misfit, Turns
 from maskwright.tools._derive.units import any_of_texts
 from maskwright.tools._format import Format
+from maskwright.tools._request import read_request
 from maskwright.tools._stream import ChatStream
 
 _HARD_TEXT = 'Zoë\'s "1 < 2",\na\\b {c}'
@@ -95,7 +96,7 @@ class _Judge:
         masker = Masker(vocabulary, threads=1)
         try:
             self._compiled: dict[str, CompiledGrammar] = {
-                choice: masker.compile(Grammar.tools(s.NULLABLE_TOOLS, format=format, tool_choice=choice))
+                choice: masker.compile(turn_block(read_request(s.NULLABLE_TOOLS, tool_choice=choice), format))
                 for choice in ("auto", "required")
             }
         except GrammarError as error:
