@@ -135,17 +135,17 @@ def _read(declaration: Any, index: int, limits: Limits | None, lenient: bool) ->
         )
     fields = unwrap(declaration, kind)
     name, about = fields.get("name", ""), fields.get("description")
-    schemas = (fields.get(key) for key in ("parameters", "input_schema", "inputSchema"))
-    schema: Any = next((schema for schema in schemas if schema is not None), None)
+    schemas: list[Any] = [fields.get(key) for key in ("parameters", "input_schema", "inputSchema")]
+    given = next((schema for schema in schemas if schema is not None), None)
     try:
-        if schema is None and kind == "custom":
+        if given is None and kind == "custom":
             return [Tool(name, about, grammar=_input_grammar(name, fields.get("format"), limits))]
-        parameters = _object_schema(name, _NO_ARGUMENTS if schema is None else schema, limits)
-        return [Tool(name, about, parameters, warning=_misplaced(fields, has_schema=schema is not None))]
+        parameters = _object_schema(name, _NO_ARGUMENTS if given is None else given, limits)
+        return [Tool(name, about, parameters, warning=_misplaced(fields, has_schema=given is not None))]
     except GrammarError as error:
         if not lenient or isinstance(error, LimitError):
             raise
-        anything = None if schema is None else {"type": "object"}
+        anything = None if given is None else {"type": "object"}
         return [Tool(name, about, anything, warning=f"{error}; any input is allowed")]
 
 
