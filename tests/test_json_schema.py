@@ -45,6 +45,29 @@ def test_whitespace_is_bounded_but_fits_deep_indentation() -> None:
         assert not grammar.accepts(text.replace("_", " " * 101))
 
 
+NESTED = {"type": "object", "properties": {"a": {"type": "array", "items": {"$ref": "#"}}, "b": True}}
+
+
+@pytest.mark.parametrize("key_order", ["schema", "any"])
+@pytest.mark.parametrize("schema", [True, NESTED])
+def test_natural_whitespace_takes_the_layouts_that_people_write(schema: Any, key_order: Any) -> None:
+    grammar = mw.Grammar.json_schema(schema, whitespace="natural", key_order=key_order)
+    value: Any = {"b": [1, {"c": []}]}
+    for _ in range(5):
+        value = {"a": [value, {}], "b": None}
+        for layout in ({}, {"separators": (",", ":")}, {"indent": 2}, {"indent": 4}, {"indent": "\t"}):
+            assert grammar.accepts(json.dumps(value, **layout)), layout
+    assert grammar.accepts('{ "a": [ {} ] }') and grammar.accepts('\n{"b": 1}')
+
+
+def test_natural_whitespace_leaves_no_room_to_stall() -> None:
+    schema = {"type": "object", "properties": {"a": {"type": "array", "items": {"type": "integer"}}}}
+    grammar, pieces = mw.Grammar.json_schema(schema, whitespace="natural"), '{ "a" : [ 1 , 2 ] }'.split()
+    for gap in range(len(pieces) + 1):
+        for run in ("\t" * 3, "\n" * 3, " " * 3, "\n\t\n", "\n" + " " * 17):
+            assert not grammar.accepts("".join([*pieces[:gap], run, *pieces[gap:]])), (gap, run)
+
+
 def test_any_key_order_does_not_multiply_the_grammar() -> None:
     keys = [f"key{index}" for index in range(300)]
     grammar = mw.Grammar.json_schema({"type": "object", "required": keys}, key_order="any")
