@@ -83,8 +83,10 @@ def test_an_answer_under_a_schema_follows_reasoning(server, stream):
     assert choice.message.content.isdigit() and not choice.message.reasoning
 
 
-def test_a_requests_template_options_decide_on_reasoning(server):
-    off = {"chat_template_kwargs": {"enable_thinking": False}}
+@pytest.mark.parametrize(
+    "off", [{"chat_template_kwargs": {"enable_thinking": False}}, {"reasoning_effort": "none"}]
+)
+def test_a_requests_template_options_decide_on_reasoning(server, off):
     choice = server.chat(f"Sure.{call('ping')}", tools=TOOLS, **off)
     assert (choice.message.content, calls_of(choice)) == ("Sure.", [("ping", {})])
 

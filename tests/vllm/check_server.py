@@ -85,11 +85,15 @@ def test_the_log_names_the_backend(client, name):
     assert ("maskwright drafts" in log) == (name == "ngram")
 
 
-@pytest.mark.parametrize("prompt", PROMPTS)
-def test_defaults_finish_where_the_prompt_does_not_ask_for_json(client, prompt):
+def test_defaults_finish_where_the_prompt_does_not_ask_for_json(client):
     schema = {"type": "object", "properties": {"answer": {"type": "string"}}, "required": ["answer"]}
-    text = answer(client, prompt, response_format=json_format(schema), max_tokens=120)
-    jsonschema.validate(json.loads(text), schema)
+    fields = {"response_format": json_format(schema), "max_tokens": 120}
+    with ThreadPoolExecutor(len(PROMPTS)) as pool:
+        choices = list(pool.map(lambda prompt: ask(client, prompt, **fields).choices[0], PROMPTS))
+    assert [choice.message.content for choice in choices if choice.finish_reason != "stop"] == []
+    for choice in choices:
+        print(repr(choice.message.content))
+        jsonschema.validate(json.loads(choice.message.content), schema)
 
 
 def test_a_budget(client):

@@ -132,7 +132,12 @@ class Server:
         self.tokenizer = self.engine.renderer.tokenizer
         options |= {"request_logger": None, "chat_template": chat_template}
         options |= {"chat_template_content_format": "auto", "enable_auto_tools": "tool_parser" in options}
-        renderer = OnlineRenderer(config.model_config, self.engine.renderer, **options)
+        if hasattr(OnlineRenderer, "chat_template_config"):
+            from vllm.renderers.types import ChatTemplateConfig
+
+            templating = options.pop("chat_template"), options.pop("chat_template_content_format")
+            self.engine.renderer.set_chat_template_config(ChatTemplateConfig(*templating))
+        renderer = OnlineRenderer(model_config=config.model_config, renderer=self.engine.renderer, **options)
         models = OpenAIServingModels(self.engine, [BaseModelPath(MODEL, MODEL)])
         self._chat = OpenAIServingChat(self.engine, models, "assistant", online_renderer=renderer, **options)
         self._responses = OpenAIServingResponses(self.engine, models, renderer, **options)

@@ -28,7 +28,7 @@ def install() -> None:
     check_uses(ParserManager.get_parser, "_compose_parser")
     check_uses(ParserManager._compose_parser, "tool_parser_name", "enable_auto_tools", "is_harmony")
     check_uses(OnlineRenderer.preprocess_chat, "request", "messages", "tool_dicts", "parser")
-    check_uses(OnlineRenderer.preprocess_chat, "default_template", "default_template_kwargs")
+    check_parameters(OnlineRenderer.effective_chat_template_kwargs, "request")
     check_uses(manager_class().accept_tokens, "reasoning_ended")
     check_parameters(Parser.parse, "model_output", "request", "enable_auto_tools", "model_output_token_ids")
     check_parameters(Parser.parse_delta, "delta_text", "delta_token_ids", "request", "prompt_token_ids")
@@ -58,7 +58,7 @@ def _compose_ours(manager: Any) -> None:
     replace(manager, "_compose_parser", compose_parser)
 
 
-def _start_renderer(renderer: Any, *_: Any, **__: Any) -> None:
+def _start_renderer(renderer: Any, /, *_: Any, **__: Any) -> None:
     """A template that shows no usable format stops the server here, and not each request."""
     if getattr(renderer.parser, "reads_turns", False):
         from ._turns import Turns

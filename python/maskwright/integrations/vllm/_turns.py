@@ -41,14 +41,15 @@ class Turns:
         self._vocabulary = self._compiler.masker.vocabulary
         self._chosen = self._compiler.settings.tool_format
         self._derive = functools.lru_cache(maxsize=16)(self._read_template)
-        self._format(renderer.chat_template, renderer.default_chat_template_kwargs)
+        # From 0.36 on, the template's settings are an object of their own.
+        self._templating = getattr(renderer, "chat_template_config", renderer)
+        self._format(self._templating.chat_template, self._templating.default_chat_template_kwargs or {})
         by_tokenizer[id(self._tokenizer)] = self
 
     def format_for(self, request: Any) -> Format:
-        renderer = self._renderer
-        params = request.build_chat_params(renderer.chat_template, renderer.chat_template_content_format)
-        params = params.with_defaults(renderer.default_chat_template_kwargs)
-        return self._format(params.chat_template, params.chat_template_kwargs)
+        own = self._templating.trust_request_chat_template and getattr(request, "chat_template", None)
+        variables = self._renderer.effective_chat_template_kwargs(request)
+        return self._format(own or self._templating.chat_template, variables)
 
     def _format(self, template: str | None, variables: Mapping[str, Any]) -> Format:
         # vLLM writes these two families' prompts in code, whatever template they come with.
