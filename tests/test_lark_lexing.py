@@ -129,7 +129,7 @@ WORDS = r"""
 SNIPPETS = [*WORDS.split(), " \xa0", "\n #a", "'a\nb'", "'''a\nb'''"]
 BUNDLED = {
     "python": "NAME COMMENT STRING LONG_STRING DEC_NUMBER HEX_NUMBER OCT_NUMBER BIN_NUMBER DECIMAL "
-    "FLOAT_NUMBER IMAG_NUMBER _NEWLINE SLASH ASYNC AWAIT number string",
+    "FLOAT_NUMBER IMAG_NUMBER _NEWLINE SLASH ASYNC AWAIT name number string",
     "unicode": "WS WS_INLINE",
 }
 

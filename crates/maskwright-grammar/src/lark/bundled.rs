@@ -72,7 +72,7 @@ fn python(name: &str) -> Option<(String, i64)> {
     let decimal = format!(r"(?:{digits}\.(?:{digits})?|\.{digits})");
     let float = format!("(?:{decimal}(?:{exponent})?|{digits}{exponent})");
     let pattern = match name {
-        "NAME" => r"[^\W\p{Nd}]\w*".into(),
+        "NAME" | "name" => r"[^\W\p{Nd}]\w*".into(),
         "COMMENT" => "#.*".into(),
         "_NEWLINE" => r"(?:\r?\n[\t ]*|#.*)+".into(),
         "SLASH" => "/".into(),

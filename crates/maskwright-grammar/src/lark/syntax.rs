@@ -209,7 +209,7 @@ impl<'a> Syntax<'a> {
                 let name = GrammarError::excerpt(name);
                 self.scanner.refusals.defer(match library == "python" && !is_terminal(&name) {
                     true => self.scanner.unsupported(at, format!(
-                        "of the rules of `python`, only `number` and `string` can be imported; paste `{name}` in"
+                        "of the rules of `python`, only `name`, `number` and `string` can be imported; paste `{name}` in"
                     )),
                     false => self.scanner.invalid(at, format!("`{library}` has no `{name}`")),
                 })?;

@@ -36,7 +36,7 @@ pub(crate) fn holds(class: &CharClass, c: char) -> bool {
 
 /// What `\p{name}` matches, if Unicode has such a property.
 pub(super) fn property(name: &str) -> Option<CharClass> {
-    if !name.chars().all(|c| c.is_ascii_alphanumeric() || "_= -".contains(c)) {
+    if !name.chars().all(|c| c.is_ascii_alphanumeric() || "_=: -".contains(c)) {
         return None;
     } else if matches!(name, "Cs" | "Surrogate") {
         return Some(CharClass::empty());

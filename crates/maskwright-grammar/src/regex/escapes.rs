@@ -28,15 +28,8 @@ impl Parser<'_> {
         } else if self.eat("Z") || self.eat("z") {
             Ok(Pattern::edge(Side::End))
         } else if self.eat("b") || self.eat("B") {
-            let word = Pattern::from(Regex::class(self.word()));
             let inside = self.source[..self.at].ends_with('B');
-            let case = |before: bool| {
-                Pattern::sequence(&[
-                    Pattern::look(Side::Start, !before, word.clone()),
-                    Pattern::look(Side::End, before != inside, word.clone()),
-                ])
-            };
-            Ok(Pattern::choice(vec![case(true), case(false)]))
+            Ok(Pattern::choice(vec![self.between(true, inside), self.between(false, !inside)]))
         } else if let Some(line_break) = self.any_line_break() {
             Ok(line_break)
         } else if self.eat("k<") {
@@ -47,14 +40,17 @@ impl Parser<'_> {
             let group = self.take(2, |c| c.is_ascii_digit()).parse().unwrap_or(usize::MAX);
             self.reference(group, start)
         } else {
-            let class = match self.escape(start)? {
-                Item::CodePoint(code) => {
-                    self.folded(CharClass::new(classes::code_points(code, code)))?
-                }
-                Item::Set(class) => class,
-            };
-            Ok(flat::one_of(class).into())
+            Ok(flat::one_of(self.escaped_class(start)?).into())
         }
+    }
+
+    /// The places where it is as given whether a word character comes `before` and `after`.
+    pub(super) fn between(&self, before: bool, after: bool) -> Pattern {
+        let word = Pattern::from(Regex::class(self.word()));
+        Pattern::sequence(&[
+            Pattern::look(Side::Start, !before, word.clone()),
+            Pattern::look(Side::End, !after, word),
+        ])
     }
 
     /// Reads on from the `[` at `start`.
@@ -78,6 +74,7 @@ impl Parser<'_> {
                     SetOperator::Union => class.union(&operand),
                     SetOperator::Intersection => class.intersect(&operand),
                     SetOperator::Difference => class.difference(&operand),
+                    SetOperator::SymmetricDifference => class.symmetric_difference(&operand),
                 }
                 sets.extend_from_slice(class.ranges());
                 continue;
@@ -133,6 +130,8 @@ impl Parser<'_> {
         let start = self.at;
         if let Some(class) = self.posix_member()? {
             return Ok(Item::Set(class));
+        } else if let Some(c) = self.collating_member() {
+            return Ok(Item::CodePoint(c.into()));
         }
         match self.next() {
             Some('\\') => self.escape(start),
@@ -158,6 +157,14 @@ impl Parser<'_> {
         classes::of(&sets[..if self.flags.ascii { 1 } else { 3 }].concat())
     }
 
+    /// Reads on from the backslash at `start`, as a class.
+    pub(super) fn escaped_class(&mut self, start: usize) -> Result<CharClass> {
+        match self.escape(start)? {
+            Item::CodePoint(code) => self.folded(CharClass::new(classes::code_points(code, code))),
+            Item::Set(class) => Ok(class),
+        }
+    }
+
     fn escape(&mut self, start: usize) -> Result<Item> {
         let Some(letter) = self.next() else {
             return Err(
@@ -175,7 +182,7 @@ impl Parser<'_> {
         Ok(Item::Set(if letter.is_ascii_uppercase() { classes::negated(set) } else { set }))
     }
 
-    pub(super) fn property(&mut self, start: usize) -> Result<CharClass> {
+    fn property(&mut self, start: usize) -> Result<CharClass> {
         let braced = self.eat("{");
         let name = self.take(if braced { 100 } else { 1 }, |c| c != '}');
         self.meter.spend(200)?;
@@ -186,7 +193,8 @@ impl Parser<'_> {
             true => classes::property(name).or_else(|| java_class(name)),
             false => java_class(name).or_else(|| classes::property(name)),
         };
-        match class.filter(|_| !braced || self.eat("}")) {
+        let is_closed = !braced || self.eat("}");
+        match class.filter(|_| is_closed) {
             Some(class) if negated => self.folded(class).map(classes::negated),
             Some(class) => self.folded(class),
             None => {
@@ -216,9 +224,14 @@ impl Parser<'_> {
                     .ok()
                     .filter(|&code| code < 256)
             }
-            'x' | 'u' if self.eat("{") => {
+            'x' | 'u' | 'U' if self.eat("{") => {
                 let digits = self.take(8, |c| c.is_ascii_hexdigit());
                 u32::from_str_radix(digits, 16).ok().filter(|_| self.eat("}"))
+            }
+            'o' if !python && self.eat("{") => {
+                u32::from_str_radix(self.take(8, |c| c.is_digit(8)), 8)
+                    .ok()
+                    .filter(|_| self.eat("}"))
             }
             'x' => self.hexadecimal(2),
             'u' => self.hexadecimal(4).map(|unit| self.surrogate_pair(unit).unwrap_or(unit)),

@@ -40,6 +40,7 @@ pub(super) fn java_class(name: &str) -> Option<CharClass> {
         "L1" => return Some(classes::of(&[('\0', '\u{ff}')])),
         "all" => &["Any"],
         "LD" | "javaLetterOrDigit" => &["L", "Nd"],
+        "L&" => &["LC"],
         "javaLetter" => &["L"],
         "javaDigit" => &["Nd"],
         "javaAlphabetic" => &["Alphabetic"],
@@ -63,6 +64,18 @@ pub(super) enum SetOperator {
     Union,
     Intersection,
     Difference,
+    SymmetricDifference,
+}
+
+/// What a pattern means that is still written as JavaScript's literal `/^a$/i`. Without an anchor
+/// beside a slash, which no text could match, the slashes are taken to be part of it.
+pub(crate) fn without_delimiters(pattern: &str) -> Option<String> {
+    let (body, flags) = pattern.strip_prefix('/')?.rsplit_once('/')?;
+    let is_anchored = body.starts_with('^') || (body.ends_with('$') && !body.ends_with(r"\$"));
+    (is_anchored && flags.chars().all(|flag| "gimsu".contains(flag))).then(|| {
+        let flags = flags.replace(['g', 'u'], "");
+        if flags.is_empty() { body.into() } else { format!("(?{flags}){body}") }
+    })
 }
 
 impl Parser<'_> {
@@ -85,6 +98,34 @@ impl Parser<'_> {
         Ok(Some(if negated { classes::negated(class) } else { class }))
     }
 
+    /// Reads POSIX's `[.-.]` or `[=a=]` within brackets, if one comes next.
+    pub(super) fn collating_member(&mut self) -> Option<char> {
+        let mut next = self.rest().strip_prefix('[').filter(|_| !self.is_python())?.chars();
+        let (sign, c) = (next.next().filter(|&it| it == '.' || it == '=')?, next.next()?);
+        // In `[[.a.]`, the only closer is the outer class's.
+        let after = next.as_str().strip_prefix(sign)?.strip_prefix(']')?;
+        after.contains(']').then(|| self.at = self.source.len() - after.len()).map(|()| c)
+    }
+
+    /// Reads an atom that ECMA-262 would take for something else, if one comes next: an edge of a
+    /// word, or a POSIX class that lacks its outer brackets.
+    pub(super) fn foreign_atom(&mut self) -> Result<Option<Pattern>> {
+        Ok(if self.is_python() {
+            None
+        } else if self.eat(r"\b{start}") || self.eat("[[:<:]]") {
+            Some(self.between(false, true))
+        } else if self.eat(r"\b{end}") || self.eat("[[:>:]]") {
+            Some(self.between(true, false))
+        } else if self.rest().strip_prefix("[:").is_some_and(|rest| {
+            let name = rest.split(|c: char| !c.is_ascii_lowercase()).next().unwrap_or_default();
+            posix_class(name).is_some() && rest[name.len()..].starts_with(":]")
+        }) {
+            self.posix_member()?.map(|class| flat::one_of(class).into())
+        } else {
+            None
+        })
+    }
+
     /// The operator and its length, if a class within the class comes next: `[a-z[0-9]]`,
     /// `[\w&&[^_]]`, `[a-z-[aeiou]]` or `[a-z--[aeiou]]`. ECMA-262 would end the outer class at the
     /// inner `]`, so an inner class is one only if the outer one's `]` would be left over.
@@ -92,6 +133,7 @@ impl Parser<'_> {
         let operators = [
             ("&&", SetOperator::Intersection),
             ("--", SetOperator::Difference),
+            ("~~", SetOperator::SymmetricDifference),
             ("-", SetOperator::Difference),
             ("", SetOperator::Union),
         ];
@@ -102,9 +144,11 @@ impl Parser<'_> {
             let Some(operand) = self.rest().strip_prefix(sign) else { continue };
             let is_class = match operand.as_bytes() {
                 // `[[]` is the usual way to write a bracket, and `[:` starts a POSIX class.
-                [b'[', b']' | b':', ..] => false,
+                [b'[', b']' | b':', ..] if sign.len() < 2 => false,
+                [b'[', b'.' | b'=', _, b'.' | b'=', b']', ..] => false,
                 [b'[', ..] => self.has_spare_closer(operand)?,
                 [b'\\', b'p' | b'P', ..] => sign.len() == 2,
+                [b'\\', b'd' | b'D' | b's' | b'S' | b'w' | b'W', ..] => sign == "&&",
                 _ => false,
             };
             if is_class {
@@ -114,13 +158,13 @@ impl Parser<'_> {
         Ok(None)
     }
 
-    /// Reads the class in brackets, or the `\p{..}`, that follows a set operator.
+    /// Reads the class in brackets, or the escape, that follows a set operator.
     pub(super) fn set_operand(&mut self) -> Result<CharClass> {
         let start = self.at;
-        if self.eat(r"\p") {
-            return self.property(start);
-        } else if self.eat(r"\P") {
-            return self.property(start).map(classes::negated);
+        if self.eat(r"\") {
+            return self.escaped_class(start);
+        } else if let Some(class) = self.posix_member()? {
+            return Ok(class);
         }
         self.next();
         self.depth += 1;
@@ -169,7 +213,9 @@ impl Parser<'_> {
         let meaning = match letter {
             'h' | 'H' => "a space in PCRE and Java, but a hexadecimal digit in Ruby",
             'i' | 'I' | 'C' => "a character of a name in XML Schema",
-            'G' | 'K' | 'N' | 'Q' | 'R' | 'V' | 'X' => "an escape of PCRE or Java",
+            'g' | 'G' | 'K' | 'N' | 'Q' | 'R' | 'V' | 'X' => "an escape of PCRE or Java",
+            'm' | 'M' => "an edge of a word in PostgreSQL",
+            'U' => "a character in Python and Rust, if eight hexadecimal digits follow",
             _ => return Ok(()),
         };
         let message = format!(

@@ -22,6 +22,7 @@ mod unfold;
 pub(crate) use cache::Cache;
 pub(crate) use context::{BORDER, View, has_closer, ignores_context};
 pub(crate) use flat::{concatenate, unite};
+pub(crate) use foreign::without_delimiters;
 pub(crate) use pattern::Pattern;
 pub(crate) use terms::Numbering;
 

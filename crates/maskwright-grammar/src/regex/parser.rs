@@ -205,6 +205,10 @@ impl<'a> Parser<'a> {
     fn counts(&mut self, start: usize) -> Result<Option<(u32, Option<u32>)>> {
         let min = self.take(usize::MAX, |c| c.is_ascii_digit());
         let is_range = self.eat(",");
+        // Rust and Perl allow `{1, 3}`.
+        if is_range && !min.is_empty() && !self.is_python() {
+            self.eat(" ");
+        }
         let max = if is_range { self.take(usize::MAX, |c| c.is_ascii_digit()) } else { min };
         if (min.is_empty() && max.is_empty() && !(is_range && self.is_python())) || !self.eat("}") {
             return Ok(None);
@@ -227,6 +231,9 @@ impl<'a> Parser<'a> {
     /// `None` for a group that only sets flags.
     fn atom(&mut self) -> Result<Option<Pattern>> {
         let start = self.at;
+        if let Some(atom) = self.foreign_atom()? {
+            return Ok(Some(atom));
+        }
         Ok(Some(match self.next() {
             Some('(') => return deeper(|| self.group(start)),
             Some('[') => flat::one_of(self.bracket(start)?).into(),
