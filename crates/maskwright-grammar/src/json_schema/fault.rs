@@ -36,6 +36,22 @@ impl<'a> Fault<'a> {
         Self::invalid(at, format!("must be {must}, not {}", quote(at)))
     }
 
+    /// `at` stands where a schema must.
+    pub fn not_a_schema(at: &'a Value) -> Self {
+        let advice = match at {
+            Value::String(name) if super::read::names_type(name) => {
+                format!("; write {{\"type\": {}}}", quote(at))
+            }
+            Value::Array(items) if items.first().is_some_and(Value::is_string) => {
+                "; a list of names belongs in \"required\", beside \"properties\", or in \"enum\""
+                    .into()
+            }
+            _ => String::new(),
+        };
+        let found = quote(at);
+        Self::invalid(at, format!("must be a schema (an object or a boolean), not {found}{advice}"))
+    }
+
     /// The error's message. If the part is a pattern, it says where in the pattern.
     pub fn cause(&self) -> String {
         let message = self.error.message();

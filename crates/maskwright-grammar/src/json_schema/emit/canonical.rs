@@ -170,7 +170,10 @@ impl<'s, 'e, 'a> Speller<'s, 'e, 'a> {
     }
 
     fn arrays(&mut self, shapes: &[&ArrayShape<'a>]) -> Outcome<'a, Vec<Regex>> {
-        let items = shapes.iter().flat_map(|shape| shape.prefix.iter().chain([&shape.rest]));
+        // What could follow a tuple of fixed length is never written.
+        let items = shapes.iter().flat_map(|shape| {
+            shape.prefix.iter().chain([&shape.rest]).take(shape.count.max.max(1) as usize)
+        });
         let texts = self.values(items.copied().collect())?;
         let mut spelled = Vec::new();
         for shape in shapes {
@@ -194,7 +197,8 @@ impl<'s, 'e, 'a> Speller<'s, 'e, 'a> {
     fn items(&self, shape: &ArrayShape<'a>, texts: &FxHashMap<SetId, Regex>) -> Regex {
         let item = |index: u32| {
             let comma = Regex::literal(if index == 0 { "" } else { self.style.comma });
-            joined(comma, texts[&shape.item(index as usize)].clone())
+            let text = texts.get(&shape.item(index as usize));
+            joined(comma, text.cloned().unwrap_or_else(Regex::nothing))
         };
         if shape.prefix.is_empty() && shape.count.min <= 1 && shape.count.most().is_none() {
             // A loop holds one copy of the item, where `item (, item)*` would double with each level.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::keywords::{Keyword, Keywords, decimal, list, members, text};
 use super::references::Scope;
-use super::slips;
+use super::{slips, strays};
 use crate::json_schema::fault::{Fault, Outcome, quote};
 use crate::json_schema::sets::{
     ArrayShape, Contains, Form, KeyRule, Node, ObjectShape, Piece, Property, Rank, SetId, Sets,
@@ -142,12 +142,15 @@ impl<'a> Sets<'a> {
             piece = piece.and_then(|piece| piece.and(&pattern));
         }
         if let Some(name) = keywords.get(Keyword::Format).filter(|_| self.options.assert_formats)
-            && let Some(format) = json_value::format(text(name)?)
+            && let Some(format) = json_value::format(text(name)?).or_else(|| {
+                strays::check_format(name, &mut self.notes);
+                None
+            })
         {
             let format = self.format(format, name);
             let both = pattern.and(&format).filter(|_| pattern != Piece::any());
             // Kubernetes, for one, means Go's durations by "duration", and its pattern says so.
-            if both.map_or(Ok(false), |both| self.is_void(&both))? {
+            if both.map_or(Ok(false), |both| self.writes_nothing(&both))? {
                 let warning =
                     "shares no string with the pattern beside it, so only that is enforced";
                 self.notes.warn(name, format!("the format {} {warning}", quote(name)));
@@ -251,6 +254,7 @@ impl<'a> Sets<'a> {
             shape.requires |=
                 !list(keys, "property names, placed beside \"properties\"")?.is_empty();
             self.require(&mut shape, keys)?;
+            strays::check_required(keys, &shape.properties, &mut self.notes);
         }
         Ok(shape)
     }

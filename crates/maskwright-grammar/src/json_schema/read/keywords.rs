@@ -4,7 +4,7 @@ use serde_json::Value;
 use smallvec::SmallVec;
 
 use super::references::Draft;
-use super::{slips, strays};
+use super::{inert, slips, strays};
 use crate::GrammarError;
 use crate::json_schema::fault::{Fault, Outcome};
 use crate::json_schema::notes::Notes;
@@ -151,17 +151,24 @@ impl<'a> Keywords<'a> {
     }
 
     pub fn new(subschema: &'a Value, draft: Draft, is_root: bool, notes: &mut Notes<'a>) -> Self {
-        let mut found = Self::none();
+        let (mut found, mut has_stray) = (Self::none(), false);
         for (name, value) in subschema.as_object().into_iter().flatten() {
             let Some((keyword, since)) = lookup(name) else {
                 match value.as_str().filter(|_| name == "x-warning") {
                     Some(text) => notes.warn(subschema, GrammarError::printable(text)),
                     None if strays::is_annotation(name) => {}
-                    None => strays::check_key(subschema, name, value, notes),
+                    None => {
+                        has_stray = true;
+                        strays::check_key(subschema, name, value, notes);
+                    }
                 }
                 continue;
             };
-            if since > draft || notes.hidden_keywords.contains(value) {
+            if notes.hidden_keywords.contains(value) {
+                continue;
+            }
+            if since > draft {
+                inert::warn_of_draft(name, value, notes);
                 continue;
             }
             if notes.waived_keywords.contains(value) {
@@ -170,6 +177,7 @@ impl<'a> Keywords<'a> {
             }
             let Some(value) = slips::as_meant(keyword, value, is_root, notes) else { continue };
             if keyword == Keyword::Ref && draft <= Draft::Seven {
+                inert::check_beside_reference(subschema, notes);
                 let applicators = SmallVec::from_slice(&[(keyword, name.as_str(), value)]);
                 return Self { applicators, ..Self::none() };
             }
@@ -182,6 +190,9 @@ impl<'a> Keywords<'a> {
             if keyword == Keyword::Properties {
                 found.before_properties = found.applicators.len();
             }
+        }
+        if has_stray && !is_root {
+            strays::check_subschema(subschema, notes);
         }
         found
     }

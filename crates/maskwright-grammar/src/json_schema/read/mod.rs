@@ -1,6 +1,8 @@
 //! Reads one subschema at a time into the definition of a set.
 
 mod assertions;
+mod holders;
+mod inert;
 mod keywords;
 mod references;
 mod slips;
@@ -19,7 +21,7 @@ use keywords::{Keyword, Keywords, list, members};
 use references::Draft;
 pub(super) use references::{References, Scope};
 pub(super) use strays::check_document;
-pub(super) use type_names::names_object;
+pub(super) use type_names::{names_object, names_type};
 
 use super::fault::{Fault, Outcome};
 use super::sets::{Form, Node, ObjectShape, Property, Rank, SetId, Sets, Types};
@@ -38,6 +40,7 @@ impl<'a> Sets<'a> {
         }
         let (keywords, scope) = self.keywords(schema, scope)?;
         let (types, annotated) = self.types(&keywords)?;
+        inert::check_against_types(&keywords, types, &mut self.notes);
         let own = match keywords.has_any(Keyword::Enum, Keyword::MaxProperties) {
             true => Some(self.assertions(&keywords, types, scope)?),
             false => None,
@@ -146,7 +149,7 @@ impl<'a> Sets<'a> {
     /// The values of one branch of a union.
     fn branch(&mut self, schema: &'a Value, scope: Scope<'a>) -> Outcome<'a, SetId> {
         if slips::is_null_branch(schema) {
-            self.notes.warn(&schema["type"], "null is read as \"null\"");
+            self.notes.warn(schema.get("type").unwrap_or(schema), "null is read as \"null\"");
             return Ok(self.typed(Types::NULL));
         }
         self.schema(schema, scope)

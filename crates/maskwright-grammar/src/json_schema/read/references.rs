@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
+use super::holders::Holders;
 use super::uri;
 use crate::json_schema::Options;
 use crate::json_schema::fault::{Fault, Outcome, Pointers, find_pointers};
@@ -95,9 +96,8 @@ pub(in crate::json_schema) struct References<'a> {
     /// Each is an outer binding and a resource that adds to it.
     bindings: Vec<(usize, &'a Value)>,
     has_dynamic_anchors: Option<bool>,
-    /// By reference, the subschemas around it that have definitions, innermost last. Filled in when
-    /// a reference first names nothing.
-    holders: Option<FxHashMap<*const Value, Vec<&'a Value>>>,
+    /// Filled in when a reference first names nothing.
+    holders: Option<Holders<'a>>,
 }
 
 impl<'a> References<'a> {
@@ -211,6 +211,12 @@ impl<'a> References<'a> {
             notes.warn(reference, format!("{} is resolved {place}", GrammarError::excerpt(text)));
             Some(found)
         });
+        let found = found.or_else(|| {
+            let target = address.is_empty().then(|| self.find_moved(&fragment))??;
+            let text = GrammarError::excerpt(text);
+            notes.warn(reference, format!("{text} is read as the one definition of that name"));
+            Some((target, document.within(target)))
+        });
         let (mut target, mut inner) = found.ok_or_else(|| {
             let text = GrammarError::excerpt(text);
             Fault::invalid(
@@ -235,15 +241,26 @@ impl<'a> References<'a> {
         fragment: &str,
         scope: Scope<'a>,
     ) -> Option<Target<'a>> {
-        let holders = self.holders.get_or_insert_with(|| {
-            let mut holders = FxHashMap::default();
-            list_holders(self.root.document, &mut Vec::new(), &mut holders);
-            holders
-        });
-        let around = holders.get(&address(reference))?.clone();
+        let around = self.holders().around.get(&address(reference))?.clone();
         let from = |&resource: &&'a Value| self.find(Scope { resource, ..scope }, fragment);
         let (target, inner) = around.iter().rev().find_map(from)?;
         Some((target, Scope { resource: scope.resource, ..inner }))
+    }
+
+    /// Tools that convert schemas move definitions, as from `#/components/schemas` to `#/$defs`, and
+    /// leave the references. This finds a definition by its name, if all of that name are equal.
+    fn find_moved(&mut self, fragment: &str) -> Option<&'a Value> {
+        let homes = ["/$defs/", "/definitions/", "/components/schemas/"];
+        let name = homes.iter().find_map(|home| fragment.strip_prefix(home))?;
+        self.holders().by_name.get(name).copied().flatten()
+    }
+
+    fn holders(&mut self) -> &Holders<'a> {
+        self.holders.get_or_insert_with(|| {
+            let mut holders = Holders::default();
+            holders.list(self.root.document, &mut Vec::new());
+            holders
+        })
     }
 
     fn find(&mut self, start: Scope<'a>, fragment: &str) -> Option<Target<'a>> {
@@ -367,25 +384,6 @@ impl<'a> References<'a> {
 
 fn address(value: &Value) -> *const Value {
     value
-}
-
-/// Records, for each reference within `value`, the objects `around` it that have definitions.
-fn list_holders<'a>(
-    value: &'a Value,
-    around: &mut Vec<&'a Value>,
-    holders: &mut FxHashMap<*const Value, Vec<&'a Value>>,
-) {
-    let outside = around.len();
-    around
-        .extend((value["$defs"].is_object() || value["definitions"].is_object()).then_some(value));
-    if let Some(reference) = value.get("$ref") {
-        holders.insert(reference, around.clone());
-    }
-    let members = value.as_object().into_iter().flat_map(|map| map.values());
-    for inner in members.chain(value.as_array().into_iter().flatten()) {
-        deeper(|| list_holders(inner, around, holders));
-    }
-    around.truncate(outside);
 }
 
 fn mentions_dynamic_anchor(value: &Value) -> bool {

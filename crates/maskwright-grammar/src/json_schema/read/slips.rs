@@ -38,6 +38,9 @@ pub(super) fn as_meant<'a>(
         (Required, Value::Object(map)) if map.is_empty() => {
             (Some(&EMPTY_LIST), "{} is read as []".into())
         }
+        (Required, Value::Bool(false)) if is_root => {
+            (None, "false is read as leaving the keyword out".into())
+        }
         // The object around the property looks for this: see `is_marked_required`.
         (Required, _) if !is_root && truth(value).is_some() => {
             let meaning = "whether the object around this property must have it";
@@ -78,9 +81,12 @@ pub(super) fn is_marked_required(schema: &Value) -> bool {
     keywords.any(|(name, value)| name == "required" && truth(value) == Some(true))
 }
 
-/// Whether a branch of a union is `type: null` without quotes, which YAML turns into a real null.
+/// Whether a branch of a union is `null`, or `type: null` without quotes, as YAML has it.
 pub(super) fn is_null_branch(schema: &Value) -> bool {
-    schema.as_object().is_some_and(|map| map.len() == 1 && map.get("type") == Some(&Value::Null))
+    schema.is_null()
+        || schema
+            .as_object()
+            .is_some_and(|map| map.len() == 1 && map.get("type") == Some(&Value::Null))
 }
 
 fn truth(value: &Value) -> Option<bool> {

@@ -28,8 +28,8 @@ use smallvec::SmallVec;
 pub(super) use arrays::{ArrayShape, Contains};
 pub(super) use form::{Form, Types};
 pub(super) use objects::{KeyRule, ObjectShape, Property, Rank, Witness};
-use pieces::Language;
 pub(super) use pieces::Piece;
+use pieces::{Language, Reading};
 pub(super) use strings::Strings;
 
 use super::Options;
@@ -131,7 +131,7 @@ pub(super) struct Sets<'a> {
     typed: SmallVec<[(Types, SetId); 8]>,
     patterns: FxHashMap<&'a str, SetId>,
     languages: Vec<Language<'a>>,
-    empty_pieces: FxHashMap<Piece, bool>,
+    empty_pieces: FxHashMap<(Piece, Reading), bool>,
     everything: Option<Rc<Form<'a>>>,
     last_conflict: Option<Conflict<'a>>,
     /// How many calls of [`Sets::is_empty`] are under way.
@@ -203,8 +203,13 @@ impl<'a> Sets<'a> {
                 self.notes.warn(schema, "[] is read as {}");
                 Ok(SetId::ANY)
             }
+            // YAML reads a key with nothing after it so.
+            Value::Null if !std::ptr::eq(schema, self.references.root().0) => {
+                self.notes.warn(schema, "null is read as {}");
+                Ok(SetId::ANY)
+            }
             _ => {
-                let fault = Fault::malformed(schema, "a schema (an object or a boolean)");
+                let fault = Fault::not_a_schema(schema);
                 match self.notes.waived_schemas.contains(schema) || self.waive(schema, &fault) {
                     true => Ok(self.unknown(Types::ALL)),
                     false => Err(fault),

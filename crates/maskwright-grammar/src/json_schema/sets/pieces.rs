@@ -47,6 +47,13 @@ impl Test {
     }
 }
 
+/// Which strings count as those of a format that is only known [between](Known::Between) two languages.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Reading {
+    MayBeValid,
+    Written,
+}
+
 /// The strings of some lengths that pass every test.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(in crate::json_schema) struct Piece {
@@ -121,8 +128,17 @@ impl<'a> Sets<'a> {
             return Ok(set);
         }
         self.meter.spend(pattern.len())?;
-        let piece = match crate::regex::parse_search(pattern, &self.options.limits) {
+        let undelimited = crate::regex::without_delimiters(pattern);
+        if undelimited.is_some() {
+            self.notes.warn(source, "the slashes around the pattern are read as its delimiters");
+        }
+        let meant = undelimited.as_deref().unwrap_or(pattern);
+        let piece = match crate::regex::parse_search(meant, &self.options.limits) {
             Ok(regex) if regex.is_any_text() => Piece::any(),
+            Ok(regex) if regex.is_nothing() => {
+                self.notes.warn(source, "no string matches this pattern; check its anchors");
+                self.matching(regex)
+            }
             Ok(regex) => self.matching(regex),
             Err(error) => {
                 let fault = Fault { error, at: Some(source) };
@@ -241,16 +257,32 @@ impl<'a> Sets<'a> {
 
     /// True only if the piece is empty. A lone pattern is taken to match something.
     pub fn is_void(&mut self, piece: &Piece) -> Outcome<'a, bool> {
+        self.is_void_as(piece, Reading::MayBeValid)
+    }
+
+    /// As `is_void`, but for the strings that would be written, of which a format has fewer.
+    pub fn writes_nothing(&mut self, piece: &Piece) -> Outcome<'a, bool> {
+        self.is_void_as(piece, Reading::Written)
+    }
+
+    fn is_void_as(&mut self, piece: &Piece, reading: Reading) -> Outcome<'a, bool> {
         if !piece.is_compound() {
             return Ok(false);
         }
-        if let Some(&known) = self.empty_pieces.get(piece) {
+        let key = (piece.clone(), reading);
+        if let Some(&known) = self.empty_pieces.get(&key) {
             return Ok(known);
         }
-        let regex = Regex::intersection(piece.tests.iter().filter_map(|&test| self.envelope(test)));
-        let terminal = Terminal::new(regex, Spelling::Utf8, piece.length);
+        let parts =
+            piece.tests.iter().filter_map(|&test| match &self.languages[test.language].known {
+                Known::Between(format, _) if test.expected && reading == Reading::Written => {
+                    Some(format.language.clone())
+                }
+                _ => self.envelope(test),
+            });
+        let terminal = Terminal::new(Regex::intersection(parts), Spelling::Utf8, piece.length);
         let empty = self.matches_nothing(&terminal)?;
-        self.empty_pieces.insert(piece.clone(), empty);
+        self.empty_pieces.insert(key, empty);
         Ok(empty)
     }
 

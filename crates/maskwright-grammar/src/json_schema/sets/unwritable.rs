@@ -19,6 +19,7 @@ impl<'a> Sets<'a> {
     pub fn warn_of_unwritable_parts(&mut self, root: SetId) -> Outcome<'a, ()> {
         let (mut pending, mut is_met) = (vec![root], vec![false; 2 * self.slots.len()]);
         let mut declarations = FxHashMap::default();
+        self.warn_of_barren_branches()?;
         while let Some(set) = pending.pop() {
             let is_new = !std::mem::replace(&mut is_met[set.index()], true);
             let Some(form) = self.known_form(set).filter(|_| is_new) else { continue };
@@ -32,6 +33,9 @@ impl<'a> Sets<'a> {
             }
             for shape in &form.objects {
                 pending.extend(shape.rules.iter().map(|rule| rule.value));
+                if form.objects.len() == 1 {
+                    self.warn_of_crowded_keys(shape);
+                }
                 for property in shape.properties.iter().filter(|it| it.rank == Rank::Declared) {
                     pending.push(property.value);
                     if !self.is_barren(property.value)? {
@@ -47,14 +51,50 @@ impl<'a> Sets<'a> {
                     } else if is_alone && property.value != SetId::NOTHING {
                         self.warn_of_barren(&subject, own, property.value)?;
                     } else if is_alone
-                        && shape.rules.contains(&ObjectShape::CLOSED)
+                        && shape.rules.iter().any(|rule| rule.value == SetId::NOTHING)
                         && shape.constant.is_none()
                         && let Some(at) = self.source(own)
                     {
-                        let cause = "another schema of the same object forbids it, or does not \
-                                     declare it and has \"additionalProperties\": false";
+                        let cause = "a rule on the names of keys forbids it, or another schema of the \
+                                     object lacks it and has \"additionalProperties\": false";
                         self.notes.warn(at, format!("{subject} can never be written: {cause}"));
                     }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Warns of the optional keys of an object whose required ones use up its `maxProperties`.
+    fn warn_of_crowded_keys(&mut self, shape: &ObjectShape<'a>) {
+        let required = || shape.properties.iter().filter(|it| it.required).count();
+        if shape.count.most().is_none_or(|most| most as usize != required()) {
+            return;
+        }
+        for property in
+            shape.properties.iter().filter(|it| !it.required && it.rank == Rank::Declared)
+        {
+            if let Some(at) = self.source(property.value) {
+                let key = GrammarError::excerpt(&property.key);
+                let cause = "the required keys use up \"maxProperties\"";
+                self.notes.warn(at, format!("the key \"{key}\" can never be written: {cause}"));
+            }
+        }
+    }
+
+    /// Warns of the branches of unions that have no value by themselves. The union may still have
+    /// some, as an optional field has `null`.
+    fn warn_of_barren_branches(&mut self) -> Outcome<'a, ()> {
+        for index in 0..self.slots.len() {
+            let slot = &self.slots[index];
+            let (Node::Any(branches) | Node::One(branches), Some(Value::Array(_))) =
+                (&slot.node, slot.source)
+            else {
+                continue;
+            };
+            for &branch in branches.clone().iter() {
+                if self.is_barren(branch)? {
+                    self.warn_of_barren("this branch", branch, branch)?;
                 }
             }
         }
@@ -64,10 +104,16 @@ impl<'a> Sets<'a> {
     /// `subject` is declared with the subschema of `own`, and its values are the empty set `values`.
     fn warn_of_barren(&mut self, subject: &str, own: SetId, values: SetId) -> Outcome<'a, ()> {
         // `false` and `{"not": {}}` are ways to forbid something.
-        if let Some(at) = self.source(own)
-            && self.try_resolve(values)? != SetId::NOTHING
-            && let Some(cause) = self.contradiction(values)?
-        {
+        let resolved = self.try_resolve(values)?;
+        let Some(at) = self.source(own).filter(|_| resolved != SetId::NOTHING) else {
+            return Ok(());
+        };
+        // The keywords behind a reference say more than the reference does.
+        let cause = match self.contradiction(resolved)? {
+            None => self.contradiction(values)?,
+            found => found,
+        };
+        if let Some(cause) = cause {
             self.notes.warn(at, format!("{subject} can never be written: {cause}"));
         }
         Ok(())
