@@ -49,6 +49,14 @@ PERCENT = {"if": record(unit={"const": "%"}), "then": record(n={"maximum": 100})
             'the required key "x" is missing (at #/$defs/a~1b)',
         ),
         (record("a"), '{"a": 1,}', ""),
+        (
+            record("a", "b"),
+            '{"b": 1, "a": 1}',
+            "the keys are not in the schema's order; --key-order any allows that",
+        ),
+        (record("a", "b"), '{"b": 1}', 'the required key "a" is missing (at #)'),
+        (record(a=INTEGER), '{"a": 1, "b": {"a": 1}, "a": 2}', 'the key "a" is repeated'),
+        (record(a=INTEGER) | {"additionalProperties": False}, '{"a": 1, "a": 2}', 'the key "a" is repeated'),
     ],
 )
 def test_check_names_the_broken_rule(schema, text, rule, tmp_path, capsys):
@@ -76,6 +84,14 @@ def test_check_names_the_rule_that_a_call_breaks(format, text, tmp_path, capsys)
     assert capsys.readouterr().out.endswith("^ maximum: 9 (at #/properties/n)\n")
 
 
+def test_check_names_the_whitespace_option(tmp_path, capsys):
+    (tmp_path / "schema").write_text(json.dumps(record("a")))
+    assert (
+        main(["check", "--schema", str(tmp_path / "schema"), "--whitespace=compact", '--text={"a": 1}']) == 1
+    )
+    assert capsys.readouterr().out.endswith("^ --whitespace compact allows no such spacing\n")
+
+
 def test_the_command_prints_valid_and_repeatable_samples(capsys):
     file, outputs = EXAMPLES / "demo.schema.json", []
     for seed in ("1", "1", "2"):
@@ -98,3 +114,11 @@ def test_samples_are_short_and_readable(pattern):
     samples = {mw.Grammar.regex(pattern).sample(seed=seed) for seed in range(20)}
     assert len(samples) > 10
     assert all(re.fullmatch(pattern, text) and text.isprintable() and len(text) < 40 for text in samples)
+
+
+def test_samples_have_spaces_only_where_a_reader_expects_them():
+    query = mw.Grammar.lark('start: "GET" "NOT"~2 NAME "." NAME "," /"[^"]*"/\nNAME: /[a-z]+/\n%ignore " "')
+    for seed in range(10):
+        assert re.fullmatch(r'GET NOT NOT [a-z]+\.[a-z]+, "[a-z]*"', query.sample(seed=seed))
+    moment = mw.Grammar.json_schema(STRING | {"format": "date-time"})
+    assert all(moment.sample(seed=seed)[11] == "T" for seed in range(10))

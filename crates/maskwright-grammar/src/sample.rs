@@ -26,7 +26,7 @@ impl Grammar {
     pub fn sample(&self, seed: u64) -> Result<String> {
         let meter = Meter::mask(&Limits::default());
         let (random, lengths) = (Rng::with_seed(seed), Lengths::default());
-        let mut sampler = Sampler { random, lengths, meter, output: Vec::new() };
+        let mut sampler = Sampler { random, lengths, meter, output: Vec::new(), may_space: false };
         let definition = self.definition();
         sampler.lengths.measure(definition, &mut sampler.meter)?;
         if sampler.lengths.of(definition, definition.root) == NO_TEXT {
@@ -42,6 +42,8 @@ struct Sampler<'a> {
     lengths: Lengths<'a>,
     meter: Meter,
     output: Vec<u8>,
+    /// Whether the last terminal may take one more space.
+    may_space: bool,
 }
 
 impl<'a> Sampler<'a> {
@@ -52,8 +54,9 @@ impl<'a> Sampler<'a> {
         deeper(|| match &definition[id] {
             Expr::Literal(text) | Expr::Markup(text) => Ok(self.push(text, slack)),
             Expr::Terminal(terminal) => {
-                let text = self.text(terminal, usize::from(slack > 0), 0)?;
-                self.output.extend(&text);
+                let (text, may_space) = self.text(terminal, usize::from(slack > 0), 0)?;
+                self.append(&text);
+                self.may_space |= may_space;
                 Ok(slack.saturating_sub((text.len() as u64 * BYTE).saturating_sub(shortest)))
             }
             Expr::Token(set) => Ok(match (self.random.choice(&set.names), set.ids.first()) {
@@ -92,8 +95,18 @@ impl<'a> Sampler<'a> {
     }
 
     fn push(&mut self, text: &str, slack: u64) -> u64 {
-        self.output.extend(text.bytes());
+        self.append(text.as_bytes());
         slack
+    }
+
+    fn append(&mut self, bytes: &[u8]) {
+        if let Some(&next) = bytes.first()
+            && std::mem::take(&mut self.may_space)
+            && self.output.last().is_some_and(|&last| text::wants_space(last, next))
+        {
+            self.output.push(b' ');
+        }
+        self.output.extend(bytes);
     }
 
     /// Writes a part with only some of the slack, so that the first part cannot take it all.
@@ -110,11 +123,16 @@ impl<'a> Sampler<'a> {
         is_bought
     }
 
-    fn text(&mut self, terminal: &'a Terminal, size: usize, turns: usize) -> Result<Vec<u8>> {
+    fn text(
+        &mut self,
+        terminal: &'a Terminal,
+        size: usize,
+        turns: usize,
+    ) -> Result<(Vec<u8>, bool)> {
         let automaton = self.lengths.automaton(terminal)?;
         let mut writer =
             text::Writer { automaton, random: &mut self.random, meter: &mut self.meter };
-        writer.text(terminal.window(), self.output.last().copied(), size, turns)
+        writer.text(terminal.window(), size, turns)
     }
 
     fn members(
@@ -185,7 +203,7 @@ impl<'a> Sampler<'a> {
             if !std::mem::take(&mut is_first) {
                 self.write(definition, members.separator, 0)?;
             }
-            self.output.extend(key);
+            self.append(&key);
             slack = self.share(definition, value, slack)?;
         }
         Ok(slack)
@@ -200,7 +218,7 @@ impl<'a> Sampler<'a> {
     ) -> Result<Option<Vec<u8>>> {
         let mut found = None;
         for draw in 0..MOST_KEY_DRAWS {
-            found = Some(self.text(&class.key, 1 + draw / 8, 1 + draw / 2)?)
+            found = Some(self.text(&class.key, 1 + draw / 8, 1 + draw / 2)?.0)
                 .filter(|key| !taken.contains(key));
             if found.is_some() {
                 break;

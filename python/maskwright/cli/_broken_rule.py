@@ -18,6 +18,8 @@ from maskwright._recipe import Step, _from_steps, to_steps
 
 # The constructors whose first argument is a schema's text.
 _TAKE_SCHEMAS = ("json_schema", "arguments", "parameters")
+# Their second argument is a tuple of options. These stand first in it, and have a loosest value.
+_OPTIONS = {"whitespace": (0, "flexible"), "key_order": (1, "any")}
 # From the most telling to the least. In a union, a value fails the `type` of every other branch too.
 _ASSERTIONS = (
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"),
@@ -30,6 +32,7 @@ _NAMED_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", "$defs"
 _NOT_SEARCHED = ("enum", "const", "default", "example", "examples", "not", "if", "contains")
 _MAY_BE_FALSE = ("items", "additionalItems", "unevaluatedItems", "unevaluatedProperties")
 _REST_OF_A_WORD = re.compile(rb"[\w.+-]*")
+_JSON_PART = re.compile(rb'[{}]|(?P<string>"(?:[^"\\]|\\.)*")(?P<colon>\s*:)?')
 _LONGEST_VALUE = 80
 
 _Path = tuple[str | int, ...]
@@ -37,7 +40,7 @@ _Path = tuple[str | int, ...]
 
 @dataclass(frozen=True)
 class _Rule:
-    """A keyword of the subschema at `path`, or one `key` of its `required`."""
+    """A keyword of the subschema at `path`, one `key` of its `required`, or an option."""
 
     step: int
     path: _Path
@@ -47,15 +50,21 @@ class _Rule:
 
 
 def broken_rules(grammar: Grammar, text: bytes, offset: int) -> list[str]:
-    """What `text` breaks at the byte `offset`. Empty unless it is some keyword of a JSON Schema."""
+    """What `text` breaks at the byte `offset`. Empty unless it is a JSON Schema's keyword or option."""
     steps = to_steps(grammar._recipe)
-    rules = [
-        rule
-        for index, (constructor, arguments, _) in enumerate(steps)
-        if constructor in _TAKE_SCHEMAS
-        for rule in _rules(index, json.loads(arguments[0].removeprefix("\ufeff")), ())
+    schemas = {index: step[1] for index, step in enumerate(steps) if step[0] in _TAKE_SCHEMAS}
+    if schemas and (key := _repeated_key(text, offset)):
+        return [f"the key {key} is repeated"]
+    keywords = [
+        rule for index, (schema, *_) in schemas.items() for rule in _rules(index, json.loads(schema), ())
     ]
-    rules.sort(key=lambda rule: _ASSERTIONS.index(rule.keyword))
+    keywords.sort(key=lambda rule: _ASSERTIONS.index(rule.keyword))
+    options = [
+        _Rule(index, (), name, arguments[1][place])
+        for index, arguments in schemas.items()
+        for name, (place, loosest) in _OPTIONS.items()
+        if arguments[1][place] != loosest
+    ]
 
     def reach(dropped: list[_Rule]) -> int:
         try:
@@ -64,6 +73,8 @@ def broken_rules(grammar: Grammar, text: bytes, offset: int) -> list[str]:
             return 0
         return len(text) + 1 if mismatch is None else mismatch[0]
 
+    # An option is to blame only for a valid text. Otherwise a missing key would pass for a late one.
+    rules = options if options and reach(options) > len(text) else keywords + options
     # To take one more digit is not enough: 100 is below 99 if it may go on as 100e-1.
     word = _REST_OF_A_WORD.match(text, offset)
     goal = max(offset, word.end() if word else 0) + 1
@@ -81,8 +92,25 @@ def broken_rules(grammar: Grammar, text: bytes, offset: int) -> list[str]:
         needed = others
     places: dict[str, list[str]] = {}
     for rule in needed:
-        places.setdefault(_pointer(rule.path), []).append(_describe(rule, text[max(offset - 1, 0) :]))
-    return [f"{', '.join(broken)} (at {place})" for place, broken in places.items()]
+        place = "" if rule.keyword in _OPTIONS else f" (at {_pointer(rule.path)})"
+        places.setdefault(place, []).append(_describe(rule, text[max(offset - 1, 0) :]))
+    return [", ".join(broken) + place for place, broken in places.items()]
+
+
+def _repeated_key(text: bytes, offset: int) -> str | None:
+    """The key at `offset`, or after a comma there, if its object has it already."""
+    objects: list[set[bytes]] = []
+    for found in _JSON_PART.finditer(text):
+        if found[0] == b"{":
+            objects.append(set())
+        elif found[0] == b"}":
+            del objects[-1:]
+        elif found["colon"] and objects:
+            if found.end() > offset:
+                is_near = not text[offset : found.start()].strip(b", \t\r\n")
+                return found["string"].decode() if is_near and found["string"] in objects[-1] else None
+            objects[-1].add(found["string"])
+    return None
 
 
 def _fewest(rules: list[_Rule], given: list[_Rule], suffices: Callable[[list[_Rule]], bool]) -> list[_Rule]:
@@ -126,15 +154,17 @@ def _rules(step: int, schema: Any, path: _Path) -> Iterator[_Rule]:
 
 
 def _without(steps: list[Step], rules: list[_Rule]) -> Grammar:
-    schemas = {
-        index: json.loads(steps[index][1][0].removeprefix("\ufeff")) for index in {it.step for it in rules}
-    }
+    schemas = {index: json.loads(steps[index][1][0]) for index in {it.step for it in rules}}
+    options = {index: list(steps[index][1][1]) for index in schemas}
     # The deepest go first, while the keywords above them are still there.
     for rule in sorted(rules, key=lambda rule: -len(rule.path)):
         schema = schemas[rule.step]
         for part in rule.path:
             schema = schema[part]
-        if rule.keyword in ("false", "additionalProperties"):
+        if rule.keyword in _OPTIONS:
+            place, loosest = _OPTIONS[rule.keyword]
+            options[rule.step][place] = loosest
+        elif rule.keyword in ("false", "additionalProperties"):
             schema[rule.keyword if rule.key is None else rule.key] = True
         elif rule.key is not None:
             schema["required"].remove(rule.key)
@@ -145,7 +175,7 @@ def _without(steps: list[Step], rules: list[_Rule]) -> Grammar:
     changed = list(steps)
     for index, schema in schemas.items():
         constructor, arguments, operands = steps[index]
-        changed[index] = (constructor, (json.dumps(schema), *arguments[1:]), operands)
+        changed[index] = (constructor, (json.dumps(schema), tuple(options[index]), *arguments[2:]), operands)
     return Grammar._from_recipe(_from_steps(changed))
 
 
@@ -159,6 +189,10 @@ def _describe(rule: _Rule, rest: bytes) -> str:
         return f"the required key {value} {'must come first' if value.encode() in rest else 'is missing'}"
     if rule.keyword == "additionalProperties" and rule.value is None:
         return "closed objects: the key is not among the properties"
+    if rule.keyword == "key_order":
+        return "the keys are not in the schema's order; --key-order any allows that"
+    if rule.keyword == "whitespace":
+        return f"--whitespace {rule.value} allows no such spacing"
     if rule.keyword == "false":
         return f"{rule.key}: false"
     if rule.keyword == "oneOf":

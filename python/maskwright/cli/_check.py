@@ -14,6 +14,6 @@ def check(arguments: Namespace) -> int:
     if text is None:
         print("ok: the constraint is valid (no text was checked; pass --text or --text-file)")
         return 0
-    report = rejection(grammar, text, arguments)
+    report = rejection(grammar, text)
     print(report or "accepted")
     return 1 if report else 0

@@ -45,7 +45,7 @@ def explain(arguments: Namespace) -> int:
         return 0
 
     text = read_text(arguments, grammar)
-    report = None if text is None else rejection(grammar, text, arguments)
+    report = None if text is None else rejection(grammar, text)
     session = Session(arguments, grammar, will_generate=text is None) if has_model else None
     if session is None:
         compiled = Masker(Vocabulary.from_pretrained(arguments.tokenizer)).compile(grammar)

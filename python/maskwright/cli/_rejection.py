@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import io
 import itertools
 import unicodedata
-from argparse import Namespace
-from pathlib import Path
 
 from maskwright import Grammar
 
 from ._broken_rule import broken_rules
-from ._inputs import build_grammar
 
 _CONTEXT_CHARACTERS = 40
 _LONGEST_SUGGESTION = 32
@@ -23,7 +18,7 @@ _LONGEST_TEXT_WITH_SUGGESTIONS = 20_000
 _NOT_UTF_8 = b"\xff"
 
 
-def rejection(grammar: Grammar, text: str, arguments: Namespace) -> str | None:
+def rejection(grammar: Grammar, text: str) -> str | None:
     """Points at the first character that `grammar` does not allow, or `None` if it accepts `text`."""
     try:
         data = text.encode()
@@ -45,21 +40,9 @@ def rejection(grammar: Grammar, text: str, arguments: Namespace) -> str | None:
         f"  {left}{right}",
         f"  {' ' * display_width(left)}^",
     ]
-    if _only_key_order_is_wrong(text, arguments):
-        lines.append("The keys are not in the schema's order; --key-order any accepts this text.")
-    elif rules := broken_rules(grammar, data, mismatch[0]):
+    if rules := broken_rules(grammar, data, mismatch[0]):
         lines[-1] += " " + visible(" and ".join(rules))
     return "\n".join(lines)
-
-
-def _only_key_order_is_wrong(text: str, arguments: Namespace) -> bool:
-    file = arguments.schema or arguments.tools
-    # A pipe cannot be read a second time.
-    if file is None or arguments.key_order == "any" or not Path(file).is_file():
-        return False
-    with contextlib.suppress(ValueError), contextlib.redirect_stderr(io.StringIO()):
-        return build_grammar(Namespace(**vars(arguments) | {"key_order": "any"})).accepts(text)
-    return False
 
 
 def visible(text: str) -> str:

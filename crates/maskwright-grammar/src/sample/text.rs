@@ -28,22 +28,21 @@ pub(super) struct Writer<'w> {
 }
 
 impl Writer<'_> {
-    /// A text to follow the byte `before`. Its words are about `size` times the usual length, and up
-    /// to this many `turns` take it off the shortest way where no word can come.
+    /// A text, and whether a space may follow as part of it. Its words are about `size` times the
+    /// usual length, and up to this many `turns` take it off the shortest way where no word can come.
     pub fn text(
         &mut self,
         window: Window,
-        before: Option<u8>,
         size: usize,
         mut turns: usize,
-    ) -> Result<Vec<u8>> {
+    ) -> Result<(Vec<u8>, bool)> {
         let (mut text, mut position) = (Vec::new(), (self.automaton.start(), window));
         for words_left in (0..MOST_WORDS).rev() {
             position = self.word(position, size, &mut turns, &mut text)?;
             // The way to an end may pass the place for another word, such as an object's next value.
             let mut is_finished = true;
             for (byte, next) in self.way_to_an_end(position)? {
-                text.push(byte);
+                self.push(&mut text, position, byte, next)?;
                 position = next;
                 let first = self.automaton.state(next.0).first.iter();
                 if size > 0
@@ -60,19 +59,31 @@ impl Writer<'_> {
                 break;
             }
         }
-        // Where whitespace is optional, one space keeps words apart and follows a comma or a colon.
-        let wants_space = match text.last() {
-            Some(last) => b",:".contains(last),
-            None => {
-                before.is_some_and(|byte| byte.is_ascii_alphanumeric() || b",;".contains(&byte))
-            }
-        };
-        if wants_space
-            && self.automaton.step(position.0, position.1, b' ')?.is_some_and(|it| self.may_end(it))
+        let spaced = self.automaton.step(position.0, position.1, b' ')?;
+        Ok((text, spaced.is_some_and(|it| self.may_end(it))))
+    }
+
+    /// Adds `byte`, which leads `from` one position `to` another, in its most readable form.
+    fn push(&mut self, text: &mut Vec<u8>, from: Position, byte: u8, to: Position) -> Result<()> {
+        let automaton = self.automaton;
+        let step = |(state, window): Position, byte| automaton.step(state, window, byte);
+        let last = text.last().copied().unwrap_or(b' ');
+        // A space that changes nothing parts two keywords. In free text, no byte changes anything.
+        if (byte.is_ascii_alphanumeric() || last == b',')
+            && wants_space(last, byte)
+            && let Some(spaced) = step(from, b' ')?
+            && spaced.0 != to.0
+            && step(spaced, byte)? == Some(to)
         {
             text.push(b' ');
         }
-        Ok(text)
+        // A lone letter after a digit, such as the `T` in a time, is usually a capital.
+        let letters = automaton.state(from.0).first.iter().filter(u8::is_ascii_lowercase);
+        let is_capital = last.is_ascii_digit()
+            && letters.count() == 1
+            && step(from, byte.to_ascii_uppercase())? == Some(to);
+        text.push(if is_capital { byte.to_ascii_uppercase() } else { byte });
+        Ok(())
     }
 
     /// Adds a word or a number to `text`, and returns the position after it.
@@ -103,7 +114,7 @@ impl Writer<'_> {
                 None
             };
             let Some((byte, next)) = step else { break };
-            text.push(byte);
+            self.push(text, position, byte, next)?;
             position = next;
         }
         Ok(position)
@@ -185,6 +196,13 @@ impl Writer<'_> {
         }
         Err(GrammarError::invalid("no text matches the grammar"))
     }
+}
+
+/// Whether a reader expects a space between these two bytes, where the grammar has room for one.
+pub(super) fn wants_space(last: u8, next: u8) -> bool {
+    let is_word = |byte: u8, others: &[u8]| byte.is_ascii_alphanumeric() || others.contains(&byte);
+    !next.is_ascii_whitespace()
+        && (b",:;".contains(&last) || (is_word(last, b")]'\"*") && is_word(next, b"'\"*")))
 }
 
 /// What a lowercase letter or a digit costs on the way to an end.
