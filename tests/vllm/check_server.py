@@ -85,15 +85,24 @@ def test_the_log_names_the_backend(client, name):
     assert ("maskwright drafts" in log) == (name == "ngram")
 
 
-def test_defaults_finish_where_the_prompt_does_not_ask_for_json(client):
-    schema = {"type": "object", "properties": {"answer": {"type": "string"}}, "required": ["answer"]}
-    fields = {"response_format": json_format(schema), "max_tokens": 120}
+def ask_all(client, schema, **fields):
+    """Each prompt's finish reason, once its answer has been found valid."""
+    fields |= {"response_format": json_format(schema), "max_tokens": 120}
     with ThreadPoolExecutor(len(PROMPTS)) as pool:
         choices = list(pool.map(lambda prompt: ask(client, prompt, **fields).choices[0], PROMPTS))
-    assert [choice.message.content for choice in choices if choice.finish_reason != "stop"] == []
+    print(*(repr(choice.message.content) for choice in choices), sep="\n")
     for choice in choices:
-        print(repr(choice.message.content))
         jsonschema.validate(json.loads(choice.message.content), schema)
+    return [choice.finish_reason for choice in choices]
+
+
+def test_defaults_finish_where_the_prompt_does_not_ask_for_json(client):
+    assert set(ask_all(client, record(answer={"type": "string"}))) == {"stop"}
+
+
+def test_a_budget_ends_an_open_object_that_the_model_would_not(client):
+    schema = record(answer={"type": "string"}) | {"additionalProperties": True}
+    assert "length" in ask_all(client, schema, extra={"vllm_xargs": {"maskwright_budget": True}})
 
 
 def test_a_budget(client):

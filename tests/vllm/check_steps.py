@@ -61,7 +61,7 @@ def test_a_random_batch_goes_as_under_vllms_own_code(config, reasoner):
         state, draft = request.structured_output_request, []
         if reasoner and not state.reasoning_ended and request.prompt_token_ids == [opening]:
             draft = generator.choice([[word] * 4, [closing], [word, closing]])
-        matcher, row = state.grammar.matcher.live.fork(), np.empty(49152 // 32, np.int32)
+        matcher, row = state.grammar.live.fork(), np.empty(49152 // 32, np.int32)
         while len(draft) <= width:
             matcher.fill_bitmask(row)
             draft = [*draft, generator.choice(sorted(ids(row)))]

@@ -114,9 +114,15 @@ class Compiler:
                 self._forget(next(iter(self._recent)))
         return compiled
 
-    def start(self, kind: str, text: str, stop_token_ids: Iterable[int] = ()) -> RequestMatcher:
+    def start(
+        self,
+        kind: str,
+        text: str,
+        stop_token_ids: Iterable[int] = (),
+        matcher_class: type[RequestMatcher] = RequestMatcher,
+    ) -> RequestMatcher:
         # A compiled grammar grows as it is used, so one that exceeded a limit is not given out again.
-        return RequestMatcher(self.compile(kind, text), stop_token_ids, lambda: self._forget((kind, text)))
+        return matcher_class(self.compile(kind, text), stop_token_ids, lambda: self._forget((kind, text)))
 
     def clear(self) -> None:
         with self._lock:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -15,6 +16,12 @@ from .settings import BUDGET_FIELD
 logger = logging.getLogger("maskwright")
 
 
+@functools.lru_cache(maxsize=16)
+def _shared(stops: frozenset[int]) -> frozenset[int]:
+    """Most requests have the same stop tokens, and one set for them all stays in the processor's cache."""
+    return stops
+
+
 class RequestMatcher:
     """One request's matcher. A step never raises, since that would take down a whole batch or server.
 
@@ -23,6 +30,19 @@ class RequestMatcher:
 
     `stop_token_ids` may go beyond the model's. Those too are allowed only where the output is complete.
     """
+
+    # A step touches hundreds of these, each long gone from the processor's cache, so they are kept compact.
+    __slots__ = (
+        "_budget",
+        "_from_stop",
+        "_matcher",
+        "_on_error",
+        "compiled",
+        "error",
+        "live",
+        "max_tokens",
+        "stops",
+    )
 
     def __init__(
         self,
@@ -41,7 +61,7 @@ class RequestMatcher:
         """Also goes back to the start of the output."""
         vocabulary = self.compiled.vocabulary
         known = (token for token in stop_token_ids if 0 <= token < vocabulary.size)
-        self.stops = frozenset((*vocabulary.stop_token_ids, *known))
+        self.stops = _shared(frozenset((*vocabulary.stop_token_ids, *known)))
         self._restart(None)
 
     def set_budget(self, max_tokens: int) -> None:
@@ -141,13 +161,13 @@ class RequestMatcher:
             count -= 1
         return count
 
-    def rollback(self, count: int) -> None:
-        unseen = min(count, max(self._from_stop - 1, 0))
+    def rollback(self, num_tokens: int) -> None:
+        unseen = min(num_tokens, max(self._from_stop - 1, 0))
         try:
-            self._matcher.rollback(count - unseen)
+            self._matcher.rollback(num_tokens - unseen)
         except Exception as error:
             self.fail(error)
-        self._from_stop = max(self._from_stop - count, 0)
+        self._from_stop = max(self._from_stop - num_tokens, 0)
         self._update_live()
 
     def fill(self, bitmask: Any, row: int) -> None:

@@ -35,31 +35,30 @@ class _ModelCompiler(Compiler):
         super().__init__(served_vocabulary(tokenizer, stops, model.get_vocab_size()), settings)
 
 
-class Grammar:
+class Grammar(RequestMatcher):
     """vLLM's `StructuredOutputGrammar`: the state of one request."""
 
-    def __init__(self, matcher: RequestMatcher) -> None:
-        self.matcher = matcher
+    __slots__ = ("context",)
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         #: The prompt's text, once a draft has needed it.
         self.context: bytes | None = None
 
     def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
-        return self.matcher.accept_all(tokens)
+        return self.accept_all(tokens)
 
     def validate_tokens(self, tokens: list[int]) -> list[int]:
-        return tokens[: self.matcher.count_valid(tokens)]
-
-    def rollback(self, num_tokens: int) -> None:
-        self.matcher.rollback(num_tokens)
+        return tokens[: self.count_valid(tokens)]
 
     def fill_bitmask(self, bitmask: Any, batch_index: int) -> None:
-        self.matcher.fill(bitmask, batch_index)
+        self.fill(bitmask, batch_index)
 
     def is_terminated(self) -> bool:
-        return self.matcher.is_finished
+        return self.is_finished
 
     def reset(self) -> None:
-        self.matcher = self.matcher.fresh()
+        self._restart(self.max_tokens)
 
 
 class Backend:
@@ -71,9 +70,9 @@ class Backend:
 
     def compile_grammar(
         self, request_type: Any, grammar_spec: str, stop_token_ids: set[int] | None = None
-    ) -> Grammar:
+    ) -> RequestMatcher:
         kind = kind_of(request_type, grammar_spec)
-        return Grammar(self.compiler.start(kind, grammar_spec, stop_token_ids or ()))
+        return self.compiler.start(kind, grammar_spec, stop_token_ids or (), Grammar)
 
     def allocate_token_bitmask(self, max_num_seqs: int) -> Any:
         import torch

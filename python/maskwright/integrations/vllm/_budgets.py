@@ -42,7 +42,7 @@ def install() -> None:
         with contextlib.suppress(ValueError):
             if wants_budget(request.sampling_params, Settings.from_environment()):
                 room = owner.vllm_config.model_config.max_model_len - request.num_prompt_tokens
-                grammar.matcher.set_budget(min(request.max_tokens, room))
+                grammar.set_budget(min(request.max_tokens, room))
         return grammar
 
     def constraint_bounds(
@@ -54,14 +54,14 @@ def install() -> None:
         if not state.reasoning_ended and bounds.grammar_start <= len(spec_tokens):
             earlier = request.num_output_tokens - (len(spec_tokens) if spec_tokens_committed else 0)
             unmasked = spec_tokens[bounds.grammar_start : bounds.constraint_start]
-            state.grammar.matcher.start_answer(earlier + bounds.grammar_start, unmasked)
+            state.grammar.start_answer(earlier + bounds.grammar_start, unmasked)
         return bounds
 
     def accept_tokens(self: Any, request: Any, new_token_ids: list[int]) -> bool:
         """The scheduler has just judged the request by these tokens, and is about to send both on."""
         is_accepted: bool = their_accept(self, request, new_token_ids)
         state = request.structured_output_request
-        if is_accepted and state and request.status == stopped and state.grammar.matcher.was_shaped:
+        if is_accepted and state and request.status == stopped and state.grammar.was_shaped:
             request.status = capped
             # Only under "stop" does vLLM leave the last token out of the text.
             if request.num_output_tokens > 1:

@@ -46,9 +46,8 @@ def _substitute(manager: Any, requests: dict[str, Any], proposed: Any) -> None:
     for id in proposed.req_ids:
         request = requests.get(id)
         state: Any = request and request.structured_output_request
-        # vLLM sets this at the answer's first token, also where nothing reasons.
         is_answering = state and state.reasoning_ended
-        matchers.append(state.grammar.matcher.live if is_answering else None)
+        matchers.append(state.grammar.live if is_answering else None)
         contexts.append(_context(state.grammar, request) if is_answering else None)
     if not any(matchers):
         return
@@ -66,5 +65,5 @@ def _substitute(manager: Any, requests: dict[str, Any], proposed: Any) -> None:
 
 def _context(grammar: Grammar, request: Any) -> bytes:
     if grammar.context is None:
-        grammar.context = text_of(grammar.matcher.compiled.vocabulary, request.prompt_token_ids or ())
+        grammar.context = text_of(grammar.compiled.vocabulary, request.prompt_token_ids or ())
     return grammar.context

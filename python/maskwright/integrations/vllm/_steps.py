@@ -17,7 +17,7 @@ from typing import Any
 from maskwright import allocate_bitmask
 
 from .._serving import fill_step
-from .._serving.hooks import check_parameters, replace
+from .._serving.hooks import check_parameters, replace, run_after
 from ._backend import manager_class
 from ._versions import known_series
 
@@ -32,9 +32,16 @@ def install() -> None:
     )
     # From 0.36 on, a server that only prefills may draft tokens that it never verifies.
     width = attrgetter("num_speculative_tokens" if series < 36 else "num_spec_tokens_for_verification")
+    run_after(manager, "grammar_init", _open_answer)
     replace(manager, trim, _trimming(getattr(manager, trim), keeps_refused=series >= 34))
     replace(manager, "accept_tokens", _accepting(manager.accept_tokens))
     replace(manager, "grammar_bitmask", _filling(manager.grammar_bitmask, width, is_packed=series < 33))
+
+
+def _open_answer(manager: Any, request: Any) -> None:
+    """Where nothing reasons, the answer begins at once. vLLM would note that only at its first token."""
+    if manager.reasoner_cls is None and request.structured_output_request is not None:
+        request.structured_output_request.reasoning_ended = True
 
 
 def _trimming(theirs: Callable[..., list[int]], keeps_refused: bool) -> Callable[..., list[int]]:
@@ -42,7 +49,7 @@ def _trimming(theirs: Callable[..., list[int]], keeps_refused: bool) -> Callable
 
     def trim(self: Any, request: Any, spec_tokens: list[int]) -> list[int]:
         state = request.structured_output_request
-        if state is None or not state.reasoning_ended or (matcher := state._grammar.matcher).live is None:
+        if state is None or not state.reasoning_ended or (matcher := state._grammar).live is None:
             return theirs(self, request, spec_tokens)
         count = matcher.count_valid(spec_tokens)
         if keeps_refused and count < len(spec_tokens) and spec_tokens[count] >= 0:
@@ -56,7 +63,7 @@ def _accepting(theirs: Callable[..., bool]) -> Callable[..., bool]:
     def accept_tokens(self: Any, request: Any, new_token_ids: list[int]) -> bool:
         state = request.structured_output_request
         if state is not None and state.reasoning_ended and new_token_ids:
-            matcher = state._grammar.matcher
+            matcher = state._grammar
             if new_token_ids[-1] not in matcher.stops:
                 return matcher.accept_all(new_token_ids)  # type: ignore[no-any-return]
         return theirs(self, request, new_token_ids)
@@ -98,7 +105,7 @@ def _filling(theirs: Callable[..., Any], width: Callable[[Any], int], is_packed:
             rows = list(itertools.compress(rows, answering))
             states = list(itertools.compress(states, answering))
 
-        matchers = [state._grammar.matcher for state in states]
+        matchers = [state._grammar for state in states]
         chains = [drafts.get(id) or [] for id in ids] if drafts else None
         fill_step(self._maskwright.masker, matchers, bitmask, rows, chains)
         return bitmask
