@@ -10,7 +10,7 @@ const POLL_INTERVAL: usize = 1 << 15;
 
 thread_local! {
     static INTERRUPT: Cell<Option<fn() -> bool>> = const { Cell::new(None) };
-    static CALL: Cell<Call> = const { Cell::new(Call { meters: 0, spent: 0 }) };
+    static CALL: Cell<Call> = const { Cell::new(Call { meters: 0, spent: 0, limit: 0 }) };
 }
 
 /// Runs `work`, which fails with [`ErrorKind::Interrupted`] soon after `should_stop` returns true.
@@ -37,6 +37,7 @@ pub fn deeper<T>(level: impl FnOnce() -> T) -> T {
 struct Call {
     meters: usize,
     spent: usize,
+    limit: usize,
 }
 
 /// Counts steps against one of the [`Limits`].
@@ -64,10 +65,12 @@ impl Meter {
     /// table builder and the automata each make their own, and the call as a whole is bounded.
     #[inline]
     pub fn mask(limits: &Limits) -> Self {
-        let Call { meters, spent } = CALL.get();
-        let spent = if meters == 0 { 0 } else { spent };
-        CALL.set(Call { meters: meters + 1, spent });
-        Self::new("mask_work", limits.mask_work, Some(spent))
+        let call = match CALL.get() {
+            Call { meters: 0, .. } => Call { meters: 1, spent: 0, limit: limits.mask_work },
+            call => Call { meters: call.meters + 1, ..call },
+        };
+        CALL.set(call);
+        Self::new("mask_work", call.limit, Some(call.spent))
     }
 
     #[inline]
@@ -92,9 +95,9 @@ impl Meter {
     #[inline]
     fn report(&mut self, ended: usize) -> usize {
         let Some(reported) = &mut self.reported else { return self.spent };
-        let Call { meters, spent } = CALL.get();
+        let Call { meters, spent, limit } = CALL.get();
         let spent = spent.saturating_add(self.spent - std::mem::replace(reported, self.spent));
-        CALL.set(Call { meters: meters - ended, spent });
+        CALL.set(Call { meters: meters - ended, spent, limit });
         spent
     }
 

@@ -27,10 +27,14 @@ fast_paths! {
     ClassTries,
     /// A sweep skips the children of a stretch of nodes that are all dead.
     PrunedSweep,
+    /// Digits that any remainder of a `multipleOf` has room to make up for are not followed.
+    FreeDigits,
     /// A large set of tokens is made from stored rows, not bit by bit.
     PrefixRows,
     /// Windows that are too far off to tell apart share one table.
     SharedWindows,
+    /// Under a distant upper bound, only the longest tokens are judged.
+    OnlyLongTokens,
     /// A large subtree that leaves a terminal after one byte is referred to, not copied.
     LargeExits,
     /// The most used tables are found without a lock or a reference count.
@@ -57,6 +61,8 @@ fast_paths! {
     // The masker.
     /// A new masker builds the tables that nearly every JSON grammar needs.
     WarmUp,
+    /// Compiling builds the first tables of terminals that are new.
+    HeadStart,
 }
 
 /// How a test or a benchmark sets up the fast paths of a masker.

@@ -6,7 +6,9 @@ use crate::fast_path::{FastPath, Tuning};
 use crate::pool::Pool;
 use crate::program::Names;
 use crate::shared::{CacheInfo, Shared};
-use crate::{CompiledGrammar, Grammar, GrammarError, Limits, Result, Vocabulary, check, warm_up};
+use crate::{
+    CompiledGrammar, Error, Grammar, GrammarError, Limits, Result, Vocabulary, check, warm_up,
+};
 
 /// How a [`Masker`] uses the machine.
 #[derive(Clone, Debug)]
@@ -39,6 +41,7 @@ impl Default for MaskerOptions {
 pub struct Masker {
     shared: Arc<Shared>,
     pub(crate) pool: Pool,
+    warms_up: bool,
 }
 
 impl Masker {
@@ -51,8 +54,11 @@ impl Masker {
     pub fn with_options(vocabulary: Vocabulary, options: MaskerOptions) -> Self {
         let MaskerOptions { threads, cache_bytes, limits, tuning } = options;
         let shared = Arc::new(Shared::new(vocabulary, cache_bytes, limits, &tuning));
-        warm_up::run(&shared, cache_bytes);
-        Self { shared, pool: Pool::new(threads) }
+        let warms_up = warm_up::is_worth_it(&shared, cache_bytes);
+        if warms_up && shared.paths.take(FastPath::WarmUp) {
+            warm_up::run(&shared);
+        }
+        Self { shared, pool: Pool::new(threads), warms_up: warms_up || tuning.eager }
     }
 
     /// The vocabulary that masks are for.
@@ -60,11 +66,12 @@ impl Masker {
         &self.shared.vocabulary
     }
 
-    /// Fails if the grammar has no output that the vocabulary can write.
+    /// Fails if the grammar has no output that the vocabulary can write, or if its first mask
+    /// would pass a limit.
     pub fn compile(&self, grammar: &Grammar) -> Result<CompiledGrammar> {
         let compiled = CompiledGrammar::new(grammar, self.shared.clone(), Names::Tokens)?;
         if compiled.has_output() {
-            return Ok(compiled);
+            return self.prepare(&compiled).map(|()| compiled);
         }
         let missing = check::missing_bytes(grammar, self.vocabulary().alphabet())?;
         if missing.is_empty() {
@@ -77,6 +84,34 @@ impl Masker {
             "the vocabulary cannot write this grammar: it has no token for the byte {}",
             shown.join(", nor for ")
         )))
+    }
+
+    /// Gets a grammar's new terminals ready for decoding, where a slow step holds up a whole batch.
+    fn prepare(&self, compiled: &CompiledGrammar) -> Result<()> {
+        let terminals = warm_up::new_terminals(compiled);
+        // JSON's objects start narrow, and most of their terminals are in members that an output
+        // leaves out. So for them the caller's own time would be wasted.
+        let has_objects = !compiled.0.program.lists.is_empty();
+        if !has_objects || !terminals.is_empty() {
+            let mut row = vec![0; self.vocabulary().bitmask_words()];
+            if let Err(Error::Grammar(error)) = compiled.matcher().fill_bitmask(&mut row) {
+                return Err(error);
+            }
+        }
+        let has_helpers = self.pool.threads > 1;
+        if terminals.is_empty() || (has_objects && !has_helpers) {
+            return Ok(());
+        }
+        // A head start ends by running out of steps, and a mask builds whatever it did not.
+        if self.warms_up && self.shared.paths.take(FastPath::HeadStart) {
+            let compiled = compiled.clone();
+            let run = move |steps| _ = warm_up::head_start(&compiled, &terminals, steps);
+            match has_helpers {
+                true => self.pool.spawn(move || run(warm_up::LONG_HEAD_START)),
+                false => run(warm_up::SHORT_HEAD_START),
+            }
+        }
+        Ok(())
     }
 
     /// The size and the record of the table cache.

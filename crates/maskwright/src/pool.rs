@@ -46,7 +46,7 @@ pub(crate) fn all_idle() -> bool {
 #[derive(Debug)]
 pub(crate) struct Pool {
     /// The caller's own included.
-    threads: usize,
+    pub(crate) threads: usize,
     /// Only ever tried: a fork could leave it locked, and a batch can do without helpers.
     helpers: Mutex<Option<Helpers>>,
 }
@@ -131,13 +131,15 @@ impl Pool {
         let drain = unsafe { mem::transmute::<Box<dyn Fn() + Send + Sync + '_>, Drain>(drain) };
         let shared = Arc::new(Shared { drain: RwLock::new(Some(drain)), panic: Mutex::default() });
         for _ in 0..helpers {
-            self.spawn(Arc::clone(&shared));
+            let shared = Arc::clone(&shared);
+            self.spawn(move || shared.take_part());
         }
         Job(shared)
     }
 
-    /// Sends for one helper, unless another caller is doing so or the system will not start threads.
-    fn spawn(&self, shared: Arc<Shared>) {
+    /// Gives a helper `work`, which must not panic. It is dropped if another caller is sending for
+    /// one, or if the system will not start threads.
+    pub(crate) fn spawn(&self, work: impl FnOnce() + Send + 'static) {
         let Ok(mut helpers) = self.helpers.try_lock() else { return };
         forget_inherited(&mut helpers);
         if helpers.is_none() {
@@ -148,7 +150,7 @@ impl Pool {
         let Some(Helpers { threads, .. }) = &*helpers else { return };
         INVITATIONS.fetch_add(1, Ordering::Relaxed);
         threads.spawn(move || {
-            shared.take_part();
+            work();
             INVITATIONS.fetch_sub(1, Ordering::Release);
         });
     }

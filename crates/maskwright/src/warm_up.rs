@@ -1,16 +1,29 @@
-//! Builds the tables that nearly every JSON grammar needs, before the first request waits for them.
+//! Builds tables before a mask waits for them: those of JSON when a masker starts, and the first
+//! ones of each new terminal when a grammar is compiled.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::fast_path::FastPath;
+use maskwright_grammar::regular::ByteSet;
+use maskwright_grammar::work::Meter;
+use rustc_hash::FxHashSet;
+
 use crate::json_schema::Options;
 use crate::program::Names;
 use crate::shared::Shared;
-use crate::{CompiledGrammar, Error, Grammar};
+use crate::tables::{Source, TableQuery};
+use crate::vocabulary::Trie;
+use crate::{CompiledGrammar, Error, Grammar, Limits, Result};
 
 /// Below these sizes tables are built in no time, or would not be kept.
 const FEWEST_TOKENS: usize = 10_000;
 const FEWEST_CACHE_BYTES: usize = 32 << 20;
+
+/// The steps of a head start. On the caller's thread it takes about a millisecond, which covers a
+/// pattern such as a date's. In the background it may take as long as a model's forward pass.
+pub(crate) const SHORT_HEAD_START: usize = 40_000;
+pub(crate) const LONG_HEAD_START: usize = 800_000;
 
 /// Schemas, each with a text that takes a matcher through its common states.
 const SAMPLES: &[(&str, &str)] = &[
@@ -30,15 +43,14 @@ const SAMPLES: &[(&str, &str)] = &[
     (r#"{"format": "uuid"}"#, r#""00000000-0000-4000-8000-000000000000""#),
 ];
 
-pub(crate) fn run(shared: &Arc<Shared>, cache_bytes: usize) {
-    if shared.vocabulary.size() >= FEWEST_TOKENS
-        && cache_bytes >= FEWEST_CACHE_BYTES
-        && shared.paths.take(FastPath::WarmUp)
-    {
-        // If the vocabulary or the limits rule a sample out, only its head start is lost.
-        SAMPLES.iter().for_each(|(schema, text)| _ = follow(shared, schema, text));
-        shared.forget_lookups();
-    }
+pub(crate) fn is_worth_it(shared: &Shared, cache_bytes: usize) -> bool {
+    shared.vocabulary.size() >= FEWEST_TOKENS && cache_bytes >= FEWEST_CACHE_BYTES
+}
+
+pub(crate) fn run(shared: &Arc<Shared>) {
+    // If the vocabulary or the limits rule a sample out, only its head start is lost.
+    SAMPLES.iter().for_each(|(schema, text)| _ = follow(shared, schema, text));
+    shared.forget_lookups();
 }
 
 fn follow(shared: &Arc<Shared>, schema: &str, text: &str) -> Result<(), Error> {
@@ -51,6 +63,45 @@ fn follow(shared: &Arc<Shared>, schema: &str, text: &str) -> Result<(), Error> {
     for byte in text.bytes().take_while(|_| compiled.has_output()) {
         matcher.fill_bitmask(&mut row)?;
         matcher.accept_bytes(&[byte])?;
+    }
+    Ok(())
+}
+
+/// The indexes of the terminals whose automata no earlier grammar had.
+pub(crate) fn new_terminals(compiled: &CompiledGrammar) -> Vec<usize> {
+    let terminals = compiled.0.program.terminals.iter().enumerate();
+    terminals.filter(|(_, it)| it.automaton.is_new.swap(false, Relaxed)).map(|it| it.0).collect()
+}
+
+/// Builds the tables of `terminals`, nearest their starts first. It fails once `steps` are spent.
+pub(crate) fn head_start(
+    compiled: &CompiledGrammar,
+    terminals: &[usize],
+    steps: usize,
+) -> Result<()> {
+    let (shared, program) = (&compiled.0.shared, &compiled.0.program);
+    let mut limits = Limits::default();
+    limits.mask_work = steps.min(shared.limits.mask_work);
+    let (_fuel, mut met) = (Meter::mask(&limits), FxHashSet::default());
+    let source = Source { trie: shared.vocabulary.trie(), node: Trie::ROOT, depth: 0 };
+    let terminals = terminals.iter().map(|&index| &program.terminals[index]);
+    let mut open = VecDeque::from_iter(
+        terminals.filter(|it| !it.counts_tokens).map(|it| (it, it.start, it.window)),
+    );
+    while let Some((terminal, state, window)) = open.pop_front() {
+        let (automaton, is_last) = (&terminal.automaton, terminal.is_last);
+        shared.tables.build(
+            source,
+            automaton,
+            TableQuery { state, window, without: None, is_last },
+        )?;
+        // Few tokens end within an escape, or within a character.
+        let usual = ByteSet::ASCII & !ByteSet::from_iter(*b"\\");
+        for byte in automaton.classes().iter().filter_map(|&class| (class & usual).first()) {
+            let next = automaton.step(state, window, byte)?;
+            let next = next.filter(|next| met.insert((automaton.id, next.0)));
+            open.extend(next.map(|(state, window)| (terminal, state, window)));
+        }
     }
     Ok(())
 }

@@ -195,9 +195,12 @@ impl Speller<'_> {
         });
         let most = (self.limits.automaton_states / STATES_PER_REMAINDER).max(1);
         let exceeds = |most: usize| modulus.is_none_or(|modulus| modulus > most as u64);
+        // The integer multiples of one step are found by arithmetic, however many remainders it has.
+        let is_arithmetic =
+            rule.other == Member::Out && matches!(rule.steps[..], [(_, Member::Bare)]);
         if exceeds(most.min(MOST_QUICK_REMAINDERS)) && self.list(span, rule)? {
             return Ok(());
-        } else if exceeds(most) {
+        } else if exceeds(most) && !(is_arithmetic && modulus.is_some()) {
             return Err(GrammarError::unsupported(format!(
                 "multipleOf needs more than {most} remainders here; use a rounder value, set \
                  bounds that hold at most {MOST_LISTED} multiples, or raise the limit \

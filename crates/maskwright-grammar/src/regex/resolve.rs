@@ -67,7 +67,16 @@ impl Resolver<'_> {
                 parts = rest;
             }
         }
-        let inner = Pattern::sequence(parts);
+        let mut inner = Pattern::sequence(parts);
+        // An automaton for `((?!sorry).){1,280}` would repeat its states for each count. If every
+        // round is one character, the count is a condition on the length instead.
+        if let Form::Repeat { body, min, max } = inner.form()
+            && max.unwrap_or(*min) > 1
+            && is_one_character(body)
+        {
+            conditions.push(flat::repeat(Regex::any_char(), *min, *max));
+            inner = body.clone().repeat(0, None);
+        }
         let language = match inner.form() {
             Form::Plain(regex) => regex.clone(),
             Form::Choice(_) => deeper(|| self.containing(&inner, &[]))?,
@@ -161,6 +170,19 @@ impl Resolver<'_> {
             _ => Ok(None),
         })
     }
+}
+
+/// Whether it is plain that `pattern` always consumes exactly one character.
+fn is_one_character(pattern: &Pattern) -> bool {
+    deeper(|| match pattern.form() {
+        Form::Plain(regex) => flat::as_class(regex).is_some(),
+        Form::Choice(options) => options.iter().all(is_one_character),
+        Form::Sequence(parts) => {
+            let mut consuming = parts.iter().filter(|part| !part.is_assertion());
+            consuming.next().is_some_and(is_one_character) && consuming.next().is_none()
+        }
+        Form::Edge(_) | Form::Look { .. } | Form::Repeat { .. } => false,
+    })
 }
 
 /// `pattern` with any text on its `side`, unless it is anchored there.

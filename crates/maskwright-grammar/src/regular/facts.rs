@@ -33,11 +33,11 @@ impl Run {
     }
 
     #[inline]
-    fn and(self, other: Self) -> Self {
+    pub fn and(self, other: Self) -> Self {
         Self { low: self.low.max(other.low), high: self.high.min(other.high) }
     }
 
-    fn then(self, tail: Self) -> Self {
+    pub fn then(self, tail: Self) -> Self {
         if self.is_empty() || tail.is_empty() {
             return Self::NONE;
         }

@@ -10,6 +10,7 @@
 mod automaton;
 mod byte_set;
 mod decoder;
+mod digits;
 mod distances;
 mod facts;
 mod finish;

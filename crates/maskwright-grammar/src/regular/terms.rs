@@ -129,6 +129,10 @@ impl Terms {
         self.entries[id.0 as usize].outline
     }
 
+    pub fn has_remainders(&self) -> bool {
+        self.entries.iter().any(|entry| matches!(entry.term, Term::Remainder { .. }))
+    }
+
     /// Every set of ASCII characters that some term tells from the rest.
     pub fn ascii_classes(&self) -> impl Iterator<Item = ByteSet> {
         self.entries.iter().filter_map(|entry| match entry.term {

@@ -143,12 +143,12 @@ impl<'p, 'a> Pricing<'p, 'a> {
     }
 
     fn bound(&mut self, tables: &Tables, mask: &Mask, origin: &TokenOrigin) -> Result<u64> {
-        let (table, item, query) = match origin {
+        let (table, item, source, query) = match origin {
             TokenOrigin::Token(_, item) | TokenOrigin::Named(_, item) => {
                 return self.finish(item, &mut None);
             }
-            TokenOrigin::Table { table, item, query, .. } => {
-                (mask.table(tables, *table), item, query)
+            TokenOrigin::Table { table, item, position, query } => {
+                (mask.table(tables, *table), item, mask.source(tables, *position), query)
             }
         };
         let terminal = self.terminal(item);
@@ -156,13 +156,14 @@ impl<'p, 'a> Pricing<'p, 'a> {
         // Only a loose window shares its table, and with it the completions within the terminal.
         if longest.is_none() {
             let mut most = 0;
-            for &(state, count) in &table.ends {
+            tables.select(source, &terminal.automaton, *query, |state, count| {
                 let window = query.window.after(count).unwrap_or(Window::ANY);
                 most =
                     most.max(
                         self.finish_text(terminal, state, window, Excluded::NOTHING)?.len() as u64
                     );
-            }
+                Ok(false)
+            })?;
             longest = Some(*table.longest_finish.get_or_init(|| most));
         }
         // To get past the excluded keys, a key may have to outgrow the longest.

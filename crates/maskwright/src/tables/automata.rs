@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use maskwright_grammar::regular::{Automaton, Counting, Regex, Spelling, Terminal};
 
@@ -20,6 +20,8 @@ pub(crate) struct SharedAutomaton {
     automaton: Automaton,
     /// What the store keeps it under, if it is shared.
     key: Option<<Self as Stored>::Key>,
+    /// Whether no compiled grammar has had a head start on this automaton yet.
+    pub is_new: AtomicBool,
     /// How much of the automaton's memory the store has counted.
     charged: AtomicUsize,
 }
@@ -56,7 +58,7 @@ impl Tables {
         let automaton = Automaton::new(terminal, self.vocabulary.alphabet(), &self.limits)?;
         let charged = automaton.heap_bytes().into();
         let (id, own_key) = (NEXT_ID.fetch_add(1, Relaxed), is_shared.then(|| key.clone()));
-        let automaton = Arc::new(SharedAutomaton { id, automaton, key: own_key, charged });
+        let automaton = Arc::new(SharedAutomaton { id, automaton, key: own_key, is_new: true.into(), charged });
         if is_shared {
             self.store.insert(key, automaton.clone());
         }

@@ -13,6 +13,8 @@ use crate::Result;
 use crate::fast_path::FastPath;
 use crate::vocabulary::{TokenSet, Trie};
 
+/// Following this many tokens one by one takes about as long as a sweep for one window.
+const MOST_FOLLOWED: usize = 1024;
 /// The steps of the meter that sorting one leftover into a new trie takes.
 const STEPS_PER_LEFTOVER: usize = 12;
 
@@ -24,7 +26,10 @@ impl Tables {
         automaton: &SharedAutomaton,
         mut query: TableQuery,
     ) -> Result<TableQuery> {
-        if query.window != Window::ANY && self.paths.take(FastPath::SharedWindows) {
+        if query.window != Window::ANY
+            && shares_outcomes(automaton, query)
+            && self.paths.take(FastPath::SharedWindows)
+        {
             query.window = self.outcomes(source, automaton, query)?.simplify(query.window);
         }
         Ok(query)
@@ -38,7 +43,10 @@ impl Tables {
         automaton: &SharedAutomaton,
         mut query: TableQuery,
     ) -> Result<Option<TableQuery>> {
-        if query.window != Window::ANY && self.paths.is_on(FastPath::SharedWindows) {
+        if query.window != Window::ANY
+            && shares_outcomes(automaton, query)
+            && self.paths.is_on(FastPath::SharedWindows)
+        {
             let key = TableKey::new(source, automaton, TableQuery { window: Window::ANY, ..query });
             let Some(outcomes) = self.store.get::<Outcomes, _>(&key) else { return Ok(None) };
             query.window = outcomes.simplify(query.window);
@@ -52,19 +60,30 @@ impl Tables {
         automaton: &SharedAutomaton,
         query: TableQuery,
     ) -> Result<Table> {
-        // A terminal without bounds has just this one table, so its outcomes are not kept.
-        let outcomes = match automaton.counting() {
-            Counting::Nothing => Arc::new(self.sweep(source, automaton, query)?),
-            _ => self.outcomes(source, automaton, query)?,
+        let select = |outcomes: Arc<Outcomes>, patience| {
+            let selection = outcomes.select(self, source, automaton, query, patience, None);
+            selection.map(|selection| Some((outcomes, selection?)))
         };
-        let fits = |state, count| fits(automaton, query.window, state, count);
-        let Selection { tokens, ends, could_have_left } =
-            outcomes.select(self, source, automaton, query, fits)?;
+        // A cap in tokens binds only where a token ends, so a sweep cannot apply it on the way.
+        let patience = match automaton.counting() {
+            Counting::Bytes => usize::MAX,
+            _ => self.paths.threshold(MOST_FOLLOWED, 20),
+        };
+        let mut selected = None;
+        if shares_outcomes(automaton, query) {
+            selected = select(self.outcomes(source, automaton, query)?, patience)?;
+        }
+        if selected.is_none() {
+            let needs_ends = query.window != Window::ANY;
+            selected =
+                select(Arc::new(self.sweep(source, automaton, query, needs_ends)?), usize::MAX)?;
+        }
+        let (outcomes, Selection { tokens, could_have_left }) =
+            selected.expect("its patience has no end");
         Ok(Table {
             exits: self.exits(&outcomes.departures, query.window)?,
             accepted: tokens,
             context_dependent: could_have_left,
-            ends,
             longest_finish: OnceLock::new(),
             uses: 0.into(),
         })
@@ -78,10 +97,10 @@ impl Tables {
         query: TableQuery,
         mut test: impl FnMut(StateId, u32) -> Result<bool>,
     ) -> Result<TokenSet> {
-        let test =
-            |state, count| Ok(fits(automaton, query.window, state, count)? && test(state, count)?);
         let outcomes = self.outcomes(source, automaton, query)?;
-        Ok(outcomes.select(self, source, automaton, query, test)?.tokens)
+        let selection =
+            outcomes.select(self, source, automaton, query, usize::MAX, Some(&mut test))?;
+        Ok(selection.map_or_else(TokenSet::default, |it| it.tokens))
     }
 
     fn outcomes(
@@ -92,7 +111,8 @@ impl Tables {
     ) -> Result<Arc<Outcomes>> {
         let query = TableQuery { window: Window::ANY, ..query };
         self.store.get_or_build(TableKey::new(source.source_id(), automaton, query), |_| {
-            let outcomes = self.sweep(source, automaton, query)?.measured(automaton);
+            let outcomes =
+                self.sweep(source, automaton, query, true)?.measured(self, source, automaton);
             self.charge_growth(automaton);
             Ok(outcomes)
         })
@@ -113,14 +133,18 @@ impl Tables {
         }
         let trie = self.store.get_or_build::<Trie>(entries.into(), |entries| {
             Meter::mask(&self.limits).spend(STEPS_PER_LEFTOVER * entries.len())?;
-            Ok(Trie::new(entries.iter().map(|&it| (self.vocabulary.suffix(it), it)).collect()))
+            Ok(Trie::new(entries.iter().map(|&it| (self.vocabulary.suffix(it), it))))
         })?;
         Ok(Exits { children, leftovers: Some(Leftovers::of(trie)), skipped })
     }
 }
 
-/// Whether a terminal that has added `count` on its way to `state` can finish within `window`.
+/// Whether the table comes from the outcomes that serve every window, rather than from a sweep of
+/// its own. A window that leaves next to no slack, as for a code of ten digits, keeps that narrow.
 #[inline]
-fn fits(automaton: &Automaton, window: Window, state: StateId, count: u32) -> Result<bool> {
-    window.after(count).map_or(Ok(false), |window| automaton.fits(state, window))
+fn shares_outcomes(automaton: &Automaton, TableQuery { state, window, .. }: TableQuery) -> bool {
+    match automaton.counting() {
+        Counting::Characters => window.max > automaton.enough(state).saturating_add(1),
+        counting => counting == Counting::Bytes,
+    }
 }

@@ -99,10 +99,7 @@ pub(crate) struct Table {
     pub accepted: TokenSet,
     /// Tokens that a bound rules out of `accepted`, but that may leave the terminal before it binds.
     pub context_dependent: Vec<TokenId>,
-    /// Holds each state, with the count added, in which an accepted token ends. It may hold a few
-    /// more, in which other texts of the same classes would end.
-    pub ends: Vec<(StateId, u32)>,
-    /// The most bytes that finishing the terminal takes from one of `ends`; for budgets.
+    /// The most bytes that finishing the terminal takes after an accepted token; for budgets.
     pub longest_finish: OnceLock<u64>,
     /// How often it was found in the store, up to the count at which it is pinned.
     uses: AtomicU32,
@@ -110,7 +107,7 @@ pub(crate) struct Table {
 
 impl Table {
     pub fn heap_bytes(&self) -> usize {
-        let lists = size_of_val(&self.context_dependent[..]) + size_of_val(&self.ends[..]);
+        let lists = size_of_val(&self.context_dependent[..]);
         let leftovers = self.exits.leftovers.as_ref().map_or(0, |it| share_of(&it.trie));
         let skipped = self.exits.skipped.as_ref().map_or(0, |it| size_of_val(&it.tokens[..]));
         self.accepted.heap_bytes() + lists + leftovers + skipped

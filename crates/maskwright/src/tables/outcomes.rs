@@ -7,13 +7,18 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use maskwright_grammar::regular::{Automaton, StateId, Window};
+use maskwright_grammar::work::Meter;
 use rustc_hash::FxHashMap;
 
-use super::state_sets::{Outcome, Past, StateSet};
+use super::state_sets::{Outcome, Past, StateSet, fits};
 use super::{Skipped, Source, TableKey, TableQuery, Tables};
 use crate::Result;
+use crate::fast_path::FastPath;
 use crate::store::Stored;
-use crate::vocabulary::{Entry, TokenId, TokenSet, TrieNodeId};
+use crate::vocabulary::{Entry, TokenId, TokenSet, Trie, TrieNodeId};
+
+/// The spans that are judged in the time of one step of the meter.
+const SPANS_PER_STEP: usize = 8;
 
 /// Neighbouring entries of a trie that have the same live outcome.
 #[derive(Clone, Debug)]
@@ -37,6 +42,10 @@ pub(super) struct Outcomes {
     sets: Vec<StateSet>,
     spans: Vec<Span>,
     pub departures: Departures,
+    /// All the spans' tokens, if they are many and each has only one span.
+    all: Option<Vec<u32>>,
+    /// From every end, the terminal can finish with this count or less.
+    to_finish: u32,
     /// With no lower bound, an upper bound of this much or more stops no token.
     reach: u32,
     /// All bounds of this much or more are alike, lower and upper ones.
@@ -46,15 +55,14 @@ pub(super) struct Outcomes {
 /// The tokens whose ends have passed some test.
 pub(super) struct Selection {
     pub tokens: TokenSet,
-    pub ends: Vec<(StateId, u32)>,
     /// The tokens that failed, but could have left the terminal before their end.
     pub could_have_left: Vec<TokenId>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Verdict {
-    Pass,
-    Fail,
+    /// Whether they all pass, or none does.
+    All(bool),
     /// The states of the set differ, or a token that fails could have left the terminal.
     ByToken,
 }
@@ -72,11 +80,20 @@ impl Outcomes {
             .sort_unstable_by_key(|(it, _)| u64::from(it.token.0) << 32 | u64::from(it.len));
         departures.children.sort_unstable();
         departures.children.dedup();
-        Self { class_trie, sets, spans, departures, reach: u32::MAX, settled: u32::MAX }
+        Self {
+            class_trie,
+            sets,
+            spans,
+            departures,
+            all: None,
+            to_finish: 0,
+            reach: u32::MAX,
+            settled: u32::MAX,
+        }
     }
 
-    /// Works out what [`Outcomes::simplify`] needs.
-    pub fn measured(mut self, automaton: &Automaton) -> Self {
+    /// Works out what [`Outcomes::simplify`] and [`Outcomes::select`] need to serve many windows.
+    pub fn measured(mut self, tables: &Tables, source: Source, automaton: &Automaton) -> Self {
         let mut counts = vec![None; self.sets.len()];
         for Span { outcome, .. } in &self.spans {
             let most = &mut counts[outcome.set.0 as usize];
@@ -86,12 +103,27 @@ impl Outcomes {
         self.settled = self.reach + 1;
         for (set, count) in self.sets.iter().zip(counts) {
             for (&state, count) in set.states.iter().filter_map(|state| Some((state, count?))) {
+                self.to_finish = self.to_finish.max(automaton.enough(state));
                 self.reach = self.reach.max(count.saturating_add(automaton.enough(state)));
                 self.settled = self.settled.max(count.saturating_add(automaton.settled(state)));
             }
         }
+        if source.trie.id == tables.vocabulary.trie().id {
+            let ranges = Vec::from_iter(self.spans.iter().map(|span| span.entries.clone()));
+            if let TokenSet::Dense(row) = self.trie(tables, source).tokens_in(
+                &ranges,
+                tables.vocabulary.bitmask_words(),
+                &tables.paths,
+            ) {
+                self.all = Some(row);
+            }
+        }
         self.spans.shrink_to_fit();
         self
+    }
+
+    fn trie<'a>(&self, tables: &'a Tables, source: Source<'a>) -> &'a Trie {
+        self.class_trie.map_or(source.trie, |it| &tables.vocabulary.class_tries()[it].trie)
     }
 
     /// The one window that stands for all those that give the same table as `window`.
@@ -104,31 +136,47 @@ impl Outcomes {
         }
     }
 
-    /// The tokens whose end state and count pass `test`, which is asked once about each.
+    /// The tokens whose end state and count fit the window and pass `test`, which is asked once
+    /// about each. `None` if that would mean following more tokens than `patience` allows.
     pub fn select(
         &self,
         tables: &Tables,
         source: Source,
         automaton: &Automaton,
         query: TableQuery,
-        mut test: impl FnMut(StateId, u32) -> Result<bool>,
-    ) -> Result<Selection> {
-        let vocabulary = &tables.vocabulary;
-        let trie = self.class_trie.map_or(source.trie, |it| &vocabulary.class_tries()[it].trie);
-        let (mut known, mut ends) = (FxHashMap::default(), Vec::new());
+        mut patience: usize,
+        mut test: Option<&mut dyn FnMut(StateId, u32) -> Result<bool>>,
+    ) -> Result<Option<Selection>> {
+        let (vocabulary, trie, window) =
+            (&tables.vocabulary, self.trie(tables, source), query.window);
+        // Where only the longest tokens can fail, it is quicker to take those out of all the tokens.
+        let is_short =
+            |span: &&Span| span.outcome.count.saturating_add(self.to_finish) <= window.max;
+        let short = if test.is_none() && window.min == 0 {
+            self.spans.iter().take_while(is_short).count()
+        } else {
+            0
+        };
+        let all = self.all.as_ref().filter(|_| {
+            short > self.spans.len() / 2 && tables.paths.take(FastPath::OnlyLongTokens)
+        });
+        let (spans, wanted) =
+            if all.is_some() { (&self.spans[short..], false) } else { (&self.spans[..], true) };
+        let (mut known, mut fuel) = (FxHashMap::default(), Meter::mask(&tables.limits));
+        fuel.spend(spans.len() / SPANS_PER_STEP)?;
         let mut passes = |state, count| -> Result<bool> {
             if let Some(&passes) = known.get(&(state, count)) {
                 return Ok(passes);
             }
-            let passes = test(state, count)?;
+            let passes = fits(automaton, window, state, count)?
+                && test.as_mut().map_or(Ok(true), |test| test(state, count))?;
             known.insert((state, count), passes);
-            ends.extend(passes.then_some((state, count)));
             Ok(passes)
         };
         // Spans are in level order, so a set mostly comes with the same count as the last time.
-        let mut latest = vec![(u32::MAX, Verdict::Fail); self.sets.len()];
-        let (mut ranges, mut could_have_left) = (Vec::with_capacity(self.spans.len()), Vec::new());
-        for Span { entries, outcome: Outcome { set, count } } in &self.spans {
+        let mut latest = vec![(u32::MAX, Verdict::All(false)); self.sets.len()];
+        let (mut ranges, mut could_have_left) = (Vec::with_capacity(spans.len()), Vec::new());
+        for Span { entries, outcome: Outcome { set, count } } in spans {
             let (latest, set) = (&mut latest[set.0 as usize], &self.sets[set.0 as usize]);
             if latest.0 != *count {
                 let mut passing = 0;
@@ -136,29 +184,33 @@ impl Outcomes {
                     passing += usize::from(passes(state, *count)?);
                 }
                 let verdict = match passing {
-                    _ if passing == set.states.len() => Verdict::Pass,
-                    0 if set.past == Past::Inside => Verdict::Fail,
+                    _ if passing == set.states.len() => Verdict::All(true),
+                    0 if set.past == Past::Inside => Verdict::All(false),
                     _ => Verdict::ByToken,
                 };
                 *latest = (*count, verdict);
             }
             match latest.1 {
-                Verdict::Pass => ranges.push(entries.clone()),
-                Verdict::Fail => {}
+                Verdict::All(passes) => ranges.extend((passes == wanted).then(|| entries.clone())),
+                Verdict::ByToken if entries.len() > patience => return Ok(None),
                 Verdict::ByToken => {
+                    patience -= entries.len();
+                    fuel.spend(2 * entries.len())?;
                     for (index, &entry) in entries.clone().zip(trie.entries_in(entries.clone())) {
                         let text = &vocabulary.suffix(entry)[source.depth as usize..];
-                        if passes(automaton.after(query.state, text)?, *count)? {
-                            ranges.push(index..index + 1);
-                        } else if set.past != Past::Inside {
-                            could_have_left.push(entry.token);
-                        }
+                        let passes = passes(automaton.after(query.state, text)?, *count)?;
+                        ranges.extend((passes == wanted).then_some(index..index + 1));
+                        could_have_left
+                            .extend((!passes && set.past != Past::Inside).then_some(entry.token));
                     }
                 }
             }
         }
-        let tokens = trie.tokens_in(&ranges, vocabulary.bitmask_words(), &tables.paths);
-        Ok(Selection { tokens, ends, could_have_left })
+        let mut tokens = trie.tokens_in(&ranges, vocabulary.bitmask_words(), &tables.paths);
+        if let Some(all) = all {
+            tokens.flip(all);
+        }
+        Ok(Some(Selection { tokens, could_have_left }))
     }
 }
 
@@ -168,6 +220,9 @@ impl Stored for Outcomes {
     fn weight(self: &Arc<Self>, _: &TableKey) -> usize {
         let Departures { entries, skipped, .. } = &self.departures;
         let departures = size_of_val(&entries[..]) + size_of_val(&skipped.tokens[..]);
-        size_of_val(&self.sets[..]) + size_of_val(&self.spans[..]) + departures
+        size_of_val(&self.sets[..])
+            + size_of_val(&self.spans[..])
+            + departures
+            + self.all.as_deref().map_or(0, size_of_val)
     }
 }

@@ -4,12 +4,13 @@
 //! automaton's. Text that must not contain "sorry" tells `s` from `t`, yet whatever three letters
 //! follow, every state of the set is live, and so all such tokens are accepted together.
 
-use maskwright_grammar::regular::{Automaton, Counting, StateId};
+use maskwright_grammar::regular::{Automaton, Counting, StateId, Window};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::TableQuery;
 use crate::Result;
+use crate::fast_path::{FastPath, FastPaths};
 use crate::vocabulary::ClassTrie;
 
 /// A set this large means that the automaton does tell the members of classes apart, as a
@@ -28,11 +29,23 @@ pub(super) enum Past {
     Unclear,
 }
 
+type States = SmallVec<[StateId; 4]>;
+
 /// The live states in which the texts that spell some symbols end.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct StateSet {
-    pub states: SmallVec<[StateId; 4]>,
+    pub states: States,
     pub past: Past,
+    /// What is left of the window, if the sweep is for just one.
+    pub window: Window,
+    /// The digits that have been read since `states`, all of which are sure to have stayed live.
+    pub free_digits: u32,
+}
+
+impl StateSet {
+    pub fn of(state: StateId, past: Past, window: Window) -> Self {
+        Self { states: smallvec![state], past, window, free_digits: 0 }
+    }
 }
 
 /// The index of a [`StateSet`], or one of the verdicts that come before all of those.
@@ -72,9 +85,13 @@ pub(super) struct StateSets<'a> {
     ids: FxHashMap<StateSet, SetId>,
     automaton: &'a Automaton,
     is_last: bool,
+    /// The switches, unless the state in which each token ends must be known.
+    shortcuts: Option<&'a FastPaths>,
     /// The members of each class, and those few that the automaton needs to see, once known.
     members: &'a [Vec<char>],
     samples: Vec<Vec<char>>,
+    /// Where each state leads on each class, since a state is often in many sets.
+    successors: FxHashMap<(StateId, usize), States>,
     /// Each symbol's column: the classes of the trie, and then the automaton's classes of bytes.
     columns: [u16; 256],
     width: usize,
@@ -83,21 +100,32 @@ pub(super) struct StateSets<'a> {
 }
 
 impl<'a> StateSets<'a> {
-    pub fn new(automaton: &'a Automaton, query: TableQuery, members: &'a [Vec<char>]) -> Self {
+    pub fn new(
+        automaton: &'a Automaton,
+        query: TableQuery,
+        members: &'a [Vec<char>],
+        shortcuts: Option<&'a FastPaths>,
+    ) -> Self {
         let mut columns = automaton.class_indexes().map(|it| members.len() as u16 + u16::from(it));
         for class in 0..members.len() {
             columns[usize::from(ClassTrie::FIRST_CLASS) + class] = class as u16;
         }
         let width = members.len() + automaton.classes().len();
-        // Room for the few sets of a narrow table, which is the most common kind.
-        let (mut sets, mut next) = (Vec::with_capacity(16), Vec::with_capacity(12 * width));
-        sets.resize(SetId::START.0 as usize, StateSet { states: smallvec![], past: Past::Start });
-        next.resize(sets.len() * width, Outcome::DEAD);
-        let (ids, samples) = (FxHashMap::default(), vec![Vec::new(); members.len()]);
-        let is_last = query.is_last;
-        let mut this =
-            Self { sets, ids, automaton, is_last, members, samples, columns, width, next };
-        this.id_of(StateSet { states: smallvec![query.state], past: Past::Start });
+        let start = StateSet::of(query.state, Past::Start, query.window);
+        let mut this = Self {
+            sets: vec![StateSet { states: States::new(), ..start }; SetId::START.0 as usize],
+            ids: FxHashMap::default(),
+            automaton,
+            is_last: query.is_last,
+            shortcuts,
+            members,
+            samples: vec![Vec::new(); members.len()],
+            successors: FxHashMap::default(),
+            columns,
+            width,
+            next: vec![Outcome::DEAD; SetId::START.0 as usize * width],
+        };
+        this.id_of(start);
         this
     }
 
@@ -124,21 +152,44 @@ impl<'a> StateSets<'a> {
     #[inline(never)]
     fn find_next(&mut self, from: SetId, symbol: u8, column: usize) -> Result<Outcome> {
         let (automaton, from) = (self.automaton, &self.sets[from.0 as usize]);
-        let mut states = SmallVec::<[StateId; 4]>::new();
-        let mut add = |state| states.extend((!states.contains(&state)).then_some(state));
+        let is_digit = self
+            .members
+            .get(column)
+            .map_or(symbol.is_ascii_digit(), |it| it.iter().all(char::is_ascii_digit));
+        if let Some(paths) = self.shortcuts.filter(|_| is_digit)
+            && let [state] = from.states[..]
+            && from.free_digits < automaton.free_digits(state)?
+            && paths.take(FastPath::FreeDigits)
+        {
+            let set =
+                StateSet { past: Past::Unclear, free_digits: from.free_digits + 1, ..from.clone() };
+            return Ok(Outcome { set: self.id_of(set), count: 0 });
+        } else if from.free_digits > 0 {
+            return Ok(Outcome { set: SetId::UNDECIDED, count: 0 });
+        }
+        let mut states = States::new();
         for &state in &from.states {
             let Some(samples) = self.samples.get_mut(column) else {
-                add(automaton.after(state, &[symbol])?);
+                states.push(automaton.after(state, &[symbol])?);
                 continue;
             };
             if samples.is_empty() {
                 *samples = automaton.samples(&self.members[column]);
             }
-            for sample in samples {
-                add(automaton.after(state, sample.encode_utf8(&mut [0; 4]).as_bytes())?);
+            let known = self.successors.entry((state, column)).or_default();
+            for sample in if known.is_empty() { &samples[..] } else { &[] } {
+                let next = automaton.after(state, sample.encode_utf8(&mut [0; 4]).as_bytes())?;
+                known.extend((!known.contains(&next)).then_some(next));
+            }
+            states.extend_from_slice(known);
+        }
+        for state in &mut states {
+            if !fits(automaton, from.window, *state, counted(automaton, *state))? {
+                *state = StateId::DEAD;
             }
         }
         states.sort_unstable();
+        states.dedup();
         let accepting = from.states.iter().filter(|&&it| automaton.state(it).accepting).count();
         let past = match from.past {
             _ if self.is_last => Past::Inside,
@@ -155,7 +206,12 @@ impl<'a> StateSets<'a> {
             ([StateId::DEAD], Past::Inside) => SetId::DEAD,
             ([StateId::DEAD], Past::CouldLeave) => SetId::LEFT,
             _ if is_mixed => SetId::UNDECIDED,
-            _ => self.id_of(StateSet { states, past }),
+            _ => self.id_of(StateSet {
+                states,
+                past,
+                window: from.window.after(count).unwrap_or_default(),
+                free_digits: 0,
+            }),
         };
         Ok(Outcome { set, count })
     }
@@ -165,4 +221,15 @@ impl<'a> StateSets<'a> {
 #[inline]
 pub(super) fn counted(automaton: &Automaton, state: StateId) -> u32 {
     u32::from(automaton.counting() == Counting::Characters && automaton.state(state).counts)
+}
+
+/// Whether a terminal that has added `count` on its way to `state` can finish within `window`.
+#[inline]
+pub(super) fn fits(
+    automaton: &Automaton,
+    window: Window,
+    state: StateId,
+    count: u32,
+) -> Result<bool> {
+    window.after(count).map_or(Ok(false), |window| automaton.fits(state, window))
 }

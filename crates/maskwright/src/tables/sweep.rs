@@ -7,12 +7,12 @@
 
 use std::ops::Range;
 
-use maskwright_grammar::regular::{Automaton, ByteSet, StateId};
+use maskwright_grammar::regular::{Automaton, ByteSet, Window};
 use maskwright_grammar::work::Meter;
 use smallvec::{SmallVec, smallvec};
 
 use super::outcomes::{Departures, Outcomes, Span};
-use super::state_sets::{Outcome, Past, SetId, StateSet, StateSets, counted};
+use super::state_sets::{Outcome, Past, SetId, StateSet, StateSets, counted, fits};
 use super::{Source, TableQuery, Tables};
 use crate::Result;
 use crate::fast_path::FastPath;
@@ -36,14 +36,19 @@ const MOST_EXITS: usize = 8;
 const MOST_LEFTOVERS: usize = 16 << 10;
 /// The nodes that are swept in the time of one step of the meter.
 const NODES_PER_STEP: usize = 8;
+/// The steps that allocating and storing even the smallest table take, and filling in one set's row.
+const STEPS_PER_TABLE: usize = 150;
+const STEPS_PER_SET: usize = 12;
 
 impl Tables {
-    /// Sweeps the coarsest trie that decides nearly all of the source's tokens.
+    /// Sweeps the coarsest trie that decides nearly all of the source's tokens. Unless the
+    /// caller `needs_ends`, an outcome may say no more than that its tokens are accepted.
     pub(super) fn sweep(
         &self,
         source: Source,
         automaton: &Automaton,
         query: TableQuery,
+        needs_ends: bool,
     ) -> Result<Outcomes> {
         let (node, vocabulary) = (source.trie.node(source.node), &self.vocabulary);
         let sweep = |class_trie, trie, members, merged, patience| Sweep {
@@ -55,7 +60,7 @@ impl Tables {
             trie,
             merged,
             patience,
-            sets: StateSets::new(automaton, query, members),
+            sets: StateSets::new(automaton, query, members, (!needs_ends).then_some(&*self.paths)),
             spans: Vec::with_capacity(64),
             stops: Vec::new(),
             exits: Vec::new(),
@@ -166,6 +171,7 @@ impl Sweep<'_> {
         if self.patience == 0 {
             return Ok(None);
         }
+        self.fuel.spend(STEPS_PER_TABLE + STEPS_PER_SET * self.sets.sets.len())?;
         let departures = self.departures()?;
         Ok(Some(Outcomes::new(self.class_trie, self.sets.sets, self.spans, departures)))
     }
@@ -219,7 +225,8 @@ impl Sweep<'_> {
                 self.exits.push(Exit { entries, first_byte, next_byte: byte, offset, count });
             }
             state = automaton.next(from, byte)?;
-            if state == StateId::DEAD {
+            count += counted(automaton, state);
+            if !fits(automaton, self.query.window, state, count)? {
                 // With several first bytes, these cannot be referred to as a child of the source.
                 let is_early = self.exits.get(known).is_some_and(|exit| exit.offset == 1);
                 if is_early && self.merged.contains(text[0]) {
@@ -233,11 +240,10 @@ impl Sweep<'_> {
                 }
                 return Ok(());
             }
-            count += counted(automaton, state);
         }
         let past = if self.exits.len() > known { Past::CouldLeave } else { Past::Inside };
         self.exits.truncate(known);
-        let set = self.sets.id_of(StateSet { states: smallvec![state], past });
+        let set = self.sets.id_of(StateSet::of(state, past, Window::ANY));
         self.spans.push(Span { entries, outcome: Outcome { set, count } });
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use maskwright_grammar::ir::Expr;
-use maskwright_grammar::regular::{Escapes, Spelling, StateId, Terminal, Window};
+use maskwright_grammar::regular::{Escapes, Regex, Spelling, StateId, Terminal, Window};
 
 use super::*;
 use crate::fast_path::{FastPath, FastPaths, Tuning};
@@ -105,6 +105,7 @@ fn tables_agree_with_running_each_token() {
         FastPath::PrunedSweep,
         FastPath::PrefixRows,
         FastPath::SharedWindows,
+        FastPath::OnlyLongTokens,
     ];
     for off in [&[][..], &paths] {
         let tables = tables(&vocabulary, &Limits::default(), off);
@@ -126,6 +127,27 @@ fn tables_agree_with_running_each_token() {
         }
         assert!(paths.iter().all(|&path| (tables.paths.count(path) > 0) == off.is_empty()));
     }
+}
+
+#[test]
+fn digits_with_room_for_any_remainder_need_no_states() {
+    let vocabulary = vocabulary();
+    let tables = tables(&vocabulary, &Limits::default(), &[]);
+    for (modulus, most) in [(7, 3), (77, 4), (4096, 5), (4096, 6), (86_400, 20)] {
+        let digits = Regex::ranges([('0', '9')]).repeat(1, Some(most));
+        let multiples = Terminal::text(Regex::intersection([digits, Regex::multiple(modulus)]));
+        let automaton = &tables.automaton(&multiples).unwrap();
+        let start = query(automaton.start(), Window::ANY);
+        tables.build(source(&vocabulary, b""), automaton, start).unwrap();
+        assert!(most < 20 || automaton.state_count() < 20);
+        for text in ["", "1", "40", "409"] {
+            let state = automaton.after(automaton.start(), text.as_bytes()).unwrap();
+            if state != StateId::DEAD {
+                check(&tables, source(&vocabulary, b""), automaton, query(state, Window::ANY));
+            }
+        }
+    }
+    assert!(tables.paths.count(FastPath::FreeDigits) > 0);
 }
 
 #[test]
@@ -162,7 +184,7 @@ fn a_selection_holds_exactly_the_tokens_whose_ends_pass() {
 #[test]
 fn a_sweep_counts_against_the_limit_on_work() {
     let (vocabulary, mut limits) = (vocabulary(), Limits::default());
-    limits.mask_work = 300;
+    limits.mask_work = 500;
     let tables = tables(&vocabulary, &limits, &[FastPath::ClassTries]);
     let automaton = &tables.automaton(&terminal(".*", Spelling::Utf8, Window::ANY)).unwrap();
     let query = query(automaton.start(), Window::ANY);

@@ -74,7 +74,7 @@ impl ClassTrie {
         let spelled = spellings.into_iter().map(|(range, entry)| (&symbols[range], entry));
         let is_merged = |&byte: &u8| classes.iter().any(|it| holds(it, byte.into()));
         Self {
-            trie: Trie::new(spelled.collect()).with_prefix_rows(),
+            trie: Trie::new(spelled).with_prefix_rows(),
             members: members.into_iter().map(Vec::from_iter).collect(),
             merged: (0..0x80).filter(is_merged).collect(),
         }

@@ -113,8 +113,7 @@ impl Vocabulary {
         let (named, ordinary): (Vec<_>, Vec<_>) = entries
             .filter(|entry| entry.len > 0)
             .partition(|entry| has_bit(&special_bits, entry.token));
-        let trie =
-            |entries: &[Entry]| Trie::new(entries.iter().map(|&it| (text(it), it)).collect());
+        let trie = |entries: &[Entry]| Trie::new(entries.iter().map(|&it| (text(it), it)));
         let alphabet = ordinary.iter().filter(|it| it.len == 1).map(|&it| text(it)[0]).collect();
         let ends = tokens.iter().scan(0, |end, bytes| {
             *end += bytes.len() as u32;

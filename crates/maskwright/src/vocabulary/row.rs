@@ -82,7 +82,7 @@ pub(crate) fn reset_row(row: &mut [u32], bits: Option<&[u32]>) {
                 #[inline(always)]
                 || {
                     for (block, source) in blocks.iter_mut().zip(sources) {
-                        *block = source.map(|word| word | zero);
+                        block.iter_mut().zip(source).for_each(|(word, bits)| *word = bits | zero);
                     }
                 },
             );

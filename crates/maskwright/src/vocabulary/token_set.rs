@@ -69,6 +69,11 @@ impl TokenSet {
         }
     }
 
+    /// Adds the tokens of the row `other` that this lacks, and removes those that it has.
+    pub fn flip(&mut self, other: &[u32]) {
+        row::flip_row(self.make_dense(other.len()), other);
+    }
+
     pub fn contains(&self, token: TokenId) -> bool {
         match self {
             Self::Listed(list) => list.contains(&token),

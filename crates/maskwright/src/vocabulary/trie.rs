@@ -115,10 +115,15 @@ impl Trie {
     pub const ROOT: TrieNodeId = TrieNodeId(0);
 
     /// The trie of these entries, each of which is spelled as the text beside it.
-    pub fn new(mut spelled: Vec<(&[u8], Entry)>) -> Self {
+    pub fn new<'a>(spelled: impl Iterator<Item = (&'a [u8], Entry)>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        // Most texts differ within their first bytes, which compare quickest as one number.
+        let head = |text: &[u8]| {
+            (0..8).fold(0, |head, at| head << 8 | text.get(at).map_or(0, |&it| u64::from(it)))
+        };
+        let mut spelled = Vec::from_iter(spelled.map(|(text, entry)| (head(text), text, entry)));
         spelled.sort_unstable();
-        let (texts, entries): (Vec<_>, Vec<_>) = spelled.into_iter().unzip();
+        let (texts, entries): (Vec<_>, Vec<_>) = spelled.into_iter().map(|it| (it.1, it.2)).unzip();
         let shared =
             |pair: &[&[u8]]| pair[0].iter().zip(pair[1]).take_while(|(a, b)| a == b).count();
         let count = 1 + texts.iter().map(|text| text.len()).sum::<usize>()
