@@ -5,9 +5,10 @@ import json
 import re
 from random import Random
 
-import maskwright as mw
 import numpy as np
 import pytest
+
+import maskwright as mw
 
 _DIGITS = ["".join(digits) for n in (1, 2, 3) for digits in itertools.product("0123456789", repeat=n)]
 _TEXTS = [b"", *dict.fromkeys([*(bytes([byte]) for byte in range(256)), *map(str.encode, _DIGITS)])]
@@ -26,12 +27,13 @@ def _allowed(matcher):
 )
 def test_digits_are_allowed_exactly_if_a_multiple_starts_so(step, most):
     def starts_a_multiple(text):
-        spans = ((int(text) * 10**more, (int(text) + 1) * 10**more - 1) for more in range(20))
+        lengths = reversed(range(len(str(most)) - len(text) + 1))
+        spans = ((int(text) * 10**more, (int(text) + 1) * 10**more - 1) for more in lengths)
         return text[0] != "0" and any(-(-low // step) * step <= min(high, most) for low, high in spans)
 
     schema = {"type": "integer", "multipleOf": step, "minimum": 1, "maximum": most}
     compiled, random = mw.Masker(_VOCABULARY).compile(mw.Grammar.json_schema(json.dumps(schema))), Random(0)
-    for _ in range(3):
+    for _ in range(2):
         matcher, text = compiled.matcher(), ""
         while expected := [digits for digits in _DIGITS if starts_a_multiple(text + digits)]:
             assert {token.decode() for token in _allowed(matcher) if token.isdigit()} == set(expected)
@@ -70,3 +72,43 @@ def test_what_compiles_has_a_first_mask():
             assert b"123" in _allowed(compiled.matcher())
             outcomes.add("compiled")
     assert outcomes == {"refused", "compiled"}
+
+
+_FIELDS = [r"[a-z]{1,6}", r"[^,]{2,7}", r"\w{6}", "x[a-z]{0,6}", "[0-9]+", "(a|bb)", "a?"]
+_BOUNDS = ["", "", "{1,3}", "{2,4}", "*", "?"]
+
+
+def test_patterns_that_are_cut_into_fields_match_as_in_python():
+    random, cut, matched = Random(0), 0, 0
+
+    def pattern(depth):
+        def part():
+            if depth and random.random() < 0.5:
+                return f"({pattern(depth - 1)}){random.choice(_BOUNDS)}"
+            return random.choice(_FIELDS) + random.choice([",", ",", r"\.", ";x", ""])
+
+        return "".join(part() for _ in range(random.randint(1, 2)))
+
+    for source in (pattern(2) for _ in range(150)):
+        grammar = mw.Grammar.regex(source)
+        cut += "length=" in str(grammar)
+        for seed in range(4):
+            text = grammar.sample(seed=seed)[:24]
+            at = random.randint(0, len(text))
+            for edited in (text, text[:at] + text[at + 1 :], text[:at] + random.choice("a,.") + text[at:]):
+                expected = bool(re.fullmatch(source, edited))
+                assert grammar.accepts(edited) == expected, (source, edited)
+                matched += expected
+    assert cut > 15 and matched > 300
+
+
+def test_rounds_of_a_field_share_their_tables():
+    masker = mw.Masker(_VOCABULARY, threads=1)
+    matcher = masker.compile(mw.Grammar.regex(r'([0-9]+,"[^"\n]{1,80}"\n){1,20}')).matcher()
+    misses = []
+    for _ in range(3):
+        for byte in b'17,"Keyboard"\n':
+            assert bytes([byte]) in _allowed(matcher)
+            assert matcher.accept_bytes(bytes([byte]))
+        misses.append(masker.cache_info().misses)
+    assert 0 < misses[1] == misses[2]

@@ -6,6 +6,7 @@
 mod blocks;
 mod display;
 mod error;
+mod fields;
 mod fuse;
 mod gbnf;
 mod grammar;

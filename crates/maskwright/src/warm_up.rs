@@ -3,14 +3,14 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use maskwright_grammar::regular::ByteSet;
 use maskwright_grammar::work::Meter;
 use rustc_hash::FxHashSet;
 
 use crate::json_schema::Options;
-use crate::program::Names;
+use crate::program::{Names, Node, TerminalId};
 use crate::shared::Shared;
 use crate::tables::{Source, TableQuery};
 use crate::vocabulary::Trie;
@@ -20,9 +20,9 @@ use crate::{CompiledGrammar, Error, Grammar, Limits, Result};
 const FEWEST_TOKENS: usize = 10_000;
 const FEWEST_CACHE_BYTES: usize = 32 << 20;
 
-/// The steps of a head start. On the caller's thread it takes about a millisecond, which covers a
-/// pattern such as a date's. In the background it may take as long as a model's forward pass.
-pub(crate) const SHORT_HEAD_START: usize = 40_000;
+/// The steps of a head start. On the caller's thread it takes about half a millisecond, which covers
+/// a pattern such as a date's. In the background it may take as long as a model's forward pass.
+pub(crate) const SHORT_HEAD_START: usize = 25_000;
 pub(crate) const LONG_HEAD_START: usize = 800_000;
 
 /// Schemas, each with a text that takes a matcher through its common states.
@@ -37,6 +37,11 @@ const SAMPLES: &[(&str, &str)] = &[
     ),
     (r#"{"maxLength": 20}"#, r#""abcdefghijklmnopqrst""#),
     (r#"{"format": "date-time"}"#, r#""2020-01-01T00:00:00.000+00:00""#),
+    (r#"{"format": "time"}"#, r#""00:00:00Z""#),
+    (r#"{"format": "hostname"}"#, r#""www.my-example.com""#),
+    (r#"{"format": "ipv4"}"#, r#""192.168.10.1""#),
+    (r#"{"format": "regex"}"#, r#""^[a-z]+(b|c)$""#),
+    (r#"{"format": "uri-reference"}"#, r#""https://www.example.com/a/b.c?d=e#f""#),
     (r#"{"format": "date"}"#, r#""2020-01-01""#),
     (r#"{"format": "email"}"#, r#""first.last@mail.example.com""#),
     (r#"{"format": "uri"}"#, r#""https://www.example.com/a/b.c?d=e#f""#),
@@ -67,24 +72,31 @@ fn follow(shared: &Arc<Shared>, schema: &str, text: &str) -> Result<(), Error> {
     Ok(())
 }
 
-/// The indexes of the terminals whose automata no earlier grammar had.
-pub(crate) fn new_terminals(compiled: &CompiledGrammar) -> Vec<usize> {
-    let terminals = compiled.0.program.terminals.iter().enumerate();
-    terminals.filter(|(_, it)| it.automaton.is_new.swap(false, Relaxed)).map(|it| it.0).collect()
+/// The terminals in use whose automata no earlier grammar had.
+pub(crate) fn new_terminals(compiled: &CompiledGrammar) -> Vec<TerminalId> {
+    let program = &compiled.0.program;
+    // Nodes are lowered from the end backwards.
+    let used = program.nodes.iter().rev().filter_map(|node| match *node {
+        Node::Terminal { terminal, .. } => Some(terminal),
+        Node::Other { list, class } => Some(program[list].others[class as usize].key),
+        _ => None,
+    });
+    let is_new = |it: &AtomicBool| it.load(Relaxed) && it.swap(false, Relaxed);
+    used.filter(|&id| is_new(&program[id].automaton.is_new)).collect()
 }
 
 /// Builds the tables of `terminals`, nearest their starts first. It fails once `steps` are spent.
 pub(crate) fn head_start(
     compiled: &CompiledGrammar,
-    terminals: &[usize],
+    terminals: &[TerminalId],
     steps: usize,
 ) -> Result<()> {
     let (shared, program) = (&compiled.0.shared, &compiled.0.program);
     let mut limits = Limits::default();
-    limits.mask_work = steps.min(shared.limits.mask_work);
+    limits.mask_work = shared.paths.threshold(steps, 2000).min(shared.limits.mask_work);
     let (_fuel, mut met) = (Meter::mask(&limits), FxHashSet::default());
     let source = Source { trie: shared.vocabulary.trie(), node: Trie::ROOT, depth: 0 };
-    let terminals = terminals.iter().map(|&index| &program.terminals[index]);
+    let terminals = terminals.iter().map(|&id| &program[id]);
     let mut open = VecDeque::from_iter(
         terminals.filter(|it| !it.counts_tokens).map(|it| (it, it.start, it.window)),
     );

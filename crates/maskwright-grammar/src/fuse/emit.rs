@@ -64,9 +64,12 @@ impl Emitter<'_> {
     }
 
     fn terminal(&mut self, regex: Regex) -> ExprId {
+        let builder = self.builder();
         match regex.shape() {
-            Shape::Literal(text) => self.builder().literal(text),
-            _ => self.builder().terminal(Terminal::text(regex).with_repetition_as_length()),
+            Shape::Literal(text) => builder.literal(text),
+            _ => builder.fields(&regex).unwrap_or_else(|| {
+                builder.terminal(Terminal::text(regex).with_repetition_as_length())
+            }),
         }
     }
 

@@ -4,11 +4,10 @@ use rustc_hash::FxHashMap;
 
 use super::{Fuser, Node, NodeId, RuleIndex, Trim};
 use crate::Result;
-use crate::regular::{CharClass, Regex, Shape};
+use crate::fields::is_wide_class;
+use crate::regular::{Regex, Shape};
 use crate::work::deeper;
 
-/// A class with this many characters lets a large part of a vocabulary pass. Digits do not.
-const WIDE_CLASS: usize = 24;
 /// A literal of this many bytes is peculiar to its place, as keywords and keys are.
 const WORD_BYTES: usize = 3;
 /// A repetition with this bound is a loop. It counts as this many copies of its body at most.
@@ -92,7 +91,8 @@ impl Facts {
             [(low, high)] if low == high => Some(Regex::literal(&low.to_string())),
             _ => Some(Regex::ranges(ranges)),
         };
-        let wide = matches!(class.as_ref().map(Regex::shape), Some(Shape::Class(c)) if is_wide(c));
+        let wide =
+            matches!(class.as_ref().map(Regex::shape), Some(Shape::Class(c)) if is_wide_class(c));
         let regex = Regex::choice(class.into_iter().chain(others));
         let mut facts = Self::combine(if optional { regex.optional() } else { regex }, options);
         if wide {
@@ -158,7 +158,7 @@ impl Facts {
                 return Self { shortest: text.chars().take(2).count() as u32, ..facts };
             }
             Shape::Class(class) => {
-                let wide = is_wide(class);
+                let wide = is_wide_class(class);
                 return Self {
                     width: wide.into(),
                     stepwise: wide,
@@ -180,10 +180,6 @@ impl Facts {
 
 fn total_length(parts: &[Facts]) -> u32 {
     parts.iter().fold(0, |length, part| part.shortest.saturating_add(length))
-}
-
-fn is_wide(class: &CharClass) -> bool {
-    class.iter().map(|range| range.len()).sum::<usize>() >= WIDE_CLASS
 }
 
 fn flatten(regex: &Regex, is_same_kind: fn(&Shape) -> bool) -> &[Regex] {

@@ -42,15 +42,21 @@ pub(crate) enum Dialect {
 impl Grammar {
     /// The texts that `pattern` matches as a whole. The syntax is Python's, with `\d` ASCII.
     pub fn regex(pattern: &str, limits: &Limits) -> Result<Self> {
-        let terminal = Terminal::text(parse(pattern, Dialect::Python, "", limits)?);
-        let at_start = |error: GrammarError| error.in_text(pattern, 0);
-        let is_empty = || Automaton::new(&terminal, Alphabet::ALL, limits)?.is_empty();
-        if !flat::has_text(&terminal.language) && is_empty().map_err(at_start)? {
-            let message = "no text matches this regex; check its anchors, lookarounds and classes";
-            return Err(at_start(GrammarError::invalid(message).because(Cause::NoText)));
-        }
-        Ok(Builder::build(|builder| builder.terminal(terminal)))
+        let language = parse_nonempty(pattern, limits)?;
+        Ok(Builder::build(|builder| builder.pattern(&language)))
     }
+}
+
+/// The texts of [`Grammar::regex`]. Fails if there are none.
+pub(crate) fn parse_nonempty(pattern: &str, limits: &Limits) -> Result<Regex> {
+    let terminal = Terminal::text(parse(pattern, Dialect::Python, "", limits)?);
+    let at_start = |error: GrammarError| error.in_text(pattern, 0);
+    let is_empty = || Automaton::new(&terminal, Alphabet::ALL, limits)?.is_empty();
+    if !flat::has_text(&terminal.language) && is_empty().map_err(at_start)? {
+        let message = "no text matches this regex; check its anchors, lookarounds and classes";
+        return Err(at_start(GrammarError::invalid(message).because(Cause::NoText)));
+    }
+    Ok(terminal.language)
 }
 
 /// The texts that `pattern` matches as a whole, under `flags` such as `"is"`.

@@ -93,11 +93,9 @@ impl Translator<'_> {
             "qwen_xml_parameter" => self.schema_format(node, "qwen_xml"),
             "regex" => {
                 let pattern = node.field("pattern")?;
-                let grammar = Grammar::regex(pattern.text()?, &self.options.limits);
-                let definition = grammar.as_ref().map(Grammar::definition);
-                match definition.map(|definition| &definition[definition.root]) {
-                    Ok(Expr::Terminal(terminal)) => self.regex_with_tokens(&terminal.language),
-                    _ => self.embed(&pattern, grammar),
+                match crate::regex::parse_nonempty(pattern.text()?, &self.options.limits) {
+                    Ok(language) => self.regex_with_tokens(&language),
+                    Err(error) => self.embed(&pattern, Err(error)),
                 }
             }
             "grammar" => self.grammar(node),

@@ -74,7 +74,7 @@ impl Translator<'_> {
     pub(super) fn regex_with_tokens(&mut self, regex: &Regex) -> Result<ExprId> {
         self.meter.spend(regex.size())?;
         if !may_name_a_token(regex) {
-            return Ok(self.builder.terminal(Terminal::text(regex.clone())));
+            return Ok(self.builder.pattern(regex));
         }
         let mut operands = Vec::new();
         if let Shape::Sequence(parts) = regex.shape() {

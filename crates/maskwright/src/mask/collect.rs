@@ -178,7 +178,7 @@ impl Search<'_, '_> {
                 self.carried += skipped.tokens.len();
             }
         }
-        self.mask.context_dependent.extend(dependent.iter().chain(&table.context_dependent));
+        self.mask.context_dependent.extend(dependent);
         self.mask.tables.push(found);
         Ok(())
     }

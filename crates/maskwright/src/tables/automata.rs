@@ -58,7 +58,8 @@ impl Tables {
         let automaton = Automaton::new(terminal, self.vocabulary.alphabet(), &self.limits)?;
         let charged = automaton.heap_bytes().into();
         let (id, own_key) = (NEXT_ID.fetch_add(1, Relaxed), is_shared.then(|| key.clone()));
-        let automaton = Arc::new(SharedAutomaton { id, automaton, key: own_key, is_new: true.into(), charged });
+        let automaton =
+            Arc::new(SharedAutomaton { id, automaton, key: own_key, is_new: true.into(), charged });
         if is_shared {
             self.store.insert(key, automaton.clone());
         }

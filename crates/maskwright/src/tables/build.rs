@@ -7,7 +7,8 @@ use maskwright_grammar::work::Meter;
 
 use super::outcomes::{Departures, Outcomes, Selection};
 use super::{
-    Exits, Leftovers, SharedAutomaton, Source, SourceId, Table, TableKey, TableQuery, Tables,
+    Exits, Leftovers, SharedAutomaton, Skipped, Source, SourceId, Table, TableKey, TableQuery,
+    Tables,
 };
 use crate::Result;
 use crate::fast_path::FastPath;
@@ -17,6 +18,8 @@ use crate::vocabulary::{TokenSet, Trie};
 const MOST_FOLLOWED: usize = 1024;
 /// The steps of the meter that sorting one leftover into a new trie takes.
 const STEPS_PER_LEFTOVER: usize = 12;
+/// The bytes of a set of tokens that are written, in fresh memory, in the time of one step.
+const BYTES_PER_STEP: usize = 32;
 
 impl Tables {
     /// The one query that stands for all those with the same table as `query`.
@@ -80,10 +83,10 @@ impl Tables {
         }
         let (outcomes, Selection { tokens, could_have_left }) =
             selected.expect("its patience has no end");
+        Meter::mask(&self.limits).spend(tokens.heap_bytes() / BYTES_PER_STEP)?;
         Ok(Table {
-            exits: self.exits(&outcomes.departures, query.window)?,
+            exits: self.exits(&outcomes.departures, query.window, could_have_left)?,
             accepted: tokens,
-            context_dependent: could_have_left,
             longest_finish: OnceLock::new(),
             uses: 0.into(),
         })
@@ -120,14 +123,20 @@ impl Tables {
 
     /// The departures that add a count within `window`. Equal leftovers become one trie, so that
     /// terminals that end alike share the tables that come after them.
-    fn exits(&self, departures: &Departures, window: Window) -> Result<Exits> {
+    fn exits(
+        &self,
+        departures: &Departures,
+        window: Window,
+        mut skipped: Skipped,
+    ) -> Result<Exits> {
         let children = departures.children.iter().filter(|child| window.contains(child.1));
         let children = children.map(|child| child.0).collect();
         let entries = departures.entries.iter().filter(|entry| window.contains(entry.1));
         let mut entries = Vec::from_iter(entries.map(|entry| entry.0));
         entries.dedup();
-        let skipped = Some(&departures.skipped).filter(|it| !it.tokens.is_empty());
-        let skipped = skipped.cloned().map(Box::new);
+        skipped.first = skipped.first | departures.skipped.first;
+        skipped.tokens.extend(&departures.skipped.tokens);
+        let skipped = (!skipped.tokens.is_empty()).then(|| Box::new(skipped));
         if entries.is_empty() {
             return Ok(Exits { children, leftovers: None, skipped });
         }

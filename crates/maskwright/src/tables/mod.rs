@@ -97,8 +97,6 @@ pub(crate) struct Table {
     pub exits: Exits,
     /// The tokens that stay within the terminal.
     pub accepted: TokenSet,
-    /// Tokens that a bound rules out of `accepted`, but that may leave the terminal before it binds.
-    pub context_dependent: Vec<TokenId>,
     /// The most bytes that finishing the terminal takes after an accepted token; for budgets.
     pub longest_finish: OnceLock<u64>,
     /// How often it was found in the store, up to the count at which it is pinned.
@@ -107,10 +105,9 @@ pub(crate) struct Table {
 
 impl Table {
     pub fn heap_bytes(&self) -> usize {
-        let lists = size_of_val(&self.context_dependent[..]);
         let leftovers = self.exits.leftovers.as_ref().map_or(0, |it| share_of(&it.trie));
         let skipped = self.exits.skipped.as_ref().map_or(0, |it| size_of_val(&it.tokens[..]));
-        self.accepted.heap_bytes() + lists + leftovers + skipped
+        self.accepted.heap_bytes() + leftovers + skipped
     }
 }
 
@@ -129,8 +126,8 @@ pub(crate) struct Exits {
     pub skipped: Option<Box<Skipped>>,
 }
 
-/// Exits that were left out because there were too many. The parser has to decide their tokens,
-/// unless nothing that follows the terminal can read one of `first`.
+/// Exits that were left out: there were too many, or it takes a bound to refuse their tokens. The
+/// parser has to decide those, unless nothing that follows the terminal can read one of `first`.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Skipped {
     /// Holds the byte after each such exit.

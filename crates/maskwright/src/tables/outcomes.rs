@@ -15,7 +15,7 @@ use super::{Skipped, Source, TableKey, TableQuery, Tables};
 use crate::Result;
 use crate::fast_path::FastPath;
 use crate::store::Stored;
-use crate::vocabulary::{Entry, TokenId, TokenSet, Trie, TrieNodeId};
+use crate::vocabulary::{Entry, TokenSet, Trie, TrieNodeId};
 
 /// The spans that are judged in the time of one step of the meter.
 const SPANS_PER_STEP: usize = 8;
@@ -56,7 +56,7 @@ pub(super) struct Outcomes {
 pub(super) struct Selection {
     pub tokens: TokenSet,
     /// The tokens that failed, but could have left the terminal before their end.
-    pub could_have_left: Vec<TokenId>,
+    pub could_have_left: Skipped,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -175,7 +175,8 @@ impl Outcomes {
         };
         // Spans are in level order, so a set mostly comes with the same count as the last time.
         let mut latest = vec![(u32::MAX, Verdict::All(false)); self.sets.len()];
-        let (mut ranges, mut could_have_left) = (Vec::with_capacity(spans.len()), Vec::new());
+        let (mut ranges, mut could_have_left) =
+            (Vec::with_capacity(spans.len()), Skipped::default());
         for Span { entries, outcome: Outcome { set, count } } in spans {
             let (latest, set) = (&mut latest[set.0 as usize], &self.sets[set.0 as usize]);
             if latest.0 != *count {
@@ -200,8 +201,10 @@ impl Outcomes {
                         let text = &vocabulary.suffix(entry)[source.depth as usize..];
                         let passes = passes(automaton.after(query.state, text)?, *count)?;
                         ranges.extend((passes == wanted).then_some(index..index + 1));
-                        could_have_left
-                            .extend((!passes && set.past != Past::Inside).then_some(entry.token));
+                        if !passes && set.past != Past::Inside {
+                            could_have_left.tokens.push(entry.token);
+                            text[1..].iter().for_each(|&byte| could_have_left.first.insert(byte));
+                        }
                     }
                 }
             }

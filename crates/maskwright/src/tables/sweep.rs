@@ -16,7 +16,7 @@ use super::state_sets::{Outcome, Past, SetId, StateSet, StateSets, counted, fits
 use super::{Source, TableQuery, Tables};
 use crate::Result;
 use crate::fast_path::FastPath;
-use crate::vocabulary::{Entry, Trie, TrieNodeId};
+use crate::vocabulary::{Entry, Trie, TrieNodeId, prefetch};
 
 /// With fewer tokens behind a state's first bytes, the bytes are as quick to sweep as the classes.
 const FEWEST_FOR_CLASSES: usize = 512;
@@ -117,8 +117,9 @@ struct Sweep<'a> {
     patience: usize,
     sets: StateSets<'a>,
     spans: Vec<Span>,
-    /// The entries below each node whose outcome is [`SetId::LEFT`] or [`SetId::UNDECIDED`].
-    stops: Vec<(Range<u32>, SetId)>,
+    /// Groups of entries that fare alike: all those below a node whose outcome is [`SetId::LEFT`],
+    /// and each by itself below one that is [`SetId::UNDECIDED`].
+    stops: Vec<Range<u32>>,
     exits: Vec<Exit>,
     /// The entries that have exits which are not kept, and the bytes that may follow those exits.
     skipped: Vec<Range<u32>>,
@@ -162,12 +163,15 @@ impl Sweep<'_> {
             std::mem::swap(&mut level, &mut below);
             below.clear();
         }
-        for (entries, verdict) in std::mem::take(&mut self.stops) {
-            match verdict {
-                SetId::LEFT => self.follow(entries)?,
-                _ => entries.into_iter().try_for_each(|index| self.follow(index..index + 1))?,
-            }
-        }
+        // Tokens' texts lie all over memory, so all are sent for before the first is read.
+        let (trie, vocabulary) = (self.trie, &self.tables.vocabulary);
+        let texts = Vec::from_iter(self.stops.drain(..).map(|entries| {
+            let text = &vocabulary.suffix(trie.entries_in(entries.clone())[0])
+                [self.source.depth as usize..];
+            prefetch(&text[0]);
+            (entries, text)
+        }));
+        texts.into_iter().try_for_each(|(entries, text)| self.follow(entries, text))?;
         if self.patience == 0 {
             return Ok(None);
         }
@@ -203,19 +207,24 @@ impl Sweep<'_> {
             spans += usize::from(outcome.is_live() & (link.start < link.end));
             if matches!(outcome.set, SetId::LEFT | SetId::UNDECIDED) {
                 let entries = self.trie.node(TrieNodeId((first + index) as u32)).indexes();
-                let followed = if outcome.set == SetId::LEFT { 0 } else { entries.len() };
-                self.patience = self.patience.saturating_sub(followed);
-                self.stops.push((entries, outcome.set));
+                if outcome.set == SetId::LEFT {
+                    self.stops.push(entries);
+                } else {
+                    self.patience = self.patience.saturating_sub(entries.len());
+                    if self.patience == 0 {
+                        break;
+                    }
+                    self.stops.extend(entries.map(|index| index..index + 1));
+                }
             }
         }
         self.spans.truncate(spans);
         Ok(first)
     }
 
-    /// Runs the bytes of the first of `entries`, and takes it that the others fare the same.
-    fn follow(&mut self, entries: Range<u32>) -> Result<()> {
-        let (automaton, entry) = (self.automaton, self.trie.entries_in(entries.clone())[0]);
-        let text = &self.tables.vocabulary.suffix(entry)[self.source.depth as usize..];
+    /// Runs `text`, which is that of the first of `entries`, and takes it that the others fare the same.
+    fn follow(&mut self, entries: Range<u32>, text: &[u8]) -> Result<()> {
+        let automaton = self.automaton;
         self.fuel.spend(1 + text.len() / 4)?;
         let (mut state, mut count, known) = (self.query.state, 0, self.exits.len());
         for (offset, &byte) in (0..).zip(text) {

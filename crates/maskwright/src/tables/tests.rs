@@ -71,7 +71,7 @@ fn check(tables: &Tables, source: Source, automaton: &SharedAutomaton, query: Ta
         exits.extend(own.iter().map(|exit| exit.0));
         if at.is_some() {
             accepted.insert(entry.token);
-        } else if !table.context_dependent.contains(&entry.token) {
+        } else {
             for (exit, byte) in own {
                 let is_skipped =
                     |it: &Skipped| it.first.contains(byte) && it.tokens.contains(&exit.token);

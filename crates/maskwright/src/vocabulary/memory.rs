@@ -2,7 +2,7 @@
 
 /// Starts loading a value that will be needed soon.
 #[inline]
-pub(super) fn prefetch<T>(value: &T) {
+pub(crate) fn prefetch<T>(value: &T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has this instruction, and it changes no memory.
     unsafe {

@@ -14,6 +14,7 @@ use maskwright_grammar::regular::Alphabet;
 use rustc_hash::FxHashMap;
 
 pub(crate) use classes::ClassTrie;
+pub(crate) use memory::prefetch;
 pub(crate) use row::{clear_bit, has_bit, reset_row, set_bit};
 pub(crate) use token_set::TokenSet;
 pub(crate) use trie::{Entry, Trie, TrieId, TrieNode, TrieNodeId};
