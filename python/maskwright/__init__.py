@@ -21,6 +21,7 @@ from maskwright._native import (
     UnsupportedError,
     __version__,
 )
+from maskwright._quote import Quote
 from maskwright._vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ __all__ = [
     "Matcher",
     "Mode",
     "PendingBitmasks",
+    "Quote",
     "UnsupportedError",
     "Vocabulary",
     "__version__",

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import json
-import math
 from collections.abc import Mapping
-from typing import Any, get_origin
+from typing import TYPE_CHECKING, Any, get_origin
+from urllib.parse import unquote
 
 from maskwright._native import GrammarError, Limits, dump_json
+
+if TYPE_CHECKING:
+    from maskwright._grammar import Grammar
 
 
 def is_type(schema: object) -> bool:
@@ -38,33 +41,48 @@ def json_text(value: object, name: str, limits: Limits | None) -> str:
     raise TypeError(f"{name} must be a dict, a bool or JSON text, not {type(value).__name__}")
 
 
-def describe_type(annotation: Any, limits: Limits | None) -> str:
-    """The schema of the JSON that Pydantic would read as `annotation`."""
+def describe_type(annotation: Any, limits: Limits | None, *, all_fields: bool = False) -> str:
+    """A schema of JSON that Pydantic accepts as `annotation`, for the masks."""
+    return dump_json(_schema_of(annotation, "Sound", all_fields), limits)
+
+
+def plain_schema(annotation: Any, *, all_fields: bool = False) -> dict[str, Any]:
+    """Pydantic's own schema for `annotation`, which is shorter and looser, for a model to read."""
+    return _schema_of(annotation, "Plain", all_fields)
+
+
+def _schema_of(annotation: Any, generator: str, all_fields: bool) -> dict[str, Any]:
     try:
         import pydantic
     except ImportError as error:
         raise ImportError("a Python type as a schema needs Pydantic: pip install pydantic") from error
+    from maskwright import _types
 
+    # Pydantic makes the generator itself, so a setting has to be in its class.
+    configured = type(generator, (getattr(_types, generator),), {"all_fields": all_fields})
     try:
         is_adapter = isinstance(annotation, pydantic.TypeAdapter)
-        schema = (annotation if is_adapter else pydantic.TypeAdapter(annotation)).json_schema()
+        adapter = annotation if is_adapter else pydantic.TypeAdapter(annotation)
+        return adapter.json_schema(schema_generator=configured)
     except (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation) as error:
         cause = error.message.partition("\n")[0]
         raise TypeError(f"Pydantic cannot describe this type as JSON: {cause}") from error
-    return dump_json(_without_infinite_defaults(schema), limits)
 
 
-def _without_infinite_defaults(schema: Any) -> Any:
-    """`limit: float = inf` is a fine field, but its default, a mere annotation, is not JSON."""
-    if isinstance(schema, list):
-        return [_without_infinite_defaults(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    return {
-        key: _without_infinite_defaults(value)
-        for key, value in schema.items()
-        if not (key == "default" and isinstance(value, float) and not math.isfinite(value))
-    }
+def subschema_at(root: Any, reference: str) -> Any:
+    """What a `$ref` of the form `#/...` names in `root`, or None."""
+    found = root if reference == "#" or reference.startswith("#/") else None
+    for part in unquote(reference).split("/")[1:]:
+        members = {str(index): item for index, item in enumerate(found)} if isinstance(found, list) else found
+        found = members.get(part.replace("~1", "/").replace("~0", "~")) if isinstance(members, dict) else None
+    return found
+
+
+def with_schema_text(grammar: Grammar, text: str) -> Grammar:
+    """A JSON grammar with the options and the result type of `grammar`, for a narrower schema."""
+    narrowed = grammar._make("json_schema", text, grammar._recipe.arguments[1])
+    narrowed._schema = grammar._schema
+    return narrowed
 
 
 def read_documents(documents: Mapping[str, Any] | None, limits: Limits | None) -> list[tuple[str, str]]:

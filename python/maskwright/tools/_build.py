@@ -76,7 +76,7 @@ def _check_names(tools: list[Tool], format: Format) -> None:
 
 def _chat_tool(tool: Tool, takes_raw_input: bool) -> dict[str, Any]:
     """The tool as chat templates expect it. They know only functions."""
-    parameters = tool.parameters
+    parameters = tool.shown_parameters or tool.parameters
     if parameters is None:
         properties = {} if takes_raw_input else {CUSTOM_KEY: {"type": "string"}}
         parameters = {"type": "object", "properties": properties, "required": list(properties)}

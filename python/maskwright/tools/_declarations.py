@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from maskwright._block import Block
-from maskwright._native import GrammarError, LimitError, Limits, UnsupportedError
-from maskwright._schema import describe_type
+from maskwright._native import GrammarError, LimitError, Limits, UnsupportedError, dump_json
+from maskwright._schema import describe_type, plain_schema
 from maskwright.tools._fields import blame, plain, quote, unwrap
 
 #: Outside Harmony, a custom tool is written as a function with this one string parameter.
@@ -32,6 +32,8 @@ class Tool:
     built_in: Literal["browser", "python"] | None = None
     #: What part of its declaration was passed over, and why.
     warning: str | None = None
+    #: For the prompt, where `parameters` spells a Python type out for the masks.
+    shown_parameters: dict[str, Any] | None = None
 
     @property
     def is_custom(self) -> bool:
@@ -121,7 +123,9 @@ def _read(declaration: Any, index: int, limits: Limits | None, lenient: bool) ->
         about = (
             schema.pop("description", None) if isinstance(declaration, type) else inspect.getdoc(declaration)
         )
-        return [Tool(name, about, _object_schema(name, schema, limits))]
+        brief = _shown_schema(declaration, limits)
+        brief.pop("description", None)
+        return [Tool(name, about, _object_schema(name, schema, limits), shown_parameters=brief)]
 
     kind = declaration.get("type") or "function"
     if isinstance(kind, str) and kind in BUILT_IN:
@@ -141,7 +145,9 @@ def _read(declaration: Any, index: int, limits: Limits | None, lenient: bool) ->
         if given is None and kind == "custom":
             return [Tool(name, about, grammar=_input_grammar(name, fields.get("format"), limits))]
         parameters = _object_schema(name, _NO_ARGUMENTS if given is None else given, limits)
-        return [Tool(name, about, parameters, warning=_misplaced(fields, has_schema=given is not None))]
+        warning = _misplaced(fields, has_schema=given is not None)
+        shown = _shown_schema(given, limits) if isinstance(given, type) else None
+        return [Tool(name, about, parameters, warning=warning, shown_parameters=shown)]
     except GrammarError as error:
         if not lenient or isinstance(error, LimitError):
             raise
@@ -180,6 +186,10 @@ def _python_schema(name: str, source: Any, limits: Limits | None) -> dict[str, A
     except (TypeError, NameError) as error:
         raise GrammarError(f"tool {quote(name)}: {error}") from error
     return schema
+
+
+def _shown_schema(source: Any, limits: Limits | None) -> dict[str, Any]:
+    return {**json.loads(dump_json(plain_schema(source), limits)), "type": "object"}
 
 
 def _object_schema(name: str, schema: Any, limits: Limits | None) -> dict[str, Any]:

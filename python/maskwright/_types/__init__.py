@@ -1,0 +1,10 @@
+"""JSON Schemas for Python types. Importing this package imports Pydantic.
+
+Pydantic's own JSON Schema says less than its validator does: a `Decimal` is any string there. So the
+grammar is made from the validator's core schema, as a subset of what the type accepts. What cannot
+be said in a schema becomes an `x-warning`.
+"""
+
+from .generator import Plain, Sound
+
+__all__ = ["Plain", "Sound"]

@@ -1,0 +1,246 @@
+"""The two ways to write a core schema as a JSON Schema: for a model to read, and for the masks."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema
+
+from . import formats, numbers, patterns, times
+from .wrapped import function_of, is_pydantics, unwrapped
+
+Json = dict[str, Any]
+
+# Pydantic's own functions that take every value of the schema which is written for them.
+_COVERED = re.compile(
+    r"path_validator|Secret|wrap_val|(defaultdict|deque|sequence|mapping|fraction)_validator|ip_v[46]_|IPvAny"
+    r"|pattern_\w+_validator|iana_tz|ByteSize|Encoded(Bytes|Str)|EmailStr|NameEmail|forbid_inf_nan|to_enum"
+)
+_SCALAR = {"type": ["string", "number", "boolean", "null"]}
+
+
+class Plain(GenerateJsonSchema):
+    """Nearly Pydantic's own schema. A subclass with `all_fields` requires the fields that have a default."""
+
+    all_fields = False
+
+    def field_is_required(self, field: Any, total: bool) -> bool:
+        has_default = field["schema"]["type"] == "default"
+        return (self.all_fields and has_default) or super().field_is_required(field, total)
+
+    def decimal_schema(self, schema: Any) -> Json:
+        # Told that it may write a string, a model starts on `"$12.50"`, and the masks mangle that.
+        written = super().decimal_schema(schema)
+        return next((it for it in written.get("anyOf", ()) if it.get("type") == "number"), written)
+
+    def default_schema(self, schema: Any) -> Json:
+        written = super().default_schema(schema)
+        # `limit: float = inf` is a fine field, but its default, a mere annotation, is not JSON.
+        if isinstance(default := written.get("default"), float) and not math.isfinite(default):
+            del written["default"]
+        return written
+
+
+class Sound(Plain):
+    """A schema whose every value the type accepts."""
+
+    def generate(self, schema: Any, mode: Any = "validation") -> Json:
+        written = super().generate(schema, mode)
+        _spell_out_formats(written)
+        return written
+
+    def generate_inner(self, schema: Any) -> Json:
+        schema = unwrapped(schema) or schema
+        written, function = super().generate_inner(schema), function_of(schema)
+        if is_pydantics(function):
+            inner = getattr(function, "func", function)
+            name = getattr(inner, "__qualname__", "").replace("<locals>.", "")
+            if not _COVERED.search(name):
+                return _warned(written, f"Pydantic's check {name}")
+        alias = schema.get("validation_alias")
+        if isinstance(alias, list) and not any(isinstance(path, list) and len(path) == 1 for path in alias):
+            return _warned(written, "an AliasPath")
+        return written
+
+    def default_schema(self, schema: Any) -> Json:
+        return self.generate_inner(schema["schema"])
+
+    def field_is_present(self, field: Any) -> bool:
+        return field.get("init") is not False and super().field_is_present(field)
+
+    def float_schema(self, schema: Any) -> Json:
+        written, step = super().float_schema(schema), schema.get("multiple_of")
+        return written if step is None else {**written, "allOf": [numbers.exact_multiples(step)]}
+
+    def decimal_schema(self, schema: Any) -> Json:
+        return numbers.decimal(schema)
+
+    def fraction_schema(self, schema: Any) -> Json:
+        bounds = {name: float(schema[name]) for name in numbers.KEYWORDS if schema.get(name) is not None}
+        number = self.float_schema({"type": "float", **bounds})
+        ratio = {"type": "string", "pattern": r"^-?\d{1,18}(?:/[1-9]\d{0,17}|\.\d{1,18})?$"}
+        return {"anyOf": [number, numbers.numeral(bounds, [(9, 6)]) if bounds else ratio]}
+
+    def complex_schema(self, schema: Any) -> Json:
+        return {"type": "string", "pattern": formats.COMPLEX}
+
+    def str_schema(self, schema: Any) -> Json:
+        written, required = super().str_schema(schema), []
+        if written.pop("pattern", None) is not None:
+            is_python = schema.get("regex_engine", self._config.regex_engine) == "python-re"
+            required.append(patterns.translate(schema["pattern"], is_python))
+        # Length and pattern are checked on what is left after stripping.
+        if schema.get("strip_whitespace", self._config.str_strip_whitespace) and (
+            required or "minLength" in written
+        ):
+            required.append(r"^(?:\P{White_Space}(?:[\s\S]*\P{White_Space})?)?$")
+        if schema.get("ascii_only"):
+            required.append(r"^[\x00-\x7f]*$")
+        return _matching(written, *required)
+
+    def bytes_schema(self, schema: Any) -> Json:
+        encoding = self._config.config_dict.get("val_json_bytes", "utf8")
+        lengths = {
+            key: schema[f"{key[:3]}_length"]
+            for key in ("minLength", "maxLength")
+            if f"{key[:3]}_length" in schema
+        }
+        if encoding == "utf8":  # The length is in bytes.
+            return _matching({"type": "string", **lengths}, *[r"^[\x00-\x7f]*$"] * ("maxLength" in lengths))
+        if encoding == "hex":
+            return {"type": "string", "pattern": formats.HEX_BYTES} | {k: 2 * v for k, v in lengths.items()}
+        written = {"type": "string", "pattern": formats.base64("-_", of_ascii=False)}
+        return _warned(written, "the length of base64 bytes") if lengths else written
+
+    def function_after_schema(self, schema: Any) -> Json:
+        owner = getattr(function_of(schema), "__self__", None)
+        kind = type(owner).__name__ if is_pydantics(type(owner)) else ""
+        if kind in ("EncodedBytes", "EncodedStr"):
+            letters = {"base64": "+/", "base64url": "-_"}.get(owner.encoder.get_json_format())  # type: ignore[union-attr]
+            if letters:
+                return _matching(
+                    super().function_after_schema(schema),
+                    formats.base64(letters, of_ascii=kind == "EncodedStr"),
+                )
+        if schema["schema"].get("custom_error_type") == "byte_size":
+            text = {"type": "string", "pattern": formats.BYTE_SIZE}
+            return {"anyOf": [{"type": "integer", "minimum": 0}, text]}
+        return super().function_after_schema(schema)
+
+    def date_schema(self, schema: Any) -> Json:
+        return times.calendar_date(schema)
+
+    def time_schema(self, schema: Any) -> Json:
+        return times.moment(schema)
+
+    def datetime_schema(self, schema: Any) -> Json:
+        return times.moment(schema)
+
+    def timedelta_schema(self, schema: Any) -> Json:
+        return times.duration(schema)
+
+    def url_schema(self, schema: Any) -> Json:
+        return formats.url(schema)
+
+    def multi_host_url_schema(self, schema: Any) -> Json:
+        return formats.url(schema)
+
+    def uuid_schema(self, schema: Any) -> Json:
+        version = schema.get("version")
+        return {"type": "string", **({"pattern": formats.uuid(version)} if version else {"format": "uuid"})}
+
+    def json_schema(self, schema: Any) -> Json:
+        content = self.generate_inner(schema.get("schema") or {"type": "any"})
+        if content.get("type") in ("integer", "number") and (text := numbers.as_numeral(content)):
+            return text
+        return _warned({"type": "string"}, "the JSON inside a Json[...] string")
+
+    def custom_error_schema(self, schema: Any) -> Json:
+        if schema.get("custom_error_type") == "is_hashable":
+            return dict(_SCALAR)
+        return {**schema.get("lengths", {}), **super().custom_error_schema(schema)}
+
+    def set_schema(self, schema: Any) -> Json:
+        written = super().set_schema(schema)
+        return {**written, "items": written["items"] or dict(_SCALAR)}
+
+    frozenset_schema = set_schema
+
+    def tagged_union_schema(self, schema: Any) -> Json:
+        """The tag must be written, even where it has a default. It then keeps the options apart."""
+        written, tag = super().tagged_union_schema(schema), schema["discriminator"]
+        if callable(tag):
+            return written
+        usual = tag if isinstance(tag, str) else tag[-1][0] if isinstance(tag[-1], list) else tag[0]
+        name = written.get("discriminator", {}).get("propertyName", usual)
+        return {
+            "anyOf": [
+                {**option, "required": [*option.get("required", ()), name]} for option in written["oneOf"]
+            ]
+        }
+
+    def dict_schema(self, schema: Any) -> Json:
+        with_any_keys: Any = {key: value for key, value in schema.items() if key != "keys_schema"}
+        written = super().dict_schema(with_any_keys)
+        keys = self.generate_inner(schema.get("keys_schema") or {"type": "any"})
+        if keys in ({}, {"type": "string"}):
+            return written
+        if options := self._key_options(keys):
+            return {**written, "propertyNames": {"anyOf": options}}
+        return {
+            **written,
+            "maxProperties": 0,
+            "x-warning": "JSON cannot hold this dict's keys, so it stays empty",
+        }
+
+    frozendict_schema = ordered_dict_schema = counter_schema = dict_schema
+
+    def _key_options(self, keys: Json) -> list[Json]:
+        """The strings that Pydantic reads as the values of `keys`."""
+        is_named = "$ref" in keys
+        keys = (self.get_schema_from_definitions(keys["$ref"]) or {"type": "null"}) if is_named else keys
+        kind = keys.get("type")
+        if "enum" in keys or "const" in keys:
+            # An Enum of numbers reads numerals, and a Literal does not.
+            values = keys.get("enum") or [keys["const"]]
+            texts = [
+                it if isinstance(it, str) else json.dumps(it)
+                for it in values
+                if isinstance(it, str) or (is_named and kind == "integer")
+            ]
+            return [{"enum": texts}] if texts else []
+        if kind in ("integer", "number"):
+            return [text] if (text := numbers.as_numeral(keys)) and "anyOf" not in keys else []
+        if kind == "boolean":
+            return [{"enum": ["true", "false"]}]
+        if kind is None and "anyOf" in keys:
+            return [option for part in keys["anyOf"] for option in self._key_options(part)]
+        return [keys] if kind in ("string", None) or isinstance(kind, list) else []
+
+
+def _matching(schema: Json, *required: str) -> Json:
+    """`schema` for the strings that also match each pattern."""
+    if len(required) == 1 and "pattern" not in schema:
+        return {**schema, "pattern": required[0]}
+    return (
+        {**schema, "allOf": [*schema.get("allOf", ()), *({"pattern": it} for it in required)]}
+        if required
+        else schema
+    )
+
+
+def _warned(schema: Json, what: str) -> Json:
+    return {**schema, "x-warning": f"{what} cannot be enforced, so the type may reject the output"}
+
+
+def _spell_out_formats(schema: Any) -> None:
+    """Pydantic adds its formats after a schema is made, so they are replaced at the end."""
+    for part in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
+        _spell_out_formats(part)
+    name = schema.get("format") if isinstance(schema, dict) and schema.get("type") == "string" else None
+    if isinstance(name, str) and (keywords := formats.named(name)):
+        del schema["format"]
+        schema["allOf"] = [*schema.get("allOf", ()), keywords]
