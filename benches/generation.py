@@ -4,39 +4,24 @@ python benches/generation.py [--model NAME] [--prompts N] [--batch N] [--only PA
 """
 
 import argparse
-import json
 import statistics
 import time
-from typing import Any, Literal
+from typing import Any
 
+import orders
 import torch
-from pydantic import BaseModel, Field
 from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
 import maskwright as mw
 from maskwright.integrations.transformers import GrammarLogitsProcessor, generate
 
-BUDGET = 96
-ORDERS = [
-    "Ada Lovelace ordered 3 notebooks at 4.50 each, for delivery to London. She paid by card.",
-    "Please send 12 pencils (0.80 apiece) to Bo Li in Oslo; he will pay cash.",
-    "Order from Carmen Ruiz, Madrid: one desk lamp, 39.99, paid by bank transfer.",
-    "Dmitri Volkov wants 40 envelopes at 0.15 shipped to Riga and has not paid yet.",
-]
-
-
-class Order(BaseModel):
-    customer_name: str
-    product_name: str
-    quantity_ordered: int = Field(ge=1)
-    unit_price: float
-    delivery_city: str
-    payment_method: Literal["card", "cash", "bank_transfer", "unpaid"]
+BUDGET = 128
 
 
 def chats(count: int) -> list[list[dict[str, str]]]:
-    texts = (ORDERS[index % len(ORDERS)] for index in range(count))
-    return [[{"role": "user", "content": f"Extract the order as JSON: {text}"}] for text in texts]
+    return [
+        [{"role": "user", "content": orders.INSTRUCTION + text}] for text, _ in orders.make(count, seed=0)
+    ]
 
 
 def encode(tokenizer: Any, batch: Any) -> Any:
@@ -57,42 +42,42 @@ class TimedProcessor(GrammarLogitsProcessor):
         return scores
 
 
-def forced_tokens(model: Any, tokenizer: Any, arguments: argparse.Namespace) -> None:
-    """Both sides get the same grammar and budget, and take turns, so that drift hits them alike."""
+def drafts(model: Any, tokenizer: Any, arguments: argparse.Namespace) -> None:
+    """Both sides get the same prompt, grammar and budget, and take turns, so that drift hits them alike."""
     generate(model, tokenizer, "Hello", bool)  # Loads the vocabulary and warms torch up.
-    for whitespace in ("standard", "flexible"):
-        grammar = mw.Grammar.json_schema(Order, whitespace=whitespace)
-        processor = TimedProcessor(grammar, tokenizer, max_tokens=BUDGET)
-        plain_seconds = forced_seconds = passes = same = 0
-        for chat in chats(arguments.prompts):
-            inputs = encode(tokenizer, [chat])
-            started = time.perf_counter()
-            ids = model.generate(
-                **inputs, logits_processor=[processor], max_new_tokens=BUDGET, do_sample=False
-            )
-            between = time.perf_counter()
-            generation = generate(model, tokenizer, chat, grammar, max_tokens=BUDGET, stream=True)
-            generation.result()
-            plain_seconds += between - started
-            forced_seconds += time.perf_counter() - between
-            passes += generation.forward_passes
-            text = tokenizer.decode(ids[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
-            same += json.loads(text) == json.loads(generation.text)
-        print(f"{whitespace} whitespace, {arguments.prompts} prompts ({same} with equal answers)")
-        print(f"  processor:  {processor.calls:4} forward passes, {plain_seconds:6.2f} s")
-        print(f"  generate(): {passes:4} forward passes, {forced_seconds:6.2f} s")
-        print(
-            f"  the processor takes {1e6 * processor.seconds / processor.calls:.0f} us a token, and adds "
-            f"{processor.seconds / (plain_seconds - processor.seconds):.2%} to the model's time"
-        )
+    grammar = mw.Grammar.json_schema(orders.Order, whitespace="flexible")
+    processor = TimedProcessor(grammar, tokenizer, max_tokens=BUDGET)
+    plain_seconds = draft_seconds = passes = same = 0
+    for message, _ in orders.make(arguments.prompts, seed=0):
+        started = time.perf_counter()
+        options = {"max_tokens": BUDGET, "show_schema": arguments.show_schema, "stream": True}
+        generation = generate(model, tokenizer, orders.INSTRUCTION + message, grammar, **options)
+        generation.result()
+        between = time.perf_counter()
+        prompt = torch.tensor([generation.prompt_token_ids])
+        [ids] = model.generate(prompt, logits_processor=[processor], max_new_tokens=BUDGET, do_sample=False)
+        draft_seconds += between - started
+        plain_seconds += time.perf_counter() - between
+        passes += generation.forward_passes
+        same += ids[prompt.shape[1] :].tolist() == generation.token_ids
+    print(f"flexible whitespace, {arguments.prompts} prompts ({same} with the same tokens)")
+    print(f"  processor:  {processor.calls:4} forward passes, {plain_seconds:6.2f} s")
+    ratio = draft_seconds / plain_seconds
+    print(f"  generate(): {passes:4} forward passes, {draft_seconds:6.2f} s ({ratio:.2f}x)")
+    print(
+        f"  the processor takes {1e6 * processor.seconds / processor.calls:.0f} us a token, and adds "
+        f"{processor.seconds / (plain_seconds - processor.seconds):.2%} to the model's time"
+    )
 
 
 def overlap(model: Any, tokenizer: Any, arguments: argparse.Namespace) -> None:
     """How long the decoding thread is held up by masks. Every row has a schema that is new."""
     vocabulary = mw.Vocabulary.from_tokenizer(tokenizer)
-    schemas = [Order.model_json_schema() for _ in range(arguments.batch)]
+    schemas = [orders.Order.model_json_schema() for _ in range(arguments.batch)]
     for row, schema in enumerate(schemas):
-        schema["properties"]["customer_name"]["pattern"] = f"^[A-Z][a-z]{{1,{9 + row}}}( [A-Za-z]+)?$"
+        schema["$defs"]["Buyer"]["properties"]["name"]["pattern"] = (
+            f"^[A-Z][a-z]{{1,{9 + row}}}( [A-Za-z]+)?$"
+        )
     print(f"a batch of {arguments.batch} new schemas, {arguments.steps} steps")
     for is_async in (False, True):
         masker = mw.Masker(vocabulary)
@@ -123,10 +108,11 @@ def overlap(model: Any, tokenizer: Any, arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {"forced": forced_tokens, "overlap": overlap}
+    parts = {"drafts": drafts, "overlap": overlap}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--prompts", type=int, default=len(ORDERS))
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
+    parser.add_argument("--prompts", type=int, default=4)
+    parser.add_argument("--show-schema", action=argparse.BooleanOptionalAction)
     parser.add_argument("--batch", type=int, default=16)
     parser.add_argument("--steps", type=int, default=24)
     parser.add_argument("--only", choices=parts)

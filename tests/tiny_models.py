@@ -1,9 +1,11 @@
 """Models with random weights: quick to run, and valid only if the masks make them so."""
 
+import functools
 from typing import Any
 
 import torch
 import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 
 def tiny_llama(vocabulary_size: int = 49_152, seed: int = 0, **config: Any) -> Any:
@@ -22,3 +24,16 @@ def tiny_t5() -> Any:
         vocab_size=32_128, d_model=16, d_kv=8, d_ff=32, num_layers=1, num_heads=2, decoder_start_token_id=0
     )
     return transformers.T5ForConditionalGeneration(config).eval()
+
+
+@functools.cache
+def byte_tokenizer() -> Any:
+    """259 tokens: three special ones, and the bytes."""
+    pieces = ["<pad>", "<s>", "</s>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    backend = Tokenizer(models.BPE({piece: index for index, piece in enumerate(pieces)}, []))
+    backend.pre_tokenizer, backend.decoder = (
+        pre_tokenizers.ByteLevel(add_prefix_space=False),
+        decoders.ByteLevel(),
+    )
+    names = {"pad_token": "<pad>", "bos_token": "<s>", "eos_token": "</s>"}
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **names)

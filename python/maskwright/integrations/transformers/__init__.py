@@ -9,7 +9,9 @@ except ModuleNotFoundError as error:
     ) from None
 
 from ._choice import choose
-from ._generation import Generation, generate
+from ._fields import FieldConfidence
+from ._generate import generate, generate_many
+from ._generation import Generation
 from ._processor import GrammarLogitsProcessor
 
-__all__ = ["Generation", "GrammarLogitsProcessor", "choose", "generate"]
+__all__ = ["FieldConfidence", "Generation", "GrammarLogitsProcessor", "choose", "generate", "generate_many"]

@@ -33,8 +33,8 @@ def choose(
     is_encoder_decoder = model.config.is_encoder_decoder
     must_stop = is_encoder_decoder or has_chat_template(tokenizer)
 
-    decoder = Decoder(model, prompt_ids(tokenizer, prompt, None, template_options))
-    first = decoder.next_logits()[None]
+    decoder = Decoder(model, [prompt_ids(tokenizer, prompt, None, template_options)])
+    [first] = decoder.run([[]])
     scores = []
     for text in texts:
         # A decoder's output starts a document, so it gets the tokenizer's leading space.
@@ -47,8 +47,11 @@ def choose(
             raise ValueError(f"this tokenizer cannot write the option {text!r:.60}")
         if decoder.room is not None and len(ids) > decoder.room:
             raise ValueError(f"the prompt leaves too little of the model's context for {text!r:.60}")
-        fed = ids if must_stop else ids[:-1]
-        logits = torch.cat([first, decoder.fork().extend(fed, keep=len(fed))]) if fed else first
+        logits = first
+        if fed := ids if must_stop else ids[:-1]:
+            branch = decoder.fork()
+            branch.append([fed[:1]])
+            logits = torch.cat([first, *branch.run([fed[1:]])])
         log_probabilities = logits.log_softmax(dim=-1)
         score = log_probabilities[range(len(ids)), ids].sum()
         if must_stop:

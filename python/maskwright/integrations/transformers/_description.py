@@ -1,0 +1,221 @@
+"""A JSON Schema as a model is shown it: a line in plain words for each field.
+
+The masks give the answer its form, so the prompt only has to say what each field means. A small model
+gets more fields right from such a list than from a notation like TypeScript's, which it copies.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from maskwright._schema import subschema_at
+
+Keywords = dict[str, Any]
+
+# What a longer pattern or list of values says is left to the masks.
+_LONGEST_PATTERN, _MOST_VALUES = 60, 100
+# Below this depth, and after this many values, a value is only named by its type.
+_DEEPEST, _MOST_PHRASES = 24, 1000
+_BOUNDS = {
+    "minimum": "at least",
+    "exclusiveMinimum": "above",
+    "maximum": "at most",
+    "exclusiveMaximum": "below",
+}
+_SIZES = {"Length": "characters", "Items": "items", "Properties": "keys"}
+_FORMATS = {
+    "date": 'date, written as "YYYY-MM-DD"',
+    "time": 'time, written as "HH:MM:SS"',
+    "date-time": 'date and time, written as "YYYY-MM-DDTHH:MM:SS"',
+    "duration": 'ISO 8601 duration, such as "PT1H30M"',
+}
+
+
+def describe(schema: Any, documents: Mapping[str, Any] | None = None) -> str:
+    """The instruction to answer in this schema, or nothing if it allows any value."""
+    writer = _Writer(schema, documents or {})
+    phrase, lines = writer.phrase({"$ref": "#"}, ""), writer.lines
+    about = _description(writer.resolved(schema))
+    if phrase == "any value" and not about:
+        return ""
+    head = "" if phrase == "object" and lines else f": {phrase}"
+    head += f" ({about})" if about else ""
+    return "\n".join([f"Answer in JSON{head}{' with these fields:' if lines else '.'}", *filter(None, lines)])
+
+
+class _Writer:
+    def __init__(self, root: Any, documents: Mapping[str, Any]) -> None:
+        self._documents = {name: _rebased(it, name) for name, it in documents.items()} | {"": root}
+        self._phrases = 0
+        #: The addresses of the schemas that are being written, from the outermost in.
+        self._open: list[int] = []
+        #: Where each definition with fields was written out, by its address. Other uses point there.
+        self._written: dict[int, str] = {}
+        self.lines: list[str] = []
+
+    def resolved(self, schema: Any) -> Keywords:
+        """The schema's own keywords, with those that `$ref` and `allOf` add."""
+        merged: Keywords = {}
+        for part in self._parts(schema):
+            both = {
+                "properties": _members(merged, "properties") | _members(part, "properties"),
+                "required": _list(merged.get("required")) + _list(part.get("required")),
+            }
+            merged = {key: value for key, value in (part | merged | both).items() if value not in ({}, [])}
+        return merged
+
+    def _parts(self, schema: Any) -> list[Keywords]:
+        parts = [schema] if isinstance(schema, dict) else []
+        for part in parts:
+            others = _list(part.get("allOf"))
+            if isinstance(reference := part.get("$ref"), str):
+                name, _, pointer = reference.partition("#")
+                others = [subschema_at(self._documents.get(name), "#" + pointer), *others]
+            parts += [it for it in others if isinstance(it, dict) and not any(it is old for old in parts)]
+        return parts
+
+    def phrase(self, schema: Any, path: str, case: str = "", tag: str | None = None) -> str:
+        """What the value at `path` is. Its fields, less `tag`, are added to `lines` as those of `case`."""
+        keywords, parts = self.resolved(schema), self._parts(schema)
+        holders = [it for it in parts if _members(it, "properties")]
+        if len(holders) == 1:
+            if id(holders[0]) in self._written:
+                return f"object like {self._written[id(holders[0])] or 'the whole answer'}"
+            self._written[id(holders[0])] = path + case
+        self._phrases += 1
+        is_recursive = bool(parts) and not holders and id(parts[-1]) in self._open
+        if is_recursive or len(self._open) > _DEEPEST or self._phrases > _MOST_PHRASES:
+            return _either(map(str, _list(keywords.get("type", "such a value"))))
+        if values := _values(keywords):
+            return _either([*map(_json, values[:_MOST_VALUES]), *["others"][: len(values) > _MOST_VALUES]])
+
+        self._open.append(id(parts[-1]) if parts else 0)
+        if not holders and (options := _list(keywords.get("anyOf")) or _list(keywords.get("oneOf"))):
+            phrase = self._union(options, path, case)
+        else:
+            implied = "object" if holders else "array" if "items" in keywords else "any value"
+            kinds = _list(keywords.get("type") or implied) + ["null"][: keywords.get("nullable") is True]
+            phrase = _either(self._of_type(str(kind), keywords, path, case, tag) for kind in kinds)
+        self._open.pop()
+        return phrase
+
+    def _union(self, options: list[Any], path: str, case: str) -> str:
+        """Objects are told apart by a field that is a constant in each, or else by a number."""
+        fields = [_members(self.resolved(option), "properties") for option in options]
+        objects = list(filter(None, fields))
+        if len(objects) < 2:
+            return _either(self.phrase(option, path, case) for option in options)
+
+        def constant(members: Keywords, key: str) -> str:
+            return _either(map(_json, _values(self.resolved(members.get(key)))))
+
+        def is_tag(key: str) -> bool:
+            return len({constant(it, key) for it in objects} - {""}) == len(objects)
+
+        if (tag := next(filter(is_tag, objects[0]), None)) is not None:
+            self.lines.append(f"- {_inside(path, tag)}{case}: {_either(constant(it, tag) for it in objects)}")
+        names = [f"form {n}" if tag is None else constant(it, tag) for n, it in enumerate(fields, start=1)]
+        return _either(
+            self.phrase(option, path, f"{case} (for {name})", tag)
+            for option, name in zip(options, names, strict=True)
+        )
+
+    def _of_type(self, kind: str, keywords: Keywords, path: str, case: str, tag: str | None) -> str:
+        if kind == "null":
+            return kind
+        if kind in ("object", "dict"):
+            kind = self._object(keywords, path, case, tag)
+        elif kind == "array":
+            items = keywords.get("items")
+            first = _list(keywords.get("prefixItems")) or (items if isinstance(items, list) else [])
+            phrases = [self.phrase(it, f"{path}[{n}]", case) for n, it in enumerate(first)]
+            kind = f"[{', '.join(phrases)}]" if first else f"list of {self.phrase(items, path + '[]', case)}"
+        elif kind == "string" and isinstance(name := keywords.get("format"), str):
+            kind = _FORMATS.get(name, f"{_line(name)} string")
+        return f"{kind} ({', '.join(notes)})" if (notes := _notes(keywords)) else kind
+
+    def _object(self, keywords: Keywords, path: str, case: str, tag: str | None) -> str:
+        for key, value in _members(keywords, "properties").items():
+            if value is not False and key != tag:
+                self._field(value, _inside(path, key), case, key in keywords.get("required", ()))
+        others = [keywords.get("additionalProperties"), *_members(keywords, "patternProperties").values()]
+        values = [self.phrase(it, _inside(path, "*"), case) for it in others if it and it is not True]
+        return f"map from names to {_either(values)}" if values else "object"
+
+    def _field(self, schema: Any, path: str, case: str, is_required: bool) -> None:
+        place, keywords = len(self.lines), self.resolved(schema)
+        self.lines.append("")  # Its own line goes before those of its fields.
+        phrase = self.phrase(schema, path, case)
+        if phrase.endswith(" or null"):
+            phrase = phrase.removesuffix(" or null") + ", or null if the text does not give it"
+        parts = [phrase, _description(keywords), "" if is_required else "optional"]
+        if keywords.get("default") not in (None, []) and "const" not in keywords:
+            parts.append(f"default {_json(keywords['default'])}")
+        line = "; ".join(filter(None, parts))
+        if line != "object" or len(self.lines) == place + 1:
+            self.lines[place] = f"- {path}{case}: {line}"
+
+
+def _notes(keywords: Keywords) -> list[str]:
+    notes = [f"{words} {keywords[name]}" for name, words in _BOUNDS.items() if _is_number(keywords.get(name))]
+    if _is_number(keywords.get("multipleOf")):
+        notes.append(f"a multiple of {keywords['multipleOf']}")
+    for size, unit in _SIZES.items():
+        for bound, words in (("min", "at least"), ("max", "at most")):
+            if _is_number(keywords.get(bound + size)) and "prefixItems" not in keywords:
+                notes.append(f"{words} {keywords[bound + size]} {unit}")
+    if isinstance(pattern := keywords.get("pattern"), str) and len(pattern) <= _LONGEST_PATTERN:
+        notes.append(f"matching {_line(pattern)}")
+    if keywords.get("x-quote"):
+        notes.append("quoted word for word")
+    return notes
+
+
+def _rebased(part: Any, name: str) -> Any:
+    """A part of the document `name`, in which references to that document name it."""
+    if isinstance(part, list):
+        return [_rebased(item, name) for item in part]
+    if not isinstance(part, dict):
+        return part
+    own = {"$ref": name + part["$ref"]} if str(part.get("$ref")).startswith("#") else {}
+    return {key: _rebased(value, name) for key, value in part.items()} | own
+
+
+def _either(phrases: Iterable[str]) -> str:
+    return " or ".join(sorted(dict.fromkeys(phrases), key=lambda phrase: phrase == "null"))
+
+
+def _inside(path: str, key: str) -> str:
+    name = key if key.isprintable() and key and "." not in key else _json(key)
+    return f"{path}.{name}" if path else name
+
+
+def _values(keywords: Keywords) -> list[Any]:
+    return [keywords["const"]] if "const" in keywords else _list(keywords.get("enum"))
+
+
+def _description(keywords: Keywords) -> str:
+    return _line(text) if isinstance(text := keywords.get("description"), str) else ""
+
+
+def _line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, (int, float)) and not isinstance(value, bool)
+
+
+def _list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if isinstance(value, str) else []
+
+
+def _members(schema: Mapping[str, Any], keyword: str) -> Keywords:
+    members = schema.get(keyword)
+    return members if isinstance(members, dict) else {}
