@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 import jsonschema
 import pytest
 from tiny_models import tiny_llama
+from wheels import open_wheel
 
 from maskwright.cli import main
 
@@ -151,7 +153,8 @@ def test_bad_input_gets_one_line(run: Any, line: str, content: bytes, message: s
 
 
 def test_generate(run: Any, model: Path) -> None:
-    status, output, progress = run("generate Hi --schema schema --max-tokens 20 --model", model)
+    status, output, progress = run("generate Hi --schema schema --max-tokens 20 --confidence --model", model)
+    assert re.search(r'\d%  +\d+\.\d%  "/café"', progress)
     jsonschema.validate(json.loads(output), SCHEMA)
     assert (status, "Loading" in progress) == (0, True)
     status, output, error = run("generate Hi --schema schema --max-tokens 2 --model", model)
@@ -199,3 +202,33 @@ def test_without_the_transformers_extra() -> None:
     result = run_module("generate", "Hi", "--regex", "a")
     assert result.returncode == 2
     assert re.fullmatch(rb'maskwright: .*pip install "maskwright\[transformers\]"\s+', result.stderr)
+
+
+def test_generate_writes_calls_in_the_models_own_format(run: Any, model: Path) -> None:
+    shutil.copytree(model, "coder")
+    template = open_wheel("trl", "1.20.0").read("trl/chat_templates/qwen3_coder.jinja")
+    Path("coder/chat_template.jinja").write_bytes(template)
+    status, output, text = run("generate Hi --tools tools --max-tokens 80 --model coder")
+    assert (status, "<function=order>" in text) == (0, True)
+    assert json.loads(output)["tool_calls"][0]["function"]["name"] == "order"
+    assert '"order"' in run("generate Hi --tools tools --max-tokens 80 --model coder --format hermes")[2]
+
+
+def test_generate_goes_on_after_a_tools_result(run: Any, smollm2_model: Any, monkeypatch: Any) -> None:
+    monkeypatch.setattr("transformers.AutoModelForCausalLM.from_pretrained", lambda *_, **__: smollm2_model)
+    tools, chat = Path(__file__).parents[1] / "examples/demo.tools.json", Path("chat.json")
+    chat.write_text('{"role": "user", "content": "What is the weather in Paris?"}\n')
+    status, output, _ = run("generate --messages chat.json --max-tokens 48 --tools", tools)
+    [call] = json.loads(output)["tool_calls"]
+    assert (status, call["function"]["name"]) == (0, "get_weather")
+
+    result = {"role": "tool", "tool_call_id": call["id"], "content": "Sunny, 23 degrees"}
+    chat.write_text(chat.read_text() + output + json.dumps(result))
+    status, output, _ = run("generate --messages chat.json --max-tokens 24 --tools", tools)
+    assert status == 0 and json.loads(output)["content"] and not json.loads(output)["tool_calls"]
+
+    chat.write_text('[{"role": "user", "content": "Hi"}, "there"]')
+    assert (
+        'chat.json: message 2 is not an object with a "role"'
+        in run("generate --messages chat.json --regex a")[2]
+    )

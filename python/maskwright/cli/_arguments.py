@@ -26,9 +26,15 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         return commands.add_parser(name, help=summary, description=summary)
 
     generate = command("generate", "stream a model's answer under a constraint")
-    generate.add_argument("prompt", metavar="PROMPT", help="the user's message, or - to read it from stdin")
+    generate.add_argument(
+        "prompt",
+        metavar="PROMPT",
+        nargs="?",
+        help="the user's message, or - to read it from stdin; with --input, what goes before each row's text",
+    )
     _add_constraint(generate)
     _add_model(generate, DEFAULT_MODEL, "a hub name or a folder (default: %(default)s)")
+    _add_generation(generate)
 
     check = command("check", "check a constraint, and whether it accepts a text")
     _add_constraint(check)
@@ -59,17 +65,27 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def _add_constraint(parser: argparse.ArgumentParser) -> None:
     kinds = parser.add_argument_group("constraint (one of)").add_mutually_exclusive_group(required=True)
-    kinds.add_argument("--schema", metavar="FILE", help="a JSON Schema")
+    kinds.add_argument(
+        "--schema",
+        metavar="SCHEMA",
+        help="a JSON Schema: FILE (JSON or YAML), FILE#/pointer, models.py:Type or module:Type",
+    )
     kinds.add_argument("--regex", metavar="R", help="a regular expression for the whole output")
     kinds.add_argument("--choice", metavar="TEXT", nargs="+", help="one of these texts")
     kinds.add_argument("--gbnf", metavar="FILE", help="a GBNF grammar")
     kinds.add_argument("--lark", metavar="FILE", help="a Lark grammar")
-    kinds.add_argument("--tools", metavar="FILE", help="JSON: a list of tools, or a request that has one")
+    kinds.add_argument(
+        "--tools", metavar="FILE", help="JSON or YAML: a list of tools, or a request that has one"
+    )
 
     # None means "not given", so that the library's own defaults apply.
     either = argparse.BooleanOptionalAction
     json = parser.add_argument_group("JSON options, for --schema and --tools")
-    json.add_argument("--whitespace", choices=("flexible", "standard", "compact"), help="default: flexible")
+    json.add_argument(
+        "--whitespace",
+        choices=("flexible", "natural", "standard", "compact"),
+        help="default: natural where a model writes, else flexible",
+    )
     json.add_argument("--key-order", choices=("schema", "any"), help="default: schema")
     json.add_argument("--closed-objects", action=either, help="forbid keys that are not declared")
     json.add_argument("--assert-formats", action=either, help="enforce known formats (the default)")
@@ -87,16 +103,24 @@ def _add_constraint(parser: argparse.ArgumentParser) -> None:
     )
 
     tools = parser.add_argument_group("tool options, for --tools")
-    tools.add_argument("--format", choices=FORMAT_NAMES, help="the model's call format (default: hermes)")
+    tools.add_argument(
+        "--format",
+        choices=FORMAT_NAMES,
+        help="the model's call format (default: its own; hermes with no model)",
+    )
     tools.add_argument(
         "--tool-choice",
         metavar="CHOICE",
-        help="auto, required, none or a tool's name (default: required where a model writes, else auto)",
+        help="auto, required, none or a tool's name (default: required where a model answers a user)",
     )
     tools.add_argument(
         "--parallel-tool-calls", action=either, help="allow several calls (default: not where a model writes)"
     )
-    tools.add_argument("--reasoning", choices=("optional", "open", "off"), help="default: optional")
+    tools.add_argument(
+        "--reasoning",
+        choices=("optional", "open", "off"),
+        help="default: as the model's template has it, else optional",
+    )
 
 
 def _add_text(parser: argparse.ArgumentParser) -> None:
@@ -119,6 +143,33 @@ def _add_model(parser: argparse.ArgumentParser, default: str | None, description
     model.add_argument("--temperature", metavar="T", type=float, default=0.0, help="default: 0, greedy")
     model.add_argument("--seed", metavar="N", type=int, help="makes sampling repeatable")
     model.add_argument("--device", help="a torch device (default: cuda if there is one, else cpu)")
+
+
+def _add_generation(parser: argparse.ArgumentParser) -> None:
+    either = argparse.BooleanOptionalAction
+    prompts = parser.add_argument_group("conversations, and many prompts")
+    source = prompts.add_mutually_exclusive_group()
+    source.add_argument("--messages", metavar="FILE", help="the conversation so far, in JSON or YAML")
+    source.add_argument(
+        "--input", metavar="FILE", help="JSON Lines with a prompt on each line, or - for stdin"
+    )
+    prompts.add_argument(
+        "--output", metavar="FILE", help="gets a row for each; a run resumes it (default: stdout)"
+    )
+    prompts.add_argument(
+        "--batch-size", metavar="N", type=_positive, help="prompts in a forward pass (default: 8)"
+    )
+
+    answer = parser.add_argument_group("answer")
+    answer.add_argument(
+        "--show-schema", action=either, help="describe the schema in the prompt (the default)"
+    )
+    answer.add_argument("--all-fields", action=either, help="write fields that have a default (the default)")
+    answer.add_argument("--think", metavar="N", type=_positive, help="reason first, in at most N tokens")
+    answer.add_argument(
+        "--force-tokens", action="store_true", help="write forced text without asking the model"
+    )
+    answer.add_argument("--confidence", action="store_true", help="list each field's probability on stderr")
 
 
 def _positive(text: str) -> int:

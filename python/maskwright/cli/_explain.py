@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from argparse import Namespace
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 
 from maskwright import ChatStream, CompiledGrammar, Masker, Mode, Vocabulary, allocate_bitmask
 
+from ._conversation import read_prompt, with_system
 from ._inputs import build_grammar, read_text
 from ._model import Session
 from ._rejection import display_width, rejection
@@ -44,25 +46,28 @@ def explain(arguments: Namespace) -> int:
         print(str(grammar).rstrip("\n"))
         return 0
 
-    text = read_text(arguments, grammar)
-    report = None if text is None else rejection(grammar, text)
-    session = Session(arguments, grammar, will_generate=text is None) if has_model else None
+    prompt = with_system(read_prompt(arguments), arguments)
+    session = Session(arguments, grammar, will_generate=not has_text) if has_model else None
     if session is None:
         compiled = Masker(Vocabulary.from_pretrained(arguments.tokenizer)).compile(grammar)
     else:
         compiled = session.compiled
+    text = read_text(arguments, compiled.grammar)
+    report = None if text is None else rejection(compiled.grammar, text)
     if text is not None:
         steps = list(_replay(compiled, _tokenize(compiled, text), None))
     elif session is not None:
-        generation = session.generate()
-        generation.result()
+        generation = session.generate(prompt)
+        deque(generation, maxlen=0)
+        compiled = generation._output.compiled
         steps = list(_replay(compiled, generation.token_ids, arguments.max_tokens))
 
     on_terminal = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     table = _Table(
         compiled.vocabulary, arguments.color == "always" or (arguments.color == "auto" and on_terminal)
     )
-    table.show(steps, _probabilities(session, steps) if session else None)
+    logits = session and session.logits(prompt, [step.token for step in steps])
+    table.show(steps, None if logits is None else logits.softmax(dim=-1).cpu().numpy())
     if report is None and steps[-1].is_rejected:
         report = "rejected: the text is valid, but this tokenizer cannot write it as the constraint requires"
     print(report or "accepted")
@@ -110,17 +115,6 @@ def _replay(compiled: CompiledGrammar, tokens: list[int], max_tokens: int | None
         (chat.push if chat else matcher.accept_token)(token)
         if matcher.is_finished:
             return
-
-
-def _probabilities(session: Session, steps: list[_Step]) -> Any:
-    """What the model predicted before each step, from one pass over the whole output."""
-    from maskwright.integrations.transformers._generation import start_decoder
-
-    decoder = start_decoder(session.model, session.tokenizer, session.prompt, session.compiled)
-    if decoder.room is not None and len(steps) > decoder.room:
-        raise ValueError(f"the text has {len(steps)} tokens, and the model's context holds {decoder.room}")
-    logits = decoder.extend([step.token for step in steps[:-1]], keep=len(steps))
-    return logits.softmax(dim=-1).cpu().numpy()
 
 
 @dataclass

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from maskwright import CompiledGrammar, Grammar
+from maskwright._grammar import tools_grammar
 
 from ._arguments import DEFAULT_MODEL
-from ._inputs import read_file
 
 if TYPE_CHECKING:
     from maskwright.integrations.transformers import Generation
@@ -21,20 +22,20 @@ def progress(message: str) -> None:
 
 
 class Session:
-    """A model with its tokenizer, a prompt, and the grammar compiled for them."""
+    """A model with its tokenizer, and the grammar compiled for them."""
 
     def __init__(self, arguments: Namespace, grammar: Grammar, *, will_generate: bool) -> None:
         self._arguments = arguments
-        text = read_file("-") if arguments.prompt == "-" else arguments.prompt or ""
-        self.prompt: Any = text
-        if arguments.system is not None:
-            self.prompt = [{"role": "system", "content": arguments.system}, {"role": "user", "content": text}]
+        if grammar._tools and arguments.format is None:
+            # It was written in hermes to check the tools early. Without a format, it gets the model's own.
+            grammar = tools_grammar(grammar._tools.request, None)
+        self._grammar = grammar
         name = arguments.model or DEFAULT_MODEL
         if sys.stderr.isatty():
             progress("Starting torch and transformers ...")
 
         # This import goes first: it says what to install if the others would fail.
-        from maskwright.integrations.transformers._constraints import masker_for  # noqa: I001
+        from maskwright.integrations.transformers._constraints import compile_constraint, masker_for  # noqa: I001
 
         import torch
         import transformers
@@ -52,7 +53,9 @@ class Session:
         config = _load(transformers.AutoConfig, name)
         self.tokenizer = _load(transformers.AutoTokenizer, name)
         # A grammar or a budget that cannot work is reported before any weights are fetched.
-        self.compiled: CompiledGrammar = masker_for(self.tokenizer).compile(grammar)
+        self.compiled: CompiledGrammar = compile_constraint(
+            grammar, masker_for(self.tokenizer), self.tokenizer
+        )
         if will_generate:
             self.compiled.matcher(max_tokens=arguments.max_tokens)
 
@@ -62,19 +65,45 @@ class Session:
         dtype = torch.float32 if device == "cpu" else "auto"
         self.model = _load(getattr(transformers, kind), name, dtype=dtype).to(device)
 
-    def generate(self) -> Generation:
+    def generate(self, prompt: Any) -> Generation:
         from maskwright.integrations.transformers import generate
 
-        return generate(
-            self.model,
-            self.tokenizer,
-            self.prompt,
-            self.compiled,
-            stream=True,
-            max_tokens=self._arguments.max_tokens,
-            temperature=self._arguments.temperature,
-            seed=self._arguments.seed,
+        return generate(self.model, self.tokenizer, prompt, self._grammar, stream=True, **self._options())
+
+    def generate_many(self, prompts: Iterable[Any]) -> Iterator[Generation | Exception]:
+        from maskwright.integrations.transformers import generate_many
+
+        options = self._options("batch_size")
+        return generate_many(self.model, self.tokenizer, prompts, self._grammar, stream=True, **options)
+
+    def logits(self, prompt: Any, tokens: list[int]) -> Any:
+        """What the model predicts before each token of an answer, from one pass over all of it."""
+        from maskwright.integrations.transformers._decoder import Decoder
+        from maskwright.integrations.transformers._task import Task
+
+        options = self._options() | {"max_tokens": None}
+        decoder = Decoder(
+            self.model, [Task(self.model, self.tokenizer, self._grammar, **options).prompt_ids(prompt)]
         )
+        if decoder.room is not None and len(tokens) > decoder.room:
+            raise ValueError(
+                f"the text has {len(tokens)} tokens, and the model's context holds {decoder.room}"
+            )
+        return decoder.run([tokens[:-1]])[0]
+
+    def _options(self, *more: str) -> dict[str, Any]:
+        names = (
+            "max_tokens",
+            "temperature",
+            "seed",
+            "show_schema",
+            "all_fields",
+            "think",
+            "force_tokens",
+            *more,
+        )
+        given = {name: getattr(self._arguments, name, None) for name in names}
+        return {"all_fields": True} | {name: value for name, value in given.items() if value is not None}
 
 
 def _load(auto_class: Any, name: str, **options: Any) -> Any:
