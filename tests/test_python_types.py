@@ -43,6 +43,7 @@ def test_random_outputs_are_accepted_by_the_type(byte_masker: mw.Masker, name: s
     assert [text for text in usual if not grammar.accepts(text)] == []
     compiled, dice = byte_masker.compile(grammar), random.Random(name)
     outputs = [random_output(compiled, dice) for _ in range(OUTPUTS)]
+    outputs += [grammar.sample(seed=seed) for seed in range(10)]
     for output in {*usual, *outputs}:
         adapter.validate_json(output)
 

@@ -74,6 +74,12 @@ class Derived:
     length: int = dataclasses.field(init=False, default=0)
 
 
+class Strictly(BaseModel, strict=True):
+    n: int
+    d: Decimal
+    t: datetime
+
+
 INDIA = timezone(timedelta(hours=5, minutes=30))
 KEPT = AfterValidator(lambda value: value)
 
@@ -189,6 +195,9 @@ CASES: dict[str, tuple[Any, list[str]]] = {
         where(Cat | Dog, discriminator="kind"),
         ['{"lives": 1, "kind": "cat"}', '{"kind": "dog"}'],
     ),
+    "Literal of bytes too": (Literal["a", b"b"], ['"a"']),
+    "strict": (Strictly, []),
+    "FiniteFloat": (p.FiniteFloat, ["1e30"]),
     "JsonValue": (p.JsonValue, ['{"a": [1]}']),
 }
 
@@ -199,5 +208,9 @@ WARNED: dict[str, Any] = {
     "PaymentCardNumber": p.PaymentCardNumber,
     "Json": p.Json[list[int]],
     "keys": dict[tuple[int, int], int],
+    "read back": enum.Enum("Corner", {"TOP": (0, 1)}),
+    "type[": type[int],
+    "hashable": set[Cat],
+    "distinct": where(set[Decimal], min_length=2),
     "AliasPath": p.create_model("Nested", first=(int, Field(validation_alias=p.AliasPath("all", 0)))),
 }

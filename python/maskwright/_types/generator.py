@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import SchemaValidator
 
 from . import formats, numbers, patterns, times
 from .wrapped import function_of, is_pydantics, unwrapped
@@ -17,8 +18,11 @@ Json = dict[str, Any]
 # Pydantic's own functions that take every value of the schema which is written for them.
 _COVERED = re.compile(
     r"path_validator|Secret|wrap_val|(defaultdict|deque|sequence|mapping|fraction)_validator|ip_v[46]_|IPvAny"
-    r"|pattern_\w+_validator|iana_tz|ByteSize|Encoded(Bytes|Str)|EmailStr|NameEmail|forbid_inf_nan|to_enum"
+    r"|pattern_(str|either)_validator|iana_tz|ByteSize|Encoded(Bytes|Str)|EmailStr|NameEmail|forbid_inf_nan|to_enum"
 )
+# Types that read several JSON values as one, as "1.0" and "1", so that a set or a dict may shrink.
+_MANY_SPELLINGS = {"decimal", "fraction", "complex", "uuid", "time", "datetime", "timedelta"}
+_UNHASHABLE = {"list", "set", "dict", "typed-dict", "deque"}
 _SCALAR = {"type": ["string", "number", "boolean", "null"]}
 
 
@@ -70,6 +74,25 @@ class Sound(Plain):
 
     def field_is_present(self, field: Any) -> bool:
         return field.get("init") is not False and super().field_is_present(field)
+
+    def enum_schema(self, schema: Any) -> Json:
+        return self._readable(super().enum_schema(schema), schema)
+
+    def literal_schema(self, schema: Any) -> Json:
+        return self._readable(super().literal_schema(schema), schema)
+
+    def _readable(self, written: Json, schema: Any) -> Json:
+        """Drops the values that are not read back from their JSON, as tuples and bytes are not."""
+        validator, values = (
+            SchemaValidator(schema),
+            written["enum"] if "enum" in written else [written["const"]],
+        )
+        if not (kept := [value for value in values if _reads(validator, value)]):
+            return _warned(written, f"values that are not read back from JSON ({values[0]!r})")
+        return written if len(kept) == len(values) else {**written, "enum": kept}
+
+    def is_subclass_schema(self, schema: Any) -> Json:
+        return _warned({}, "type[...]")
 
     def float_schema(self, schema: Any) -> Json:
         written, step = super().float_schema(schema), schema.get("multiple_of")
@@ -164,8 +187,13 @@ class Sound(Plain):
         return {**schema.get("lengths", {}), **super().custom_error_schema(schema)}
 
     def set_schema(self, schema: Any) -> Json:
-        written = super().set_schema(schema)
-        return {**written, "items": written["items"] or dict(_SCALAR)}
+        written, items = super().set_schema(schema), schema.get("items_schema") or {"type": "any"}
+        is_unhashable = items["type"] in ("model", "dataclass") and items["cls"].__hash__ is None
+        if is_unhashable or items["type"] in _UNHASHABLE:
+            return _warned(written, "that the items are hashable (a model must be frozen)")
+        return _counted(
+            {**written, "items": written["items"] or dict(_SCALAR)}, schema, items, _MANY_SPELLINGS
+        )
 
     frozenset_schema = set_schema
 
@@ -189,7 +217,8 @@ class Sound(Plain):
         if keys in ({}, {"type": "string"}):
             return written
         if options := self._key_options(keys):
-            return {**written, "propertyNames": {"anyOf": options}}
+            written = {**written, "propertyNames": {"anyOf": options}}
+            return _counted(written, schema, schema["keys_schema"], {*_MANY_SPELLINGS, "float"})
         return {
             **written,
             "maxProperties": 0,
@@ -219,6 +248,19 @@ class Sound(Plain):
         if kind is None and "anyOf" in keys:
             return [option for part in keys["anyOf"] for option in self._key_options(part)]
         return [keys] if kind in ("string", None) or isinstance(kind, list) else []
+
+
+def _reads(validator: SchemaValidator, value: Any) -> bool:
+    try:
+        validator.validate_json(json.dumps(value))
+    except ValueError:
+        return False
+    return True
+
+
+def _counted(written: Json, collection: Any, members: Any, kinds: set[str]) -> Json:
+    may_shrink = (collection.get("min_length") or 0) > 1 and members["type"] in kinds
+    return _warned(written, f"the count of distinct {members['type']} values") if may_shrink else written
 
 
 def _matching(schema: Json, *required: str) -> Json:
