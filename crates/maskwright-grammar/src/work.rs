@@ -25,6 +25,14 @@ pub fn interruptible<T>(should_stop: fn() -> bool, work: impl FnOnce() -> T) -> 
     work()
 }
 
+/// Fails if the hook of [`interruptible`] says to stop. Every [`Meter`] asks now and then.
+pub fn poll() -> Result<()> {
+    match INTERRUPT.get().is_some_and(|should_stop| should_stop()) {
+        true => Err(GrammarError::new(ErrorKind::Interrupted, "interrupted")),
+        false => Ok(()),
+    }
+}
+
 /// Runs one level of a recursion whose depth the input decides, on a new stack segment if the
 /// thread's own is nearly used up.
 #[inline]
@@ -108,9 +116,7 @@ impl Meter {
             let what = "the work this constraint needs";
             return Err(GrammarError::limit(what, self.name, self.limit));
         }
-        if INTERRUPT.get().is_some_and(|should_stop| should_stop()) {
-            return Err(GrammarError::new(ErrorKind::Interrupted, "interrupted"));
-        }
+        poll()?;
         self.next_check = self.spent.saturating_add(until_check(total, self.limit));
         Ok(())
     }

@@ -2,7 +2,7 @@
 //!
 //! The engine has locks of its own, and two rules keep them from deadlocking:
 //!
-//! - To notice Ctrl-C, the main thread takes the GIL in the middle of a compile, perhaps holding
+//! - To notice Ctrl-C, the main thread takes the GIL in the middle of a long call, perhaps holding
 //!   such a lock. While it may do so, no other thread enters the engine with the GIL.
 //! - A fork would copy a lock that another thread holds. So it waits until all have left the engine.
 //!
@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use maskwright::{Error, ErrorKind};
 use maskwright_grammar::work;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -46,6 +47,21 @@ pub fn quick<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> PyResu
         return released(py, work);
     }
     catch_unwind(AssertUnwindSafe(work)).map_err(internal_error)
+}
+
+/// Runs work that is usually [`quick`], and that changes nothing if it fails. If it turns out not
+/// to be, it is stopped at its first look for an interrupt, and run again as [`interruptible`].
+#[inline]
+pub fn usually_quick<T: Send>(
+    py: Python<'_>,
+    mut work: impl FnMut() -> Result<T, Error> + Send,
+) -> PyResult<Result<T, Error>> {
+    match quick(py, || work::interruptible(|| true, &mut work))? {
+        Err(Error::Grammar(error)) if error.kind() == ErrorKind::Interrupted => {
+            interruptible(py, work)
+        }
+        outcome => Ok(outcome),
+    }
 }
 
 /// Runs work while other Python threads do theirs.

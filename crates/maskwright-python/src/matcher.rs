@@ -57,24 +57,25 @@ impl Matcher {
         Lease::take(&*self.slot).ok_or_else(|| in_use("the matcher"))
     }
 
-    /// Runs `work` with the GIL if it is `short`, and without it otherwise.
+    /// Runs `work` with the GIL as long as it is `short`, and otherwise without, open to Ctrl-C.
     #[inline]
     fn run<T: Send>(
         &self,
         py: Python<'_>,
         short: bool,
-        work: impl FnOnce(&mut Core) -> Result<T, Error> + Send,
+        mut work: impl FnMut(&mut Core) -> Result<T, Error> + Send,
     ) -> PyResult<T> {
         let mut lease = self.lease()?;
         let work = || work(lease.borrow_mut());
-        if short { gil::quick(py, work) } else { gil::released(py, work) }?.or_raise(py)
+        if short { gil::usually_quick(py, work) } else { gil::interruptible(py, work) }?
+            .or_raise(py)
     }
 
     #[inline]
     fn quick<T: Send>(
         &self,
         py: Python<'_>,
-        work: impl FnOnce(&mut Core) -> Result<T, Error> + Send,
+        work: impl FnMut(&mut Core) -> Result<T, Error> + Send,
     ) -> PyResult<T> {
         self.run(py, true, work)
     }
@@ -98,10 +99,10 @@ impl Matcher {
         let words = unsafe { bitmask.words(row.row(bitmask.rows)?) }?;
         let mut lease = self.lease()?;
         let core: &mut Core = lease.borrow_mut();
-        if gil::quick(py, || core.try_fill_bitmask(words))?.or_raise(py)? {
+        if gil::usually_quick(py, || core.try_fill_bitmask(words))?.or_raise(py)? {
             return Ok(());
         }
-        gil::released(py, || core.fill_bitmask(words))?.or_raise(py)
+        gil::interruptible(py, || core.fill_bitmask(words))?.or_raise(py)
     }
 
     /// Advances by one token. Returns `False`, and changes nothing, if it is not allowed.

@@ -1,8 +1,8 @@
 //! A grammar bound to a vocabulary, with all that its matchers share.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use crate::budget::Costs;
+use crate::budget::Estimates;
 use crate::mask::MaskCache;
 use crate::program::{Names, Program};
 use crate::shared::Shared;
@@ -17,15 +17,14 @@ pub(crate) struct Compiled {
     pub program: Program,
     pub shared: Arc<Shared>,
     pub mask_cache: MaskCache,
-    /// Worked out for the first matcher that has a budget.
-    pub costs: OnceLock<Costs>,
+    pub estimates: Estimates,
 }
 
 impl CompiledGrammar {
     pub(crate) fn new(grammar: &Grammar, shared: Arc<Shared>, names: Names) -> Result<Self> {
         let program = Program::new(grammar, &shared, names)?;
-        let (mask_cache, costs) = Default::default();
-        Ok(Self(Arc::new(Compiled { program, shared, mask_cache, costs })))
+        let (mask_cache, estimates) = Default::default();
+        Ok(Self(Arc::new(Compiled { program, shared, mask_cache, estimates })))
     }
 
     /// The vocabulary that masks are for.

@@ -1,179 +1,158 @@
-//! A known way to finish the output from an item: its cost, and on request its symbols.
+//! One way to finish the output from any item: its cost, and on request its symbols.
+//!
+//! The same functions add up and write, so what is written never takes more tokens than it cost.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
-use maskwright_grammar::regular::{StateId, Window};
 use maskwright_grammar::work::deeper;
-use rustc_hash::FxHashSet;
 
-use super::Pricing;
-use super::costs::ENDLESS;
-use crate::Result;
+use super::spelling::SuffixId;
+use super::{ENDLESS, Pricing};
 use crate::parser::{Excluded, FrameId, Item, KeySet, NONE, Register, Symbol};
-use crate::program::{CompiledTerminal, Literal, Node, NodeId};
+use crate::program::{Node, NodeId};
+use crate::{Result, TokenId};
+
+/// A longer token is padding. Leaving it whole spares spelling thousands of spaces again.
+const LONGEST_RESPELLED: usize = 16;
 
 /// Where the symbols go, if they are wanted.
 pub(super) type Sink<'s> = Option<&'s mut Vec<Symbol>>;
 
-pub(super) fn write(sink: &mut Sink, bytes: &[u8]) {
-    if let Some(symbols) = sink {
-        symbols.extend(bytes.iter().copied().map(Symbol::Byte));
-    }
-}
+/// A completion in two parts: the rest of the item's own node, and the arrival that follows.
+pub(super) type Split = (Vec<TokenId>, Item);
 
 impl Pricing<'_, '_> {
-    /// The cost of finishing the output from `item`, the stop token included.
-    pub(super) fn finish(&mut self, item: &Item, sink: &mut Sink) -> Result<u64> {
-        let program = self.parser.program;
+    /// Unless `is_real`, the item comes from a mask's search, and the arena lacks its last bytes.
+    pub(super) fn split(&mut self, item: &Item, is_real: bool) -> Result<Split> {
         if item.has_just_arrived() {
-            let frame = self.finish_frame(item.node, item.register, sink)?;
-            return Ok(frame.saturating_add(self.finish_stack(item.stack, sink)?));
+            return Ok((Vec::new(), *item));
         }
-        if let Some(terminal) = self.parser.terminal_of(item.node) {
-            let excluded = if matches!(program[item.node], Node::Other { .. }) {
-                Excluded::of(item)
-            } else {
-                Excluded::NOTHING
-            };
-            let rest = self.finish_text(terminal, item.state, item.window(terminal), excluded)?;
-            write(sink, &rest);
-            return Ok(self.after_text(item, Some(&rest), sink)?.saturating_add(rest.len() as u64));
-        }
-        let mut best = (ENDLESS, item.literals.start as usize);
-        for index in item.literals.range() {
-            let literal = &program.literals[index];
-            let rest = if item.depth == 0 {
-                self.costs.literals[index]
-            } else {
-                program.bytes_of(literal).len() as u64 - u64::from(item.depth)
-            };
-            if rest < best.0 {
-                best = best.min((
-                    rest.saturating_add(self.after_literal(item, literal, &mut None)?),
-                    index,
-                ));
-            }
-        }
-        if sink.is_some() {
-            write(sink, &program.bytes_of(&program.literals[best.1])[item.depth as usize..]);
-            self.after_literal(item, &program.literals[best.1], sink)?;
-        }
-        Ok(best.0.saturating_add(self.finish_stack(item.stack, sink)?))
-    }
-
-    fn after_literal(&mut self, item: &Item, literal: &Literal, sink: &mut Sink) -> Result<u64> {
-        let Node::Declared(list) = self.parser.program[item.node] else {
-            return self.finish_frame(literal.next, item.register, sink);
+        let Some(terminal) = self.parser.terminal_of(item.node) else {
+            return Ok(self.split_literal(item));
         };
-        let list = &self.parser.program[list];
-        let record = self.parser.record(list, item.register);
-        if !self.parser.allows_declared(list, &record, literal) {
-            return Ok(ENDLESS);
-        }
-        let record = self.parser.after_declared(list, &record, literal.ordinal);
-        Ok(self
-            .follow(literal.next, sink)?
-            .saturating_add(self.finish_list(list, record, true, 0, sink)?))
+        let (automaton, window, mut tokens) =
+            (&terminal.automaton, item.window(terminal), Vec::new());
+        self.speller.each_ending(automaton, item.state, window, |text, ending| {
+            tokens = ending;
+            !self.is_excluded(Excluded::of(item), text)
+        })?;
+        let key = (is_real && self.parser.is_in_distinct_key(item)).then(|| {
+            let output = &self.parser.arena.output;
+            let start = output.range(output.len() - item.depth..output.len());
+            Vec::from_iter(start.chain(self.speller.text_of(&tokens)))
+        });
+        Ok((tokens, self.after_terminal(item, key.as_deref())))
     }
 
-    /// The cost once the terminal that `item` is in has ended, with `rest` if that is known.
-    pub(super) fn after_text(
-        &mut self,
-        item: &Item,
-        rest: Option<&[u8]>,
-        sink: &mut Sink,
-    ) -> Result<u64> {
-        let frame = match self.parser.program[item.node] {
-            Node::Other { list, class } => {
-                let list = &self.parser.program[list];
-                let other = &list.others[class as usize];
-                let mut record =
-                    list.after_undeclared(&self.parser.record(list, item.register), other);
-                // A cost must hold whatever the key is. Symbols are only asked for where it is known.
-                let mut unknown_keys = u32::from(list.distinct);
-                if let (Some(rest), true, false) =
-                    (rest, sink.is_some() && list.distinct, list.may_end(&record))
-                {
-                    let end = self.parser.arena.output.len();
-                    let key = Vec::from_iter(
-                        self.parser
-                            .arena
-                            .output
-                            .range(end.saturating_sub(item.depth)..end)
-                            .chain(rest.iter().copied()),
-                    );
-                    (record.undeclared, unknown_keys) =
-                        (self.parser.arena.with_key(record.undeclared, &key), 0);
-                }
-                self.follow(other.value, sink)?.saturating_add(self.finish_list(
-                    list,
-                    record,
-                    true,
-                    unknown_keys,
-                    sink,
-                )?)
-            }
-            Node::Terminal { next, .. } => self.finish_frame(next, item.register, sink)?,
+    /// The arrival after the terminal that `item` is in. `key` is its whole text, if that is known.
+    pub(super) fn after_terminal(&mut self, item: &Item, key: Option<&[u8]>) -> Item {
+        let (list, other) = match self.parser.program[item.node] {
+            Node::Other { list, class } => (&self.parser.program[list], class as usize),
+            Node::Terminal { next, .. } => return item.to(next),
             _ => unreachable!("the item is in a terminal"),
         };
-        Ok(frame.saturating_add(self.finish_stack(item.stack, sink)?))
+        let other = &list.others[other];
+        let mut record = list.after_undeclared(&self.parser.record(list, item.register), other);
+        if list.distinct {
+            let with_key = |key| self.parser.arena.with_key(record.undeclared, key);
+            record.undeclared = key.map_or(KeySet::UNKNOWN, with_key);
+        }
+        Item { register: self.parser.arena.register(record), ..item.to(other.value) }
     }
 
-    fn finish_stack(&mut self, mut stack: FrameId, sink: &mut Sink) -> Result<u64> {
-        if stack.0 == NONE {
-            return Ok(0);
-        }
-        if self.parser.arena.frame_costs.len() <= stack.0 {
-            self.price_frames()?;
-        }
-        let cost = self.parser.arena.frame_costs[stack.0].0;
-        while sink.is_some() && stack.0 != NONE {
-            let edge = self.parser.arena.edges[self.parser.arena.frame_costs[stack.0].1];
-            self.finish_frame(edge.node, edge.register, sink)?;
-            stack = edge.stack;
-        }
-        Ok(cost)
+    fn split_literal(&mut self, item: &Item) -> Split {
+        let program = self.parser.program;
+        let list = match program[item.node] {
+            Node::Declared(list) => {
+                Some((&program[list], self.parser.record(&program[list], item.register)))
+            }
+            _ => None,
+        };
+        // A required key has to be paid for anyway.
+        let added_cost = |index: &u32| match (list, &program.literals[*index as usize]) {
+            (Some((list, record)), it) if !self.parser.allows_declared(list, &record, it) => {
+                ENDLESS
+            }
+            (Some((list, _)), it) if list.keys[it.ordinal as usize].required => 0,
+            _ => self.declared_cost(*index).min(ENDLESS - 1),
+        };
+        let best = (item.literals.start..item.literals.end).min_by_key(added_cost);
+        let literal = &program.literals[best.expect("a live item has a literal left") as usize];
+        let rest =
+            self.speller.tokenize(&program.bytes_of(literal)[item.depth as usize..]).collect();
+        let register = list.map_or(item.register, |(list, record)| {
+            let record = self.parser.after_declared(list, &record, literal.ordinal);
+            self.parser.arena.register(record)
+        });
+        (rest, Item { register, ..item.to(literal.next) })
     }
 
-    /// Finds the cheapest edge of each new frame. Frames of one position may form cycles.
-    fn price_frames(&mut self) -> Result<()> {
-        let new = self.parser.arena.frame_costs.len()..self.parser.arena.edges.len();
-        let mut own = Vec::with_capacity(new.len());
-        for index in new.clone() {
-            let edge = self.parser.arena.edges[index];
-            own.push(self.finish_frame(edge.node, edge.register, &mut None)?);
+    /// The cost of finishing the output from `arrival`, the stop token included.
+    pub(super) fn cost(&mut self, arrival: &Item) -> Result<u64> {
+        let frame = self.finish_frame(arrival.node, arrival.register, &mut None)?;
+        Ok(frame.saturating_add(self.cheapest_caller(arrival.stack)?.0))
+    }
+
+    /// The completion that [`Pricing::cost`] counts, unless it needs a key that is not known.
+    pub(super) fn spell(&mut self, arrival: &Item) -> Result<Option<SuffixId>> {
+        let (mut unspelled, mut next) = (Vec::new(), Some(*arrival));
+        while let Some(item) = next.filter(|item| !self.memo.spelled.contains_key(item)) {
+            unspelled.push(item);
+            let edge = self.cheapest_caller(item.stack)?.1.map(|it| self.parser.arena.edges[it]);
+            next = edge.map(|it| Item {
+                register: it.register,
+                stack: it.stack,
+                ..Item::start(it.node)
+            });
         }
-        let arena = &mut *self.parser.arena;
-        let later_edges =
-            FxHashSet::from_iter(arena.edges.range(new.clone()).map(|edge| edge.next));
-        arena.frame_costs.extend(new.clone().map(|index| (ENDLESS, index)));
-        let mut improved = true;
-        while std::mem::take(&mut improved) {
-            for frame in new.clone().filter(|index| !later_edges.contains(index)) {
-                let price = |index: u32| {
-                    let below = arena.edges[index].stack;
-                    (
-                        own[(index - new.start) as usize].saturating_add(if below.0 == NONE {
-                            0
-                        } else {
-                            arena.frame_costs[below.0].0
-                        }),
-                        index,
-                    )
-                };
-                if let Some(best) = arena
-                    .edges_of(FrameId(frame))
-                    .map(price)
-                    .min()
-                    .filter(|best| best.0 < arena.frame_costs[frame].0)
-                {
-                    (*arena.frame_costs.recent_mut(frame), improved) = (best, true);
+        let mut suffix = next.map_or(Some(SuffixId::default()), |item| self.memo.spelled[&item]);
+        for item in unspelled.into_iter().rev() {
+            let mut symbols = Vec::new();
+            self.finish_frame(item.node, item.register, &mut Some(&mut symbols))?;
+            let is_guess = std::mem::take(&mut self.is_guess);
+            suffix =
+                suffix.filter(|_| !is_guess).map(|it| self.prepend(&symbols, it)).transpose()?;
+            self.memo.spelled.insert(item, suffix);
+        }
+        Ok(suffix)
+    }
+
+    pub(super) fn prepend(&mut self, symbols: &[Symbol], suffix: SuffixId) -> Result<SuffixId> {
+        self.parser.fuel.spend(2 * symbols.len())?;
+        self.memo.symbols_spelled += symbols.len();
+        Ok(self.memo.suffixes.prepend(self.speller, symbols, suffix))
+    }
+
+    /// What finishing costs once `stack` has returned, and the edge that has that cost.
+    fn cheapest_caller(&mut self, stack: FrameId) -> Result<(u64, Option<u32>)> {
+        if let Some(&known) = self.memo.callers.get(&stack) {
+            return Ok(known);
+        }
+        self.memo.callers.insert(FrameId(NONE), (0, None));
+        let (mut edges, mut open) = (Vec::new(), vec![stack]);
+        while let Some(frame) = open.pop() {
+            if !self.memo.callers.contains_key(&frame) {
+                self.memo.callers.insert(frame, (ENDLESS, None));
+                for index in Vec::from_iter(self.parser.arena.edges_of(frame)) {
+                    let edge = self.parser.arena.edges[index];
+                    let cost = self.finish_frame(edge.node, edge.register, &mut None)?;
+                    edges.push((frame.0, index, cost, edge.stack));
+                    open.push(edge.stack);
                 }
             }
-            self.parser.fuel.spend(new.len())?;
         }
-        Ok(())
+        // Older frames come first. Those of one position may form cycles, and take more rounds.
+        edges.sort_unstable_by_key(|edge| (edge.0, edge.1));
+        let mut improved = true;
+        while std::mem::take(&mut improved) {
+            self.parser.fuel.spend(edges.len())?;
+            for &(frame, index, cost, below) in &edges {
+                let cost = cost.saturating_add(self.memo.callers[&below].0);
+                if cost < self.memo.callers[&FrameId(frame)].0 {
+                    self.memo.callers.insert(FrameId(frame), (cost, Some(index)));
+                    improved = true;
+                }
+            }
+        }
+        Ok(self.memo.callers[&stack])
     }
 
     /// The cost from arriving at `node` to the end of its frame.
@@ -184,14 +163,9 @@ impl Pricing<'_, '_> {
         sink: &mut Sink,
     ) -> Result<u64> {
         let program = self.parser.program;
-        let (cost, end) = (self.follow(node, sink)?, self.costs.route(node).end);
+        let (cost, end) = (self.follow(node, sink)?, self.prices.route(node).end);
         let rest = match program[end] {
-            Node::End => {
-                sink.iter_mut().for_each(|symbols| {
-                    symbols.push(Symbol::Token(self.parser.vocabulary.stop_token_ids()[0]))
-                });
-                1
-            }
+            Node::End => self.write_tokens(&self.parser.vocabulary.stop_token_ids()[..1], sink),
             Node::Tally(head) => {
                 self.finish_frame(head, Register::of_count(register.count() + 1), sink)?
             }
@@ -200,16 +174,11 @@ impl Pricing<'_, '_> {
                 for _ in 0..if sink.is_some() { owed } else { 0 } {
                     self.follow(body, sink)?;
                 }
-                self.costs.route(body).cost.saturating_mul(owed.into())
+                self.prices.route(body).cost.saturating_mul(owed.into())
             }
             Node::Gap(list) | Node::Key(list) => {
-                let mut record = self.parser.record(&program[list], register);
-                let is_unknown = record.undeclared == KeySet::UNKNOWN;
-                if is_unknown {
-                    record.undeclared = KeySet::EMPTY;
-                }
-                let may_end = matches!(program[end], Node::Gap(_));
-                self.finish_list(&program[list], record, may_end, u32::from(is_unknown), sink)?
+                let (list, record) = (&program[list], self.parser.record(&program[list], register));
+                self.finish_list(list, record, end == list.key, sink)?
             }
             _ => 0,
         };
@@ -218,24 +187,27 @@ impl Pricing<'_, '_> {
 
     /// The cost of the route from `node`, which needs no register.
     pub(super) fn follow(&mut self, mut node: NodeId, sink: &mut Sink) -> Result<u64> {
-        let (program, cost) = (self.parser.program, self.costs.route(node).cost);
-        while sink.is_some() && cost != ENDLESS && node != self.costs.route(node).end {
-            self.parser.fuel.spend(1)?;
-            let choice = self.costs.route(node).choice as usize;
+        let (program, cost) = (self.parser.program, self.prices.route(node).cost);
+        while sink.is_some() && cost != ENDLESS && node != self.prices.route(node).end {
+            self.parser.fuel.spend(4)?;
+            let choice = self.prices.route(node).choice as usize;
             node = match program[node] {
                 Node::Literals(_) => {
-                    write(sink, program.bytes_of(&program.literals[choice]));
+                    self.write_text(program.bytes_of(&program.literals[choice]), sink);
                     program.literals[choice].next
                 }
                 Node::Fork(branches) => program.branches(branches)[choice],
                 Node::Terminal { terminal, next } => {
-                    write(sink, &self.costs.terminals[terminal.0 as usize].0);
+                    let it = &program[terminal];
+                    let ending = self.speller.ending(&it.automaton, it.start, it.window)?;
+                    self.write_tokens(&ending.tokens, sink);
                     next
                 }
                 Node::Token { tokens, next } => {
-                    sink.iter_mut().for_each(|symbols| {
-                        symbols.extend(program[tokens].iter().next().map(Symbol::Token))
-                    });
+                    let mut usable =
+                        program[tokens].iter().filter(|it| !self.speller.avoided.contains(it));
+                    let token = usable.next().or_else(|| program[tokens].iter().next());
+                    sink.iter_mut().for_each(|symbols| symbols.extend(token.map(Symbol::Token)));
                     next
                 }
                 Node::Call { entry, next } => {
@@ -248,79 +220,22 @@ impl Pricing<'_, '_> {
         Ok(cost)
     }
 
-    /// A short way to finish a terminal, found best first. The same question always gets the same answer.
-    pub(super) fn finish_text(
-        &mut self,
-        terminal: &CompiledTerminal,
-        state: StateId,
-        window: Window,
-        excluded: Excluded,
-    ) -> Result<Vec<u8>> {
-        let automaton = &terminal.automaton;
-        let ends = |state, window: Window, excluded| {
-            automaton.state(state).accepting
-                && window.min == 0
-                && !self.parser.is_excluded(excluded)
-        };
-        if ends(state, window, excluded) {
-            return Ok(Vec::new());
+    pub(super) fn write_text(&self, text: &[u8], sink: &mut Sink) {
+        if let Some(symbols) = sink {
+            symbols.extend(text.iter().copied().map(Symbol::Byte));
         }
-        // Charged up front, so that a text too long to find is refused before it fills memory.
-        self.parser
-            .fuel
-            .clone()
-            .spend(64 * automaton.state(state).shortest.max(window.min) as usize)?;
-        let mut steps = vec![(usize::MAX, 0, state, window, excluded)];
-        let mut open = BinaryHeap::from([(Reverse(0), 0u32, Reverse(0))]);
-        let (mut met, mut work) = (FxHashSet::default(), 0);
-        let last = loop {
-            let Some((_, len, Reverse(index))) = open.pop() else { break 0 };
-            let (_, _, state, window, excluded) = steps[index];
-            if ends(state, window, excluded) {
-                break index;
-            }
-            let mut untried = automaton.state(state).first;
-            for &byte in &self.costs.preferred_bytes {
-                if !untried.contains(byte) {
-                    continue;
+    }
+
+    /// Writes tokens as their bytes, so that they can merge with their neighbours, and counts them.
+    pub(super) fn write_tokens(&self, tokens: &[TokenId], sink: &mut Sink) -> u64 {
+        for &token in tokens {
+            match self.parser.vocabulary.text(token) {
+                text if (1..=LONGEST_RESPELLED).contains(&text.len()) => {
+                    self.write_text(text, sink)
                 }
-                let excluded = self.parser.excluded_after(excluded, byte);
-                untried = untried
-                    & !if excluded.is_nothing() {
-                        automaton.class_of(byte)
-                    } else {
-                        [byte].into_iter().collect()
-                    };
-                work += 1;
-                if let Some((state, window)) = automaton.step(state, window, byte)?
-                    && (!excluded.is_nothing()
-                        || met.insert((state, window.min, window.max.min(LOOSE))))
-                {
-                    // Weighting what is left makes the search dive, where a bound says little.
-                    let left = automaton.state(state).shortest.max(window.min);
-                    open.push((
-                        Reverse(u64::from(len) + 1 + 2 * u64::from(left)),
-                        len + 1,
-                        Reverse(steps.len()),
-                    ));
-                    steps.push((index, byte, state, window, excluded));
-                }
-                if untried.is_empty() {
-                    break;
-                }
+                _ => sink.iter_mut().for_each(|symbols| symbols.push(Symbol::Token(token))),
             }
-            if work > 1 << 14 {
-                self.parser.fuel.clone().spend(work)?;
-            }
-        };
-        self.parser.fuel.spend(work / 8)?;
-        let path = std::iter::successors(Some(last), |&index| Some(steps[index].0))
-            .take_while(|&index| index != 0);
-        let mut bytes = Vec::from_iter(path.map(|index| steps[index].1));
-        bytes.reverse();
-        Ok(bytes)
+        }
+        tokens.len() as u64
     }
 }
-
-/// An upper bound this far away is as good as none.
-const LOOSE: u32 = 64;

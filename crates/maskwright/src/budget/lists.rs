@@ -1,173 +1,217 @@
-//! A known way to finish a list: its required members, and short ones until it has enough.
+//! Finishes a list: its required members, and cheap ones until it has enough.
+//!
+//! A cost must hold whichever undeclared keys were used, since a mask is judged for many keys at
+//! once. So it only counts them: after `n` members, one of a class's first `n + 1` spare keys is free.
 
-use super::Pricing;
-use super::completion::{Sink, write};
-use super::costs::ENDLESS;
-use super::spelling::tokenize;
-use crate::Result;
-use crate::parser::{Excluded, Item, Record, Register};
-use crate::program::{List, Other};
+use std::rc::Rc;
+use std::sync::{Arc, PoisonError};
+
+use rustc_hash::FxHashSet;
+
+use super::completion::Sink;
+use super::{ENDLESS, Pricing};
+use crate::parser::{Excluded, KeySet, Record};
+use crate::program::{List, NodeId, Other};
+use crate::{Result, TokenId};
+
+/// The first keys of a class that are not declared, short ones first.
+#[derive(Debug, Default)]
+pub(super) struct Spares {
+    /// Each key's text and tokens, and the most tokens of it or any before it.
+    keys: Vec<(Vec<u8>, Vec<TokenId>, u64)>,
+    /// Whether the class has no others.
+    are_all: bool,
+}
+
+impl Spares {
+    /// What a free key costs at most, if there is one, once `used` keys may have been taken.
+    pub fn cost_after(&self, used: u32) -> u64 {
+        self.keys.get(used as usize).or(self.keys.last()).map_or(0, |key| key.2)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Member {
+    /// By its place in the order of declaration.
+    Declared(u32),
+    /// A free key of this class.
+    Undeclared(usize),
+    /// A free key of any class: each may have run out, but the parser has seen that one has not.
+    LastFree,
+}
 
 impl Pricing<'_, '_> {
-    /// The cost of a list's remaining members. Unless `at_gap`, a key is due at once.
-    /// `unknown_keys` undeclared keys were used that `record` does not hold.
+    /// The cost of the members that a list still needs. If `is_due`, a key must come at once.
     pub(super) fn finish_list(
         &mut self,
         list: &List,
         record: Record,
-        at_gap: bool,
-        unknown_keys: u32,
+        is_due: bool,
         sink: &mut Sink,
     ) -> Result<u64> {
-        if at_gap && list.may_end(&record) {
+        if !is_due && list.may_end(&record) {
             return Ok(0);
         }
-        let query = (list.key, record, at_gap, unknown_keys);
-        if let Some(&cost) = self.list_costs.get(&query).filter(|_| sink.is_none()) {
-            return Ok(cost);
+        let (mut members, cost) = self.missing_members(list, &record, is_due)?;
+        let separators = members.len() as u64 - u64::from(is_due || record.count == 0);
+        if sink.is_some() {
+            if list.ordered && list.others.is_empty() {
+                members.sort_unstable();
+            }
+            self.write_members(list, &record, &members, separators, sink)?;
         }
-        let cost = self.add_members(list, record, at_gap, unknown_keys, sink)?;
-        self.list_costs.insert(query, cost);
-        Ok(cost)
+        Ok(cost.saturating_add(self.prices.route(list.separator).cost.saturating_mul(separators)))
     }
 
-    fn add_members(
-        &mut self,
-        list: &List,
-        mut record: Record,
-        at_gap: bool,
-        unknown_keys: u32,
-        sink: &mut Sink,
-    ) -> Result<u64> {
-        let program = self.parser.program;
-        let (mut cost, mut is_due) = (0u64, !at_gap);
-        let mut next_required = 0;
-        while is_due || !list.may_end(&record) {
-            self.parser.fuel.spend(1)?;
-            if record.count > 0 && !is_due {
-                cost = cost.saturating_add(self.follow(list.separator, sink)?);
-            }
-            is_due = false;
-            let mut undeclared: Option<(u64, Vec<u8>, &Other)> = None;
-            let price = |index: u32| {
-                self.costs.literals[index as usize]
-                    .saturating_add(self.costs.route(program.literals[index as usize].next).cost)
-            };
-            let owed = record.required_keys + record.required_classes.count_ones();
-            // An ordered, closed list cannot go back for the optional keys that its minimum needs.
-            let keys = if record.required_keys > 0
-                && (!list.ordered
-                    || !list.others.is_empty()
-                    || record.count + owed >= list.size.min)
-            {
-                next_required = next_required.max(record.next_ordinal);
-                while !list.keys[next_required as usize].required
-                    || self.parser.has_seen(&record, next_required)
-                {
-                    next_required += 1;
-                }
-                &list.keys[next_required as usize..=next_required as usize]
-            } else if record.required_classes == 0 {
-                &list.keys[list.candidates(&record)]
-            } else {
-                &[]
-            };
-            let allowed = keys.iter().filter(|key| {
-                self.parser.allows_declared(list, &record, &program.literals[key.literal as usize])
-            });
-            let declared = allowed.map(|key| (price(key.literal), key.literal)).min();
-            let wanted = list.others.iter().filter(|other| {
-                record.required_classes == 0 || record.required_classes & other.bit != 0
-            });
-            for other in wanted.filter(|_| record.required_keys == 0) {
-                if let Some((price, key)) =
-                    self.undeclared_member(list, &record, other, unknown_keys)?
-                    && undeclared.as_ref().is_none_or(|(best, ..)| price < *best)
-                {
-                    undeclared = Some((price, key, other));
-                }
-            }
-            let price = match (declared, undeclared) {
-                (Some((price, index)), other)
-                    if other.as_ref().is_none_or(|other| price <= other.0) =>
-                {
-                    let literal = &program.literals[index as usize];
-                    write(sink, program.bytes_of(literal));
-                    self.follow(literal.next, sink)?;
-                    record = self.parser.after_declared(list, &record, literal.ordinal);
-                    price
-                }
-                (_, Some((price, key, other))) => {
-                    write(sink, &key);
-                    self.follow(other.value, sink)?;
-                    record = list.after_undeclared(&record, other);
-                    if list.distinct {
-                        record.undeclared = self.parser.arena.with_key(record.undeclared, &key);
-                    }
-                    price
-                }
-                _ => ENDLESS,
-            };
-            cost = cost.saturating_add(price);
-            if cost == ENDLESS {
-                break;
-            }
-        }
-        Ok(cost)
-    }
-
-    /// Short keys of one class, one more than the list's minimum takes.
-    pub(super) fn spare_keys(&mut self, list: &List, other: &Other) -> Result<Vec<Vec<u8>>> {
-        let mut record = Record {
-            required_keys: 0,
-            required_classes: other.bit,
-            ..self.parser.record(list, Register::FRESH)
-        };
-        let mut keys = Vec::new();
-        while keys.len() <= list.size.min as usize
-            && let Some((_, key)) = self.undeclared_member(list, &record, other, 0)?
-        {
-            record.undeclared = self.parser.arena.with_key(record.undeclared, &key);
-            keys.push(key);
-        }
-        Ok(keys)
-    }
-
-    /// The price and key of a short member of one class, which holds however `unknown_keys` were spelled.
-    fn undeclared_member(
+    fn missing_members(
         &mut self,
         list: &List,
         record: &Record,
-        other: &Other,
-        unknown_keys: u32,
-    ) -> Result<Option<(u64, Vec<u8>)>> {
-        let terminal = &self.parser.program[other.key];
-        let (mut record, mut first, mut dearest) = (*record, None, 0);
-        for _ in 0..=unknown_keys {
-            let Some(start) =
-                self.parser.start_undeclared_key(&Item::start(other.node), list, &record, other)?
-            else {
-                break;
-            };
-            let mut spare = self.costs.spare_keys.get(&other.node).into_iter().flatten();
-            let key = match spare.find(|key| !self.parser.arena.holds(start.earlier, key)) {
-                Some(key) => key.clone(),
-                None => {
-                    self.finish_text(terminal, start.state, terminal.window, Excluded::of(&start))?
-                }
-            };
-            self.parser.fuel.spend(record.count as usize / 8)?;
-            dearest = dearest.max(if list.distinct {
-                key.len()
-            } else {
-                tokenize(self.parser.vocabulary, &key).len()
-            });
-            if unknown_keys > 0 {
-                record.undeclared = self.parser.arena.with_key(record.undeclared, &key);
-            }
-            first.get_or_insert(key);
+        is_due: bool,
+    ) -> Result<(Vec<Member>, u64)> {
+        let (mut members, mut cost) = (Vec::new(), 0u64);
+        let later = (0..).zip(&list.keys).skip(record.next_ordinal as usize);
+        let required =
+            later.filter(|(place, key)| key.required && !self.parser.has_seen(record, *place));
+        for (place, key) in required.take(record.required_keys as usize) {
+            members.push(Member::Declared(place));
+            cost = cost.saturating_add(self.declared_cost(key.literal));
         }
-        Ok(first
-            .map(|key| (self.costs.route(other.value).cost.saturating_add(dearest as u64), key)))
+        let owed = record.required_keys + record.required_classes.count_ones();
+        let total = list.size.min.saturating_sub(record.count).max(owed).max(is_due.into());
+        self.parser.fuel.spend(total as usize)?;
+        if members.len() == total as usize {
+            return Ok((members, cost));
+        }
+        let spares = list.others.iter().map(|other| self.spares(list, other, record.count + total));
+        let spares = spares.collect::<Result<Vec<_>>>()?;
+        let (optional, prices) = (self.optional_members(list), self.prices);
+        // Only a closed list cannot go back for the keys that it has skipped.
+        let first = if list.others.is_empty() { record.next_ordinal } else { 0 };
+        let is_free = |place: u32| place >= first && !self.parser.has_seen(record, place);
+        let mut optional = optional.iter().filter(|member| is_free(member.1)).peekable();
+        let mut classes =
+            (0..list.others.len()).filter(|&it| record.required_classes & list.others[it].bit != 0);
+        while members.len() < total as usize {
+            let used = if list.distinct { record.count + members.len() as u32 } else { 0 };
+            let undeclared = |class: usize| {
+                let value = prices.route(list.others[class].value).cost;
+                (spares[class].cost_after(used).saturating_add(value), Member::Undeclared(class))
+            };
+            let (price, member) = classes.next().map(undeclared).unwrap_or_else(|| {
+                let sure = (0..spares.len()).filter(|&it| spares[it].keys.len() > used as usize);
+                let declared = optional.peek().map(|member| (member.0, Member::Declared(member.1)));
+                sure.map(undeclared).chain(declared).min().unwrap_or_else(|| {
+                    let dearest = (0..spares.len()).map(|class| undeclared(class).0).max();
+                    (dearest.unwrap_or(ENDLESS), Member::LastFree)
+                })
+            });
+            optional.next_if(|_| matches!(member, Member::Declared(_)));
+            members.push(member);
+            cost = cost.saturating_add(price);
+        }
+        Ok((members, cost))
+    }
+
+    /// The last `separators` of the members each get one before them.
+    fn write_members(
+        &mut self,
+        list: &List,
+        record: &Record,
+        members: &[Member],
+        separators: u64,
+        sink: &mut Sink,
+    ) -> Result<()> {
+        let (program, enough) = (self.parser.program, record.count + members.len() as u32);
+        // The keys written here, and for each class how many spare keys have been passed over.
+        let (mut written, mut passed) = (FxHashSet::default(), vec![0; list.others.len()]);
+        for (left, &member) in (1..=members.len() as u64).rev().zip(members) {
+            if left <= separators {
+                self.follow(list.separator, sink)?;
+            }
+            let classes = match member {
+                Member::Declared(place) => {
+                    let literal = &program.literals[list.keys[place as usize].literal as usize];
+                    self.write_text(program.bytes_of(literal), sink);
+                    self.follow(literal.next, sink)?;
+                    continue;
+                }
+                _ if record.undeclared == KeySet::UNKNOWN => {
+                    self.is_guess = true;
+                    return Ok(());
+                }
+                Member::Undeclared(class) => class..class + 1,
+                Member::LastFree => 0..list.others.len(),
+            };
+            for class in classes {
+                let spares = self.spares(list, &list.others[class], enough)?;
+                let mut unused = spares.keys[passed[class]..].iter().enumerate();
+                let is_free = |text| !self.parser.arena.holds(record.undeclared, text);
+                if let Some((index, (_, tokens, _))) = unused.find(|(_, (text, ..))| {
+                    !list.distinct || (is_free(text) && written.insert(text.clone()))
+                }) {
+                    passed[class] += index;
+                    self.write_tokens(tokens, sink);
+                    self.follow(list.others[class].value, sink)?;
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The cost of a declared key and its value.
+    pub(super) fn declared_cost(&self, literal: u32) -> u64 {
+        let value = self.parser.program.literals[literal as usize].next;
+        self.prices.literals[literal as usize].saturating_add(self.prices.route(value).cost)
+    }
+
+    pub(super) fn longest_declared(&self, list: &List) -> u64 {
+        let program = self.parser.program;
+        let literals = program.literals[list.literals.range()].iter();
+        literals.map(|literal| program.bytes_of(literal).len() as u64).max().unwrap_or(0)
+    }
+
+    /// The cost and the place of each optional member, the cheapest first.
+    fn optional_members(&mut self, list: &List) -> Rc<[(u64, u32)]> {
+        if !self.memo.optional.contains_key(&list.key) {
+            let program = self.parser.program;
+            let optional = (0..).zip(&list.keys).filter(|(_, key)| {
+                !key.required && program.literals[key.literal as usize].next != NodeId::NOWHERE
+            });
+            let mut costs =
+                Vec::from_iter(optional.map(|it| (self.declared_cost(it.1.literal), it.0)));
+            costs.sort_unstable();
+            self.memo.optional.insert(list.key, costs.into());
+        }
+        self.memo.optional[&list.key].clone()
+    }
+
+    /// Spare keys of one class: enough for a list of `members`, and one more, or else all.
+    pub(super) fn spares(&self, list: &List, other: &Other, members: u32) -> Result<Arc<Spares>> {
+        let needed = if list.distinct { members as usize + 1 } else { 1 };
+        let known = || self.estimates.spares.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(it) =
+            known().get(&other.node).filter(|it| it.are_all || it.keys.len() >= needed)
+        {
+            return Ok(it.clone());
+        }
+        let (key, mut spares) = (&self.parser.program[other.key], Spares::default());
+        let declared = Excluded { declared: list.literals, ..Excluded::NOTHING };
+        self.speller.each_ending(&key.automaton, key.start, key.window, |text, tokens| {
+            if !self.is_excluded(declared, text) {
+                let most = spares.cost_after(u32::MAX).max(tokens.len() as u64);
+                spares.keys.push((text.to_vec(), tokens, most));
+            }
+            spares.keys.len() >= needed.next_power_of_two()
+        })?;
+        spares.are_all = spares.keys.len() < needed.next_power_of_two();
+        Ok(known().entry(other.node).insert_entry(spares.into()).get().clone())
+    }
+
+    /// Whether `rest` makes a key one of those that are `excluded`.
+    pub(super) fn is_excluded(&self, excluded: Excluded, rest: &[u8]) -> bool {
+        let after = rest.iter().fold(excluded, |it, &byte| self.parser.excluded_after(it, byte));
+        self.parser.is_excluded(after)
     }
 }

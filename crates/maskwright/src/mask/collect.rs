@@ -158,7 +158,7 @@ impl Search<'_, '_> {
         let table = tables.get(&found);
         let index = self.mask.tables.len() as u32;
         if let Some(trace) = &mut self.trace {
-            trace.origins.push(TokenOrigin::Table { table: index, item: *item, position, query });
+            trace.origins.push(TokenOrigin::Table { item: *item, position, query });
         }
         if after.node != NodeId::END {
             let wait_at = |position| Waiting { position, borders: borders + 1, item: after };

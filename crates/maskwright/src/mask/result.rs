@@ -45,7 +45,7 @@ pub(crate) enum TokenOrigin {
     /// After any token of the set, this item is live.
     Named(TokensId, Item),
     /// The item takes the accepted tokens of one of the mask's tables.
-    Table { table: u32, item: Item, position: Position, query: TableQuery },
+    Table { item: Item, position: Position, query: TableQuery },
 }
 
 /// The tokens that may come next: those of the first four fields, less the `refused`.

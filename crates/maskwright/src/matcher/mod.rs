@@ -15,6 +15,7 @@ pub use marks::Settled;
 use steering::Steering;
 use stops::read_added_stop;
 
+use crate::budget::Estimates;
 use crate::compiled::Compiled;
 use crate::fast_path::FastPath;
 use crate::log::Log;
@@ -45,6 +46,8 @@ pub struct Matcher {
     grammar: CompiledGrammar,
     /// The request's stop tokens that are not the vocabulary's.
     added_stops: Arc<[TokenId]>,
+    /// Replaces the grammar's estimates, if its completions might use one of those tokens.
+    own_estimates: Option<Arc<Estimates>>,
     state: State,
     buffers: Box<Buffers>,
 }
@@ -57,7 +60,6 @@ struct State {
     /// The state before each accepted call, with where its items start in `past_items`.
     past: Log<(Moment, u32)>,
     past_items: Log<Item>,
-    max_tokens: Option<u32>,
     /// The symbols that [`Steering`] points into.
     symbols: Log<Symbol>,
 }
@@ -115,13 +117,13 @@ impl Matcher {
             arena: Arena::with_room(USUAL_STEPS),
             past: Log::with_capacity(USUAL_STEPS),
             past_items: Log::with_capacity(USUAL_STEPS),
-            max_tokens: None,
             symbols: Log::default(),
         };
         let (next_items, workspace) = (Vec::with_capacity(USUAL_ITEMS), Workspace::with_room());
         Self {
             grammar,
             added_stops: Arc::default(),
+            own_estimates: None,
             state,
             buffers: Box::new(Buffers { next_items, workspace, ..Buffers::default() }),
         }
@@ -221,7 +223,7 @@ impl Matcher {
         self.vocabulary().check(token)?;
         let is_added_stop = self.added_stops.contains(&token);
         let is_stop = is_added_stop || self.vocabulary().is_stop(token);
-        let mut steering = self.state.now.steering;
+        let mut steering = self.state.now.steering.without_witness();
         if self.is_finished() {
             return Ok(is_stop && self.advance(true, steering, |_, _| Ok(()))?);
         }
@@ -242,7 +244,7 @@ impl Matcher {
     /// Adds `bytes` to the output if they may all come next. A matcher with a budget refuses, since
     /// it cannot tell how many tokens they are.
     pub fn accept_bytes(&mut self, bytes: &[u8]) -> Result<bool, Error> {
-        if self.state.max_tokens.is_some() {
+        if self.state.now.steering.max_tokens.is_some() {
             return Err(Error::InvalidArgument(
                 "a matcher with max_tokens accepts only tokens, not bytes".into(),
             ));
@@ -280,6 +282,7 @@ impl Matcher {
         if state.past.len() % STEPS_PER_FREEZE == 0 {
             state.past.freeze();
             state.past_items.freeze();
+            state.symbols.freeze();
             state.arena.freeze();
         }
         state.now = Moment { extent: state.arena.extent(), is_finished, steering };
@@ -334,12 +337,15 @@ impl Matcher {
     /// An independent matcher in the same state, with the same history.
     pub fn fork(&self) -> Self {
         let (grammar, added_stops) = (self.grammar.clone(), self.added_stops.clone());
-        Self { grammar, added_stops, state: self.state.clone(), buffers: Box::default() }
+        let (own_estimates, state) = (self.own_estimates.clone(), self.state.clone());
+        Self { grammar, added_stops, own_estimates, state, buffers: Box::default() }
     }
 
-    /// Goes back to the start of a new output, with the same budget.
+    /// Goes back to the start of a new output, with the budget that it had there.
     pub fn reset(&mut self) {
-        self.state = State { max_tokens: self.state.max_tokens, ..self.grammar.matcher().state };
+        let first = if self.state.past.len() == 0 { self.state.now } else { self.state.past[0].0 };
+        self.state = self.grammar.matcher().state;
+        self.state.now.steering.max_tokens = first.steering.max_tokens;
         self.forget_masks();
     }
 

@@ -1,10 +1,12 @@
 //! Narrows masks from outside the grammar: to symbols that the caller requires, and to a budget.
 
+use maskwright_grammar::work;
+
 use super::Matcher;
-use crate::budget::{Costs, Pricing, Verdicts};
+use crate::budget::{Estimates, Load, Pricing, Verdicts};
 use crate::log::Log;
-use crate::mask::{Effort, Progress, Search, Trace, Workspace};
-use crate::parser::{Item, Parser, Symbol};
+use crate::mask::{Effort, Mask, Search, TokenOrigin, Trace, Workspace};
+use crate::parser::{Item, Symbol};
 use crate::program::Span;
 use crate::vocabulary::{has_bit, set_bit};
 use crate::{Error, Result, TokenId};
@@ -14,9 +16,13 @@ use crate::{Error, Result, TokenId};
 pub(super) struct Steering {
     /// Symbols that must come next.
     required: Span,
-    /// Tokens that finish the output within the budget. If there are none, the search for a
-    /// completion is sure to find some.
+    /// How many tokens the whole output may have, if there is a budget.
+    pub max_tokens: Option<u32>,
+    /// Tokens that finish the output within the budget. If there are none, a bound has shown that
+    /// the items' own completion does.
     witness: Span,
+    /// What the output no longer carries of all that it has; see [`Load::at_most`].
+    shed: Load,
     was_binding: bool,
 }
 
@@ -33,6 +39,12 @@ impl Steering {
         self.required.end.max(self.witness.end)
     }
 
+    #[inline]
+    pub fn without_witness(mut self) -> Self {
+        self.witness.start = self.witness.end;
+        self
+    }
+
     /// The steering after `text`, unless that goes against what is required.
     pub fn after_text(mut self, symbols: &Log<Symbol>, text: &[u8]) -> Option<Self> {
         for &byte in text.iter().take(self.required.range().len()) {
@@ -44,23 +56,20 @@ impl Steering {
 }
 
 impl Matcher {
-    /// From here on, steers so that a valid output and its stop token take at most `max_tokens` more.
+    /// From here on, steers so that a valid output and its stop token take at most `max_tokens`
+    /// more tokens. This replaces any budget so far, and a rollback past this point undoes it.
     pub fn set_budget(&mut self, max_tokens: usize) -> Result<(), Error> {
-        let compiled = self.grammar.0.clone();
-        if compiled.costs.get().is_none() {
-            let costs = self.speculate(|parser, _, _| Costs::new(parser))?;
-            _ = compiled.costs.set(costs);
+        let left = max_tokens.min((u32::MAX - self.state.past.len()) as usize) as u32;
+        let (required, mut witness) = (Vec::from_iter(self.required()), Vec::new());
+        if !self.is_finished() && (!required.is_empty() || !self.is_roomy(left.into())?) {
+            let found =
+                self.price(|pricing, items, _| pricing.witness(items, &required, left.into()))?;
+            let needed = |tokens: u64| tokens.try_into().unwrap_or(usize::MAX);
+            witness =
+                found.map_err(|it| Error::BudgetTooSmall { max_tokens, needed: needed(it) })?;
         }
-        let needed =
-            self.price(|pricing, items, _| pricing.tokens_needed(items, max_tokens as u64))?;
-        if needed > max_tokens as u64 {
-            return Err(Error::BudgetTooSmall {
-                max_tokens,
-                needed: needed.try_into().unwrap_or(usize::MAX),
-            });
-        }
-        self.state.max_tokens =
-            Some(self.state.past.len().saturating_add(max_tokens.try_into().unwrap_or(u32::MAX)));
+        self.state.now.steering.max_tokens = Some(self.state.past.len() + left);
+        self.state.now.steering.witness = self.store(witness.into_iter().map(Symbol::Token));
         self.buffers.steered = None;
         Ok(())
     }
@@ -68,7 +77,7 @@ impl Matcher {
     /// A fork that takes bytes, and whose masks no budget narrows.
     pub(crate) fn fork_without_budget(&self) -> Self {
         let mut fork = self.fork();
-        fork.state.max_tokens = None;
+        fork.state.now.steering.max_tokens = None;
         fork
     }
 
@@ -77,9 +86,15 @@ impl Matcher {
         self.state.now.steering.was_binding
     }
 
+    /// Whether this step needs more than the grammar's own mask. Under a roomy budget it does not.
     #[inline]
     pub(super) fn is_steered(&self) -> bool {
-        self.state.max_tokens.is_some() || !self.state.now.steering.required.is_empty()
+        let may_bind = |left| {
+            let load = Load::at_most(&self.state.arena, self.state.now.steering.shed);
+            !self.estimates().is_known_roomy(load, left)
+                && !matches!(self.buffers.steered, Some(Steered::Untouched))
+        };
+        !self.state.now.steering.required.is_empty() || self.tokens_left().is_some_and(may_bind)
     }
 
     pub(super) fn required(&self) -> impl Iterator<Item = Symbol> {
@@ -88,17 +103,35 @@ impl Matcher {
     }
 
     /// The tokens that the budget still has, if there is one.
+    #[inline]
     fn tokens_left(&self) -> Option<u64> {
-        self.state
-            .max_tokens
-            .map(|max_tokens| max_tokens.saturating_sub(self.state.past.len()).into())
+        Some(self.state.now.steering.max_tokens?.saturating_sub(self.state.past.len()).into())
     }
 
-    fn price<T>(&mut self, work: impl FnOnce(&mut Pricing, &[Item], &mut Workspace) -> T) -> T {
-        let compiled = self.grammar.0.clone();
-        let costs = compiled.costs.get().expect("a budget is set only once the costs are known");
+    #[inline]
+    fn estimates(&self) -> &Estimates {
+        self.own_estimates.as_deref().unwrap_or(&self.grammar.0.estimates)
+    }
+
+    /// Whether a ceiling shows that every token leaves room to finish.
+    fn is_roomy(&mut self, left: u64) -> Result<bool> {
+        let (compiled, own) = (self.grammar.0.clone(), self.own_estimates.clone());
+        let estimates = own.as_deref().unwrap_or(&compiled.estimates);
+        let load = Load::of(&self.state.arena, &self.state.items);
+        self.state.now.steering.shed = Load::at_most(&self.state.arena, load);
+        self.speculate(|parser, _, _| estimates.is_roomy(parser, &compiled.shared, load, left))
+    }
+
+    fn price<T>(
+        &mut self,
+        work: impl FnOnce(&mut Pricing, &[Item], &mut Workspace) -> Result<T>,
+    ) -> Result<T> {
+        // This is never quick, so a caller that holds Python's GIL gets its chance to let go.
+        work::poll()?;
+        let (compiled, own) = (self.grammar.0.clone(), self.own_estimates.clone());
+        let estimates = own.as_deref().unwrap_or(&compiled.estimates);
         self.speculate(|parser, items, workspace| {
-            work(&mut Pricing::new(parser, costs), items, workspace)
+            work(&mut Pricing::new(parser, &compiled.shared, estimates)?, items, workspace)
         })
     }
 
@@ -107,10 +140,19 @@ impl Matcher {
         Span { start: range.start, end: range.end }
     }
 
-    fn stored_witness(&self) -> Vec<TokenId> {
-        let witness = self.state.now.steering.witness;
-        let token = |symbol| if let Symbol::Token(token) = symbol { Some(token) } else { None };
-        self.state.symbols.range(witness.start..witness.end).filter_map(token).collect()
+    /// The first token of the witness, which is found now if a bound has stood in for it.
+    fn witness_start(&mut self, left: u64) -> Result<TokenId, Error> {
+        if self.state.now.steering.witness.is_empty() {
+            // Only a stop token that the grammar cannot do without makes the bounds untrue.
+            let witness = self.price(|pricing, items, _| pricing.witness(items, &[], left))?;
+            let fault = "the output cannot finish within max_tokens without one of stop_token_ids";
+            let witness = witness.map_err(|_| Error::InvalidArgument(fault.into()))?;
+            self.state.now.steering.witness = self.store(witness.into_iter().map(Symbol::Token));
+        }
+        match self.state.symbols[self.state.now.steering.witness.start] {
+            Symbol::Token(token) => Ok(token),
+            Symbol::Byte(_) => unreachable!("a witness is made of tokens"),
+        }
     }
 
     /// Makes `symbols` come next. Returns false if they cannot, within the budget if there is one.
@@ -130,21 +172,15 @@ impl Matcher {
         if self.required().count() >= symbols.len() {
             return Ok(true);
         }
-        let read = |parser: &mut Parser, items: &[Item]| {
-            let mut items = items.to_vec();
-            symbols
-                .iter()
-                .try_for_each(|&symbol| parser.read_symbol(&mut items, symbol))
-                .map(|()| items)
-        };
         let witness = match self.tokens_left() {
-            Some(left) => self.price(|pricing, items, _| {
-                let items = read(pricing.parser, items)?;
-                pricing.best_witness(symbols, &items, left)
-            })?,
-            None => {
-                (!self.speculate(|parser, items, _| read(parser, items))?.is_empty()).then(Vec::new)
+            Some(left) => {
+                self.price(|pricing, items, _| pricing.witness(items, symbols, left))?.ok()
             }
+            None => self.speculate(|parser, items, _| {
+                let mut items = items.to_vec();
+                let read = symbols.iter().try_for_each(|&it| parser.read_symbol(&mut items, it));
+                read.map(|()| (!items.is_empty()).then(Vec::new))
+            })?,
         };
         let Some(witness) = witness else { return Ok(false) };
         self.state.now.steering.required = self.store(symbols.iter().copied());
@@ -169,37 +205,46 @@ impl Matcher {
     }
 
     /// The steering after `token`, or `None` if it is ruled out. The grammar may still refuse it.
-    pub(super) fn steer(&mut self, token: TokenId) -> Result<Option<Steering>> {
+    pub(super) fn steer(&mut self, token: TokenId) -> Result<Option<Steering>, Error> {
+        let Some(left) = self.tokens_left() else { return Ok(self.after_required(token)) };
+        let is_required = self.required().next().is_some();
+        if !is_required && self.leaves_mask_untouched(left)? {
+            return Ok(Some(self.state.now.steering.without_witness()));
+        }
+        let is_witness = self.witness_start(left)? == token;
         let Some(mut steering) = self.after_required(token) else { return Ok(None) };
-        if self.state.max_tokens.is_none() {
-            return Ok(Some(steering));
+        steering.witness.start += 1;
+        let Some(Steered::Narrowed(verdicts)) = &self.buffers.steered else {
+            return Ok(is_witness.then_some(steering));
+        };
+        steering.was_binding |= verdicts.is_binding;
+        if is_witness || !has_bit(&verdicts.row, token) {
+            return Ok(is_witness.then_some(steering));
         }
-        if self.required().next().is_some() {
-            steering.witness.start += 1;
-            return Ok((self.stored_witness()[0] == token).then_some(steering));
-        }
-        self.apply_budget(Effort::Full)?;
-        let mut witness = Vec::new();
-        if let Some(Steered::Narrowed(verdicts)) = &self.buffers.steered {
-            let Some(rest) = verdicts.witness_after(token) else { return Ok(None) };
-            witness.extend(rest.iter().copied().map(Symbol::Token));
-            steering.was_binding |= verdicts.is_binding;
-        }
-        steering.witness = self.store(witness);
-        Ok(Some(steering))
+        let (state, scratch) = (&mut self.state, &mut self.buffers.scratch);
+        let parser = &mut self.grammar.0.parser(&mut state.arena, scratch);
+        let witness = verdicts.witness_after(parser, &state.items, token);
+        parser.arena.truncate(state.now.extent);
+        let stored = state.symbols.extend(witness?.into_iter().map(Symbol::Token));
+        Ok(Some(Steering { witness: Span { start: stored.start, end: stored.end }, ..steering }))
     }
 
-    pub(super) fn fill_steered(&mut self, row: &mut [u32], effort: Effort) -> Result<bool> {
+    pub(super) fn fill_steered(&mut self, row: &mut [u32], effort: Effort) -> Result<bool, Error> {
         let required = self.required().next();
-        match (required, self.state.max_tokens) {
-            (None, _) if !self.apply_budget(effort)? => return Ok(false),
-            (None, _) => match &self.buffers.steered {
-                Some(Steered::Narrowed(verdicts)) => row.copy_from_slice(&verdicts.row),
-                _ => self.write_mask(row),
-            },
-            (Some(_), Some(_)) => {
+        match (required, self.tokens_left()) {
+            (Some(_), Some(left)) => {
                 row.fill(0);
-                set_bit(row, self.stored_witness()[0]);
+                set_bit(row, self.witness_start(left)?);
+            }
+            (None, _) if effort == Effort::Quick => return Ok(false),
+            (None, left) => {
+                match (self.leaves_mask_untouched(left.unwrap_or(u64::MAX))?, &self.buffers.steered)
+                {
+                    (false, Some(Steered::Narrowed(verdicts))) => {
+                        row.copy_from_slice(&verdicts.row)
+                    }
+                    _ => self.update_mask(effort).map(|_| self.write_mask(row))?,
+                }
             }
             (Some(_), None) if !self.update_mask(effort)? => return Ok(false),
             (Some(first), None) => {
@@ -217,38 +262,47 @@ impl Matcher {
         Ok(true)
     }
 
-    /// Sets `buffers.steered`, and with it the mask, unless that is too much for a quick `effort`.
-    fn apply_budget(&mut self, effort: Effort) -> Result<bool> {
-        if self.buffers.steered.is_some() {
-            return Ok(true);
+    /// Sets `buffers.steered` by the cheapest measure that decides, and says if that was a bound.
+    fn leaves_mask_untouched(&mut self, left: u64) -> Result<bool, Error> {
+        if self.buffers.steered.is_none() {
+            let is_untouched = self.is_roomy(left)? || self.dearest()? < left;
+            self.buffers.steered = Some(if is_untouched {
+                Steered::Untouched
+            } else {
+                let first = self.witness_start(left)?;
+                let judge =
+                    |it: &mut Pricing, mask: &_, origins: &_| it.judge(mask, origins, first, left);
+                Steered::Narrowed(self.trace(true, judge)?)
+            });
         }
-        let left = self.tokens_left().unwrap_or(u64::MAX);
-        let (compiled, is_current) = (self.grammar.0.clone(), self.buffers.mask_is_current);
-        let (shared, cache, mut origins) = (&compiled.shared, &compiled.mask_cache, Vec::new());
-        if !is_current || self.buffers.dearest.is_none() {
-            self.buffers.mask_is_current = false;
-            self.buffers.dearest = self.price(|pricing, items, workspace| {
-                let progress = Search::new(pricing.parser, shared, cache, workspace, effort)
-                    .traced(Trace { origins: &mut origins, exact_keys: false })
-                    .run(items)?;
-                let dearest = || pricing.dearest(&shared.tables, &workspace.mask, &origins);
-                (progress == Progress::Done).then(dearest).transpose()
-            })?;
-            self.buffers.mask_is_current = self.buffers.dearest.is_some();
+        Ok(matches!(self.buffers.steered, Some(Steered::Untouched)))
+    }
+
+    /// No token of the current mask leaves a cost above this. It lasts as long as the mask does.
+    fn dearest(&mut self) -> Result<u64> {
+        if let Some(known) = self.buffers.dearest.filter(|_| self.buffers.mask_is_current) {
+            return Ok(known);
         }
-        if self.buffers.dearest.is_some_and(|dearest| dearest < left) {
-            self.buffers.steered = Some(Steered::Untouched);
-        } else if effort != Effort::Quick {
-            let stored = self.stored_witness();
-            self.buffers.mask_is_current = false;
-            let verdicts = self.price(|pricing, items, workspace| {
-                Search::new(pricing.parser, shared, cache, workspace, effort)
-                    .traced(Trace { origins: &mut origins, exact_keys: true })
-                    .run(items)?;
-                pricing.judge(&shared.tables, items, &workspace.mask, &origins, stored, left)
-            })?;
-            self.buffers.steered = Some(Steered::Narrowed(verdicts));
-        }
-        Ok(self.buffers.steered.is_some())
+        let load = Load::at_most(&self.state.arena, self.state.now.steering.shed);
+        let dearest = self.trace(false, |pricing, _, origins| pricing.dearest(origins, load))?;
+        Ok(*self.buffers.dearest.insert(dearest))
+    }
+
+    /// Finds the mask, and gives `work` the items that its tokens lead to.
+    fn trace<T>(
+        &mut self,
+        exact_keys: bool,
+        work: impl FnOnce(&mut Pricing, &Mask, &[TokenOrigin]) -> Result<T>,
+    ) -> Result<T> {
+        let (compiled, mut origins) = (self.grammar.0.clone(), Vec::new());
+        self.buffers.mask_is_current = false;
+        let result = self.price(|pricing, items, workspace| {
+            let (shared, cache) = (&compiled.shared, &compiled.mask_cache);
+            let search = Search::new(pricing.parser, shared, cache, workspace, Effort::Full);
+            search.traced(Trace { origins: &mut origins, exact_keys }).run(items)?;
+            work(pricing, &workspace.mask, &origins)
+        })?;
+        self.buffers.mask_is_current = true;
+        Ok(result)
     }
 }

@@ -1,6 +1,7 @@
 //! Stop tokens of one request, which end its output as the vocabulary's own do and are never text.
 
 use super::Matcher;
+use crate::budget::Estimates;
 use crate::parser::{Item, Parser};
 use crate::vocabulary::{clear_bit, has_bit, set_bit};
 use crate::{CompiledGrammar, Error, Result, TokenId};
@@ -10,7 +11,13 @@ impl CompiledGrammar {
     pub fn matcher_with_stop_tokens(&self, tokens: &[TokenId]) -> Result<Matcher, Error> {
         tokens.iter().try_for_each(|&token| self.vocabulary().check(token))?;
         let added = tokens.iter().copied().filter(|&token| !self.vocabulary().is_stop(token));
-        Ok(Matcher { added_stops: added.collect(), ..self.matcher() })
+        let mut matcher = Matcher { added_stops: added.collect(), ..self.matcher() };
+        let is_usable =
+            |&token: &TokenId| !self.vocabulary().is_special(token) || self.0.program.names(token);
+        if matcher.added_stops.iter().any(is_usable) {
+            matcher.own_estimates = Some(Estimates::avoiding(matcher.added_stops.clone()).into());
+        }
+        Ok(matcher)
     }
 }
 

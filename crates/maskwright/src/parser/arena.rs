@@ -121,8 +121,6 @@ pub(crate) struct Arena {
     pub trails: Log<Trail>,
     pub output: Log<u8>,
     keys: Log<KeyNode>,
-    /// For budgets: for each frame, the cost to finish and the edge that has it.
-    pub frame_costs: Log<(u64, u32)>,
 }
 
 /// The size of an [`Arena`] at some moment.
@@ -162,7 +160,6 @@ impl Arena {
     #[inline]
     pub fn truncate(&mut self, extent: Extent) {
         self.edges.truncate(extent.edges);
-        self.frame_costs.truncate(extent.edges);
         self.records.truncate(extent.records);
         self.bits.truncate(extent.bits);
         self.trails.truncate(extent.trails);
@@ -173,7 +170,6 @@ impl Arena {
     #[inline]
     pub fn freeze(&mut self) {
         self.edges.freeze();
-        self.frame_costs.freeze();
         self.records.freeze();
         self.bits.freeze();
         self.trails.freeze();

@@ -1,6 +1,6 @@
 //! The table builder: a sweep finds each token's outcome, and the window picks among those.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use maskwright_grammar::regular::{Automaton, Counting, StateId, Window};
 use maskwright_grammar::work::Meter;
@@ -87,7 +87,6 @@ impl Tables {
         Ok(Table {
             exits: self.exits(&outcomes.departures, query.window, could_have_left)?,
             accepted: tokens,
-            longest_finish: OnceLock::new(),
             uses: 0.into(),
         })
     }

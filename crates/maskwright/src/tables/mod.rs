@@ -15,8 +15,8 @@ mod sweep;
 mod tests;
 
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
-use std::sync::{Arc, OnceLock};
 
 use maskwright_grammar::regular::{ByteSet, StateId, Window};
 use smallvec::SmallVec;
@@ -97,8 +97,6 @@ pub(crate) struct Table {
     pub exits: Exits,
     /// The tokens that stay within the terminal.
     pub accepted: TokenSet,
-    /// The most bytes that finishing the terminal takes after an accepted token; for budgets.
-    pub longest_finish: OnceLock<u64>,
     /// How often it was found in the store, up to the count at which it is pinned.
     uses: AtomicU32,
 }

@@ -1,0 +1,219 @@
+//! One number that bounds the completion after any token, wherever in the grammar it ends.
+//!
+//! A completion is the sum over the stack's frames of what each still owes. So the bound is the
+//! longest path through the graph of calls, each weighing the most that its caller can owe. Recursion
+//! cuts a path into pieces that each end in a call back to a frame above, and a token can add only so
+//! many of those as it has bytes.
+
+use maskwright_grammar::work::deeper;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::prices::Unit;
+use super::{ENDLESS, Pricing};
+use crate::Result;
+use crate::parser::{Arena, FrameId, Item, KeySet, NONE, Register};
+use crate::program::{List, Node, NodeId, Span, TerminalId};
+use crate::vocabulary::Trie;
+
+/// The parts of an output that make its completion longer than the grammar alone can tell.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Load {
+    pub frames: u32,
+    /// The bytes of the longest key that must not come again. The next may have to be longer.
+    pub key_bytes: u32,
+}
+
+impl Load {
+    /// What `items` really carry.
+    pub fn of(arena: &Arena, items: &[Item]) -> Self {
+        let mut open = Vec::from_iter(items.iter().map(|item| (item.register, item.stack)));
+        let (mut frames, mut keys) = (FxHashSet::<FrameId>::default(), Vec::new());
+        let mut sets = FxHashSet::<KeySet>::default();
+        while let Some((register, stack)) = open.pop() {
+            let set = arena.record(register).map(|record| record.undeclared);
+            keys.extend(set.filter(|&set| sets.insert(set)).map(|set| (set, 0)));
+            if stack.0 != NONE && frames.insert(stack) {
+                let edges = arena.edges_of(stack).map(|edge| arena.edges[edge]);
+                open.extend(edges.map(|edge| (edge.register, edge.stack)));
+            }
+        }
+        // An item in a key has read `depth` bytes of it.
+        let mut key_bytes = items.iter().map(|item| item.depth).max().unwrap_or(0);
+        while let Some((set, len)) = keys.pop() {
+            key_bytes = key_bytes.max(len);
+            keys.extend(arena.branches(set).map(|branch| (branch.1, len + 1)));
+        }
+        Self { frames: frames.len() as u32, key_bytes }
+    }
+
+    /// All that the output has ever carried, less `shed`. This takes no time.
+    #[inline]
+    pub fn at_most(arena: &Arena, shed: Self) -> Self {
+        let frames = arena.edges.len() - shed.frames;
+        Self { frames, key_bytes: arena.output.len() - shed.key_bytes }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Ceiling {
+    fixed: u64,
+    per_frame: u64,
+    per_key_byte: u64,
+}
+
+impl Ceiling {
+    #[inline]
+    pub fn under(&self, load: Load) -> u64 {
+        let frames = self.per_frame.saturating_mul(load.frames.into());
+        let keys = self.per_key_byte * u64::from(load.key_bytes);
+        self.fixed.saturating_add(frames).saturating_add(keys)
+    }
+}
+
+/// The most that a frame and those above it can owe.
+#[derive(Clone, Copy, Default)]
+struct Height {
+    whole: u64,
+    /// The same, for the stacks that end in a recursive call.
+    to_recursion: Option<u64>,
+}
+
+#[derive(Default)]
+struct Heights {
+    /// By a frame's entry. `None` while the frame is being measured.
+    frames: FxHashMap<NodeId, Option<Height>>,
+    recursive: FxHashSet<NodeId>,
+    visited: Vec<bool>,
+    /// By the end of a route.
+    owed: FxHashMap<NodeId, u64>,
+    terminals: FxHashMap<TerminalId, u64>,
+}
+
+impl Pricing<'_, '_> {
+    pub(super) fn ceiling(&mut self) -> Result<Ceiling> {
+        let program = self.parser.program;
+        let mut heights =
+            Heights { visited: vec![false; program.nodes.len()], ..Heights::default() };
+        let root = self.height(program.start, &mut heights)?;
+        let recursive = heights.recursive.iter().filter_map(|entry| heights.frames[entry]);
+        let last_piece = recursive.clone().map(|height| height.whole).max().unwrap_or(0);
+        let pieces = recursive.filter_map(|height| height.to_recursion);
+        let longest_token = u64::from(self.parser.vocabulary.trie().node(Trie::ROOT).height) + 1;
+        let new_pieces = pieces.clone().fold(0, u64::saturating_add).saturating_mul(longest_token);
+        let per_key_byte = u64::from(program.lists.iter().any(|list| list.distinct));
+        let parts = [root.whole, last_piece, new_pieces, per_key_byte * longest_token];
+        let fixed = parts.into_iter().fold(0, u64::saturating_add);
+        Ok(Ceiling { fixed, per_frame: pieces.max().unwrap_or(0), per_key_byte })
+    }
+
+    fn height(&mut self, entry: NodeId, heights: &mut Heights) -> Result<Height> {
+        if let Some(&known) = heights.frames.get(&entry) {
+            heights.recursive.extend(known.is_none().then_some(entry));
+            return Ok(known.unwrap_or(Height { whole: 0, to_recursion: Some(0) }));
+        }
+        heights.frames.insert(entry, None);
+        let (program, mut height, mut open) = (self.parser.program, Height::default(), vec![entry]);
+        while let Some(node) = open.pop() {
+            // The most that an item can have left of the node itself, and where it then goes on.
+            let (within, next) = match program[node] {
+                Node::Literals(literals) => (self.longest_literal(literals, heights)?, None),
+                Node::Declared(list) => {
+                    (self.longest_literal(program[list].literals, heights)?, None)
+                }
+                Node::Terminal { terminal, next } => (self.longest(terminal, heights)?, Some(next)),
+                Node::Other { list, class } => {
+                    let other = program[list].others[class as usize];
+                    (self.longest_key(&program[list], other.key, heights)?, Some(other.value))
+                }
+                Node::Call { entry, next } => {
+                    let callee = deeper(|| self.height(entry, heights))?;
+                    let owed = self.most_owed(next, heights)?;
+                    let to_recursion = callee.to_recursion.map(|it| it.saturating_add(owed));
+                    height.to_recursion = height.to_recursion.max(to_recursion);
+                    (callee.whole, Some(next))
+                }
+                _ => (0, Some(node)),
+            };
+            let after = next.map_or(Ok(0), |next| self.most_owed(next, heights))?;
+            height.whole = height.whole.max(within.saturating_add(after));
+            // Only the end and the return belong to more than one frame.
+            program.successors(node, |next| {
+                let is_new = !std::mem::replace(&mut heights.visited[next.0 as usize], true);
+                open.extend((is_new && next != NodeId::NOWHERE).then_some(next));
+            });
+        }
+        heights.frames.insert(entry, Some(height));
+        Ok(height)
+    }
+
+    fn longest_literal(&mut self, literals: Span, heights: &mut Heights) -> Result<u64> {
+        let program = self.parser.program;
+        let usable =
+            program.literals[literals.range()].iter().filter(|it| it.next != NodeId::NOWHERE);
+        usable.into_iter().try_fold(0, |most, literal| {
+            let len = program.bytes_of(literal).len() as u64;
+            Ok(self.most_owed(literal.next, heights)?.saturating_add(len).max(most))
+        })
+    }
+
+    fn longest(&mut self, id: TerminalId, heights: &mut Heights) -> Result<u64> {
+        if let Some(&known) = heights.terminals.get(&id) {
+            return Ok(known);
+        }
+        // Prices in bytes are for roomy budgets, which a closer look at a terminal would not pay for.
+        let enough = if self.prices.unit == Unit::Bytes { 512 } else { 32 };
+        let terminal = &self.parser.program[id];
+        let longest = self.speller.longest_ending(terminal, terminal.window, enough)?;
+        Ok(*heights.terminals.entry(id).or_insert(longest))
+    }
+
+    /// An undeclared key may have to outgrow the declared ones.
+    fn longest_key(&mut self, list: &List, key: TerminalId, heights: &mut Heights) -> Result<u64> {
+        Ok(self.longest(key, heights)?.saturating_add(self.longest_declared(list) + 1))
+    }
+
+    /// The most that a frame can owe on arriving at `node`, whatever its register.
+    fn most_owed(&mut self, node: NodeId, heights: &mut Heights) -> Result<u64> {
+        let (program, route) = (self.parser.program, self.prices.route(node));
+        let owed = match program[route.end] {
+            Node::Gap(list) | Node::Key(list) => match heights.owed.get(&route.end) {
+                Some(&known) => known,
+                None => {
+                    let is_due = route.end == program[list].key;
+                    let owed = self.most_members(&program[list], is_due, heights)?;
+                    *heights.owed.entry(route.end).or_insert(owed)
+                }
+            },
+            _ => self.finish_frame(route.end, Register::FRESH, &mut None)?,
+        };
+        Ok(route.cost.saturating_add(owed))
+    }
+
+    /// Every required member, and the dearest of all in each other place that must be filled.
+    fn most_members(&mut self, list: &List, is_due: bool, heights: &mut Heights) -> Result<u64> {
+        let separator = Some(self.prices.route(list.separator).cost).filter(|&it| it < ENDLESS);
+        let classes = list.required_classes.count_ones();
+        let places = list.size.min.saturating_sub(list.required_keys).max(classes);
+        let places = places.max(is_due.into());
+        let (mut required, mut dearest) = (0u64, 0);
+        for key in list.keys.iter().filter(|key| key.required || places > 0) {
+            let cost = self.declared_cost(key.literal);
+            required = required.saturating_add(if key.required { cost } else { 0 });
+            dearest = dearest.max(if cost < ENDLESS && !key.required { cost } else { 0 });
+        }
+        for other in list.others.iter().filter(|_| places > 0) {
+            let mut key = self.longest_key(list, other.key, heights)?;
+            if list.distinct && places > u32::from(is_due) {
+                // Such a key may be owed when any number of others have been used up.
+                let spare = self.spares(list, other, list.size.min)?.cost_after(list.size.min);
+                key = if classes > 0 { ENDLESS } else { key.max(spare) };
+            }
+            dearest = dearest.max(key.saturating_add(self.prices.route(other.value).cost));
+        }
+        let separators =
+            separator.unwrap_or(0).saturating_mul((list.required_keys + places).into());
+        Ok(required
+            .saturating_add(dearest.saturating_mul(places.into()))
+            .saturating_add(separators))
+    }
+}

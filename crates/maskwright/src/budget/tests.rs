@@ -1,0 +1,166 @@
+//! Each measure is checked against the one below it, and the lowest against the parser.
+
+use std::collections::BTreeSet;
+
+use maskwright_grammar::regular::{StateId, Window};
+
+use super::spelling::{SuffixId, Suffixes};
+use super::{ENDLESS, Load, Pricing, Unit};
+use crate::parser::Symbol;
+use crate::vocabulary::has_bit;
+use crate::{CompiledGrammar, Grammar, Limits, Masker, TokenId, Vocabulary, json_schema};
+
+const STOP: TokenId = TokenId(256);
+const LONGER: [&str; 12] = [
+    "ab",
+    "abc",
+    "bcd",
+    "aaaa",
+    "aaaaaaaaaaaaaaaaaaaaaaaa",
+    "[[[[",
+    "]]",
+    "\",\"",
+    "((",
+    "я",
+    "яя",
+    "да",
+];
+
+fn compile(grammar: &Grammar) -> CompiledGrammar {
+    let bytes = (0..=u8::MAX).map(|byte| vec![byte]);
+    let tokens = bytes.chain(["<stop>"].into_iter().chain(LONGER).map(Vec::from));
+    Masker::new(Vocabulary::new(tokens.collect(), &[STOP], &[], None).unwrap())
+        .compile(grammar)
+        .unwrap()
+}
+
+fn schema(text: &str) -> CompiledGrammar {
+    compile(&Grammar::json_schema(text, &json_schema::Options::default()).unwrap())
+}
+
+fn regex(pattern: &str) -> CompiledGrammar {
+    compile(&Grammar::regex(pattern, &Limits::default()).unwrap())
+}
+
+/// The smallest budget that is accepted.
+fn needed(compiled: &CompiledGrammar) -> usize {
+    (1..1000).find(|&budget| compiled.matcher_with_budget(budget).is_ok()).unwrap()
+}
+
+#[test]
+fn suffixes_take_the_fewest_tokens() {
+    let compiled = &regex("a").0;
+    let (speller, mut suffixes) =
+        (compiled.estimates.speller(&compiled.shared), Suffixes::default());
+    for (text, tokens) in [("abcd", 2), ("aabcd", 3), ("abbcd", 2), ("aaaaabcd", 3), ("", 0)] {
+        let symbols = Vec::from_iter(text.bytes().map(Symbol::Byte));
+        let suffix = suffixes.prepend(speller, &symbols, SuffixId::default());
+        assert_eq!(suffixes.len(suffix), tokens, "{text}");
+        assert_eq!(speller.text_of(&Vec::from_iter(suffixes.tokens(suffix))), text.as_bytes());
+    }
+}
+
+#[test]
+fn owed_characters_are_counted_in_tokens() {
+    assert_eq!(needed(&regex("[a-z]{2400}")), 101);
+    assert_eq!(needed(&regex("[а-я]{20}")), 11);
+    assert_eq!(needed(&regex("[а-я]{20}-[а-я]{20}")), 22);
+}
+
+#[test]
+fn every_ending_fits_its_window_and_its_bound() {
+    let mut checked = 0;
+    for keywords in [
+        r#""minLength": 70"#,
+        r#""minLength": 5, "maxLength": 7"#,
+        r#""pattern": "^(ab)+c?$", "minLength": 31"#,
+        r#""pattern": "^x[a-c]*(yy|é)$", "minLength": 40, "maxLength": 40"#,
+        r#""pattern": "^(a*|(bc)*)$", "minLength": 50"#,
+        r#""pattern": "^(aaa|語)+b$", "maxLength": 3"#,
+        r#""format": "date""#,
+    ] {
+        let compiled = &schema(&format!(r#"{{"type": "string", {keywords}}}"#)).0;
+        let speller = compiled.estimates.speller(&compiled.shared);
+        let terminal =
+            compiled.program.terminals.iter().find(|it| it.first.contains(b'"')).unwrap();
+        let automaton = &terminal.automaton;
+        let key = |(state, window): (StateId, Window)| (state, window.min, window.max);
+        let (mut open, mut met) = (vec![(terminal.start, terminal.window)], BTreeSet::new());
+        while let Some((state, window)) = open.pop() {
+            if !met.insert(key((state, window))) {
+                continue;
+            }
+            let tokens = &speller.ending(automaton, state, window).unwrap().tokens;
+            let step = |(state, window), byte| automaton.step(state, window, byte).unwrap();
+            let end = speller.text_of(tokens).into_iter().try_fold((state, window), step).unwrap();
+            assert!(automaton.state(end.0).accepting && end.1.min == 0, "{keywords}");
+            for (window, enough) in [(window, 0), (terminal.window, ENDLESS - 1)] {
+                let bound = speller.longest_ending(terminal, window, enough).unwrap();
+                assert!(tokens.len() as u64 <= bound && bound < 1000, "{keywords}: {bound}");
+            }
+            open.extend((0..=u8::MAX).filter_map(|byte| step((state, window), byte)));
+            checked += 1;
+        }
+    }
+    assert!(checked > 1000, "only {checked} states were checked");
+}
+
+#[test]
+fn each_ending_is_offered_once() {
+    let compiled = &regex("[ab]{1,2}c?").0;
+    let (terminal, mut texts) = (&compiled.program.terminals[0], Vec::new());
+    let offer = |text: &[u8], _| {
+        texts.push(String::from_utf8(text.to_vec()).unwrap());
+        false
+    };
+    let speller = compiled.estimates.speller(&compiled.shared);
+    speller.each_ending(&terminal.automaton, terminal.start, terminal.window, offer).unwrap();
+    texts.sort();
+    assert_eq!(texts.join(" "), "a aa aac ab abc ac b ba bac bb bbc bc");
+}
+
+/// The walks like long tokens, which open the most brackets.
+#[test]
+fn a_ceiling_bounds_the_witness_after_the_next_token() {
+    let gbnf = |text| compile(&Grammar::gbnf(text, &Limits::default()).unwrap());
+    for compiled in [
+        schema(r#"{"type": "array"}"#),
+        schema(
+            r##"{"type": "array", "prefixItems": [{"anyOf": [{"$ref": "#"}, {"const": 0}]},
+                {"const": "0123456789"}], "minItems": 2}"##,
+        ),
+        schema(
+            r#"{"type": "array", "uniqueItems": true, "minItems": 5,
+                "items": {"type": "string", "pattern": "^a*$"}}"#,
+        ),
+        schema(r#"{"type": "object", "minProperties": 3, "required": ["abc"]}"#),
+        gbnf(r#"root ::= "(" root ")0123456789" | root "+" root | "[" root{3} "]" | "a""#),
+    ] {
+        let (mut matcher, mut random, it) = (compiled.matcher(), 1usize, &*compiled.0);
+        let mut row = vec![0; compiled.vocabulary().bitmask_words()];
+        for _ in 0..150 {
+            let ceilings = matcher.speculate(|parser, items, _| {
+                let load = Load::of(parser.arena, items);
+                [Unit::Bytes, Unit::Tokens].map(|unit| {
+                    it.estimates.prices(parser, &it.shared, unit).unwrap().ceiling.under(load)
+                })
+            });
+            matcher.fill_bitmask(&mut row).unwrap();
+            let ids = (0..compiled.vocabulary().size() as u32).map(TokenId);
+            let allowed = Vec::from_iter(ids.filter(|&id| id != STOP && has_bit(&row, id)));
+            random = random.wrapping_mul(1_103_515_245).wrapping_add(12_345);
+            let Some(&token) = allowed.iter().rev().take(6).cycle().nth(random >> 16 & 255) else {
+                break;
+            };
+            assert!(matcher.accept_token(token).unwrap());
+            let witness = matcher.speculate(|parser, items, _| {
+                Pricing::new(parser, &it.shared, &it.estimates)?.witness(items, &[], ENDLESS)
+            });
+            let witness = witness.unwrap().unwrap();
+            assert_eq!(matcher.validate_tokens(&witness).unwrap(), witness.len());
+            assert!(
+                ceilings.iter().all(|ceiling| (witness.len() as u64..ENDLESS).contains(ceiling))
+            );
+        }
+    }
+}
