@@ -7,7 +7,7 @@ import json
 from typing import Annotated, Any, Literal
 
 import torch
-from pydantic import Field
+from pydantic import BaseModel, Field
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import maskwright as mw
@@ -26,15 +26,25 @@ def add(a: Annotated[int, Field(ge=0, le=9999)], b: Annotated[int, Field(ge=0, l
     return str(a + b)
 
 
+class Report(BaseModel):
+    sky: Literal["cloud", "rain", "sun"]
+    celsius: int
+
+
 TOOLS = {"get_weather": get_weather, "add": add}
 tokenizer = AutoTokenizer.from_pretrained(MODEL)
 model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
 
 messages: list[dict[str, Any]] = [{"role": "user", "content": "What is the weather in Paris?"}]
-# A model this small seldom decides well whether to call a tool. Give a larger one "auto" on every turn.
+# A model this small seldom decides well whether to call a tool, and unless its answer has a form, it only
+# repeats the call. Give a larger one "auto" on every turn, and a response format if you want one.
 for tool_choice in ("required", "none"):
     grammar = mw.Grammar.tools(
-        TOOLS.values(), tool_choice=tool_choice, parallel_tool_calls=False, whitespace="standard"
+        TOOLS.values(),
+        tool_choice=tool_choice,
+        parallel_tool_calls=False,
+        response_format=Report,
+        whitespace="standard",
     )
     turn = generate(model, tokenizer, messages, grammar, max_tokens=48, stream=True)
     for delta in turn:

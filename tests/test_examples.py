@@ -56,9 +56,9 @@ def test_overlapped_masks(run: Any) -> None:
 
 
 def test_agent_loop(run: Any) -> None:
-    names, (call, result, *answer) = run("agent_loop.py")
+    _, (call, result, answer) = run("agent_loop.py")
     assert (call, result) == ('get_weather{"city": "Paris"}  [tool_calls]', "  -> sun, 21 C")
-    assert names["message"]["content"] in "\n".join(answer)
+    assert answer == '{"sky": "sun", "celsius": 21}  [stop]'
 
 
 def test_force_tool(run: Any) -> None:
