@@ -29,6 +29,8 @@ fast_paths! {
     PrunedSweep,
     /// Digits that any remainder of a `multipleOf` has room to make up for are not followed.
     FreeDigits,
+    /// A string that any text keeps alive is swept as one of any text, up to its closing quote.
+    StandIns,
     /// A large set of tokens is made from stored rows, not bit by bit.
     PrefixRows,
     /// Windows that are too far off to tell apart share one table.

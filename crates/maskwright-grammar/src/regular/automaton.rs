@@ -339,7 +339,7 @@ impl Automaton {
     }
 
     /// The state for `term` at `place`, which is the dead one unless some text can still follow.
-    fn state_of(
+    pub(super) fn state_of(
         &self,
         it: &mut Construction,
         term: TermId,

@@ -73,6 +73,8 @@ pub(super) struct Facts {
     pub nullable: bool,
     /// Whether the term holds no intersection or the like, so that its lower bounds are exact.
     pub is_plain: bool,
+    /// No text has a character past ASCII.
+    pub is_ascii: bool,
     /// No text starts otherwise: with another ASCII character, or another lead byte in UTF-8.
     pub first: ByteSet,
     /// No text is spelled in fewer bytes.
@@ -94,6 +96,7 @@ impl Facts {
     pub const NOTHING: Self = Self {
         nullable: false,
         is_plain: true,
+        is_ascii: true,
         first: ByteSet::NONE,
         shortest: UNBOUNDED,
         fewest: UNBOUNDED,
@@ -121,6 +124,7 @@ impl Facts {
         Self {
             nullable: self.nullable && tail.nullable,
             is_plain: self.is_plain && tail.is_plain,
+            is_ascii: self.is_ascii && tail.is_ascii,
             first: if self.nullable { self.first | tail.first } else { self.first },
             shortest: self.shortest.saturating_add(tail.shortest),
             fewest: self.fewest.saturating_add(tail.fewest),
@@ -137,6 +141,7 @@ impl Facts {
         Self {
             nullable: self.nullable || other.nullable,
             is_plain: self.is_plain && other.is_plain,
+            is_ascii: self.is_ascii && other.is_ascii,
             first: self.first | other.first,
             shortest: self.shortest.min(other.shortest),
             fewest: self.fewest.min(other.fewest),
@@ -195,7 +200,7 @@ impl Facts {
         }
         // Zeros may always follow.
         let some_digits = if has_digits { Run { low: fewest, high: UNBOUNDED } } else { Run::NONE };
-        Self { first, shortest: fewest, fewest, most: UNBOUNDED, ..Self::NOTHING }
+        Self { first, is_ascii: false, shortest: fewest, fewest, most: UNBOUNDED, ..Self::NOTHING }
             .known_by(remainder == 0, some_digits)
     }
 

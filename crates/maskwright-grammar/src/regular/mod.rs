@@ -5,7 +5,8 @@
 //! `facts` that follow from its operands. The states of its [`Automaton`] are derivatives of those
 //! terms, made on first use and only if some text can still follow (`distances`). A `decoder` turns
 //! the bytes of its `spelling` into characters. `lengths` says how long the rest of a text can be,
-//! and `finish` how long it need be at worst.
+//! and `finish` how long it need be at worst. `digits` and `stand_in` tell a table builder what it
+//! need not follow.
 
 mod automaton;
 mod byte_set;
@@ -17,6 +18,7 @@ mod finish;
 mod lengths;
 mod regex;
 mod spelling;
+mod stand_in;
 mod terminal;
 mod terms;
 #[cfg(test)]

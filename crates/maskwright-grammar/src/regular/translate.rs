@@ -164,6 +164,7 @@ impl Translator {
             let one_if = |holds| if holds { Run::only(1) } else { Run::NONE };
             Facts {
                 first,
+                is_ascii: wide == 0,
                 some_digits: one_if(!(direct & digits()).is_empty()),
                 all_digits: one_if(direct & digits() == digits()),
                 ..Facts::of_length(1, shortest)

@@ -94,29 +94,32 @@ impl Outcomes {
 
     /// Works out what [`Outcomes::simplify`] and [`Outcomes::select`] need to serve many windows.
     pub fn measured(mut self, tables: &Tables, source: Source, automaton: &Automaton) -> Self {
-        let mut counts = vec![None; self.sets.len()];
+        // One more than the highest count with which each set comes, or 0 if no token ends there.
+        let mut counts = vec![0u32; self.sets.len()];
         for Span { outcome, .. } in &self.spans {
-            let most = &mut counts[outcome.set.0 as usize];
-            *most = Some(outcome.count).max(*most);
+            if counts[outcome.set.0 as usize] <= outcome.count {
+                counts[outcome.set.0 as usize] = outcome.count + 1;
+            }
         }
         self.reach = self.departures.entries.iter().fold(1, |most, entry| entry.1.max(most));
         self.settled = self.reach + 1;
         for (set, count) in self.sets.iter().zip(counts) {
-            for (&state, count) in set.states.iter().filter_map(|state| Some((state, count?))) {
+            let Some(count) = count.checked_sub(1) else { continue };
+            for &state in &set.states {
                 self.to_finish = self.to_finish.max(automaton.enough(state));
                 self.reach = self.reach.max(count.saturating_add(automaton.enough(state)));
                 self.settled = self.settled.max(count.saturating_add(automaton.settled(state)));
             }
         }
-        if source.trie.id == tables.vocabulary.trie().id {
-            let ranges = Vec::from_iter(self.spans.iter().map(|span| span.entries.clone()));
-            if let TokenSet::Dense(row) = self.trie(tables, source).tokens_in(
-                &ranges,
-                tables.vocabulary.bitmask_words(),
+        let (vocabulary, ranges) =
+            (&tables.vocabulary, self.spans.iter().map(|it| it.entries.clone()));
+        if source.trie.id == vocabulary.trie().id {
+            let all = self.trie(tables, source).tokens_in(
+                ranges,
+                vocabulary.bitmask_words(),
                 &tables.paths,
-            ) {
-                self.all = Some(row);
-            }
+            );
+            self.all = if let TokenSet::Dense(row) = all { Some(row) } else { None };
         }
         self.spans.shrink_to_fit();
         self
@@ -209,7 +212,8 @@ impl Outcomes {
                 }
             }
         }
-        let mut tokens = trie.tokens_in(&ranges, vocabulary.bitmask_words(), &tables.paths);
+        let mut tokens =
+            trie.tokens_in(ranges.iter().cloned(), vocabulary.bitmask_words(), &tables.paths);
         if let Some(all) = all {
             tokens.flip(all);
         }

@@ -11,7 +11,7 @@ use smallvec::{SmallVec, smallvec};
 use super::TableQuery;
 use crate::Result;
 use crate::fast_path::{FastPath, FastPaths};
-use crate::vocabulary::ClassTrie;
+use crate::vocabulary::{ClassTrie, Link};
 
 /// A set this large means that the automaton does tell the members of classes apart, as a
 /// `multipleOf` does digits. Following it further would cost more than following its tokens.
@@ -59,9 +59,9 @@ impl SetId {
     pub const LEFT: Self = Self(1);
     /// The texts differ, so their tokens must be followed one by one.
     pub const UNDECIDED: Self = Self(2);
+    const UNKNOWN: Self = Self(3);
     /// The first real set, which holds just the state that the table is for.
-    pub const START: Self = Self(3);
-    const UNKNOWN: Self = Self(u32::MAX);
+    pub const START: Self = Self(4);
 }
 
 /// A set, and the characters that were counted on the way to it.
@@ -85,6 +85,8 @@ pub(super) struct StateSets<'a> {
     ids: FxHashMap<StateSet, SetId>,
     automaton: &'a Automaton,
     is_last: bool,
+    /// Whether the sets follow a stand-in, which cannot tell where the terminal may end.
+    has_stand_in: bool,
     /// The switches, unless the state in which each token ends must be known.
     shortcuts: Option<&'a FastPaths>,
     /// The members of each class, and those few that the automaton needs to see, once known.
@@ -105,18 +107,25 @@ impl<'a> StateSets<'a> {
         query: TableQuery,
         members: &'a [Vec<char>],
         shortcuts: Option<&'a FastPaths>,
-    ) -> Self {
+    ) -> Result<Self> {
+        let stand_in = match shortcuts {
+            Some(paths) => {
+                automaton.stand_in(query.state)?.filter(|_| paths.take(FastPath::StandIns))
+            }
+            None => None,
+        };
         let mut columns = automaton.class_indexes().map(|it| members.len() as u16 + u16::from(it));
         for class in 0..members.len() {
             columns[usize::from(ClassTrie::FIRST_CLASS) + class] = class as u16;
         }
         let width = members.len() + automaton.classes().len();
-        let start = StateSet::of(query.state, Past::Start, query.window);
+        let start = StateSet::of(stand_in.unwrap_or(query.state), Past::Start, query.window);
         let mut this = Self {
             sets: vec![StateSet { states: States::new(), ..start }; SetId::START.0 as usize],
             ids: FxHashMap::default(),
             automaton,
             is_last: query.is_last,
+            has_stand_in: stand_in.is_some(),
             shortcuts,
             members,
             samples: vec![Vec::new(); members.len()],
@@ -126,7 +135,7 @@ impl<'a> StateSets<'a> {
             next: vec![Outcome::DEAD; SetId::START.0 as usize * width],
         };
         this.id_of(start);
-        this
+        Ok(this)
     }
 
     pub fn id_of(&mut self, set: StateSet) -> SetId {
@@ -138,8 +147,30 @@ impl<'a> StateSets<'a> {
         })
     }
 
-    /// The outcome after one more symbol. Once the table is filled, this takes no branch.
-    #[inline(always)]
+    /// Writes the outcome of each of `links` to `below`, for as long as it is known to be live or
+    /// dead, and returns how many it wrote. `above` holds the outcomes from node `first_parent` on.
+    ///
+    /// This is where a sweep spends its time. By itself, the loop keeps all it needs in registers.
+    #[inline(never)]
+    pub fn advance(
+        &self,
+        links: &[Link],
+        above: &[Outcome],
+        first_parent: usize,
+        below: &mut [Outcome],
+    ) -> usize {
+        let (next, columns, width) = (&self.next[..], &self.columns, self.width);
+        let stop = links.iter().zip(below).position(|(link, slot)| {
+            let from = above[link.parent as usize - first_parent];
+            let to =
+                next[from.set.0 as usize * width + usize::from(columns[usize::from(link.symbol)])];
+            *slot = Outcome { set: to.set, count: from.count + to.count };
+            (SetId::LEFT.0..SetId::START.0).contains(&to.set.0)
+        });
+        stop.unwrap_or(links.len())
+    }
+
+    /// The outcome after one more symbol, whatever it is.
     pub fn next(&mut self, from: Outcome, symbol: u8) -> Result<Outcome> {
         let column = usize::from(self.columns[usize::from(symbol)]);
         let slot = from.set.0 as usize * self.width + column;
@@ -149,7 +180,6 @@ impl<'a> StateSets<'a> {
         Ok(Outcome { set: self.next[slot].set, count: from.count + self.next[slot].count })
     }
 
-    #[inline(never)]
     fn find_next(&mut self, from: SetId, symbol: u8, column: usize) -> Result<Outcome> {
         let (automaton, from) = (self.automaton, &self.sets[from.0 as usize]);
         let is_digit = self
@@ -201,6 +231,7 @@ impl<'a> StateSets<'a> {
         let count = counted(automaton, states[0]);
         let is_mixed = states[0] == StateId::DEAD
             || states.len() > LARGEST_SET
+            || (self.has_stand_in && states.iter().any(|&state| automaton.state(state).accepting))
             || states.iter().any(|&state| counted(automaton, state) != count);
         let set = match (&states[..], past) {
             ([StateId::DEAD], Past::Inside) => SetId::DEAD,

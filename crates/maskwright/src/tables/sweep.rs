@@ -16,7 +16,7 @@ use super::state_sets::{Outcome, Past, SetId, StateSet, StateSets, counted, fits
 use super::{Source, TableQuery, Tables};
 use crate::Result;
 use crate::fast_path::FastPath;
-use crate::vocabulary::{Entry, Trie, TrieNodeId, prefetch};
+use crate::vocabulary::{Entry, Link, Trie, TrieNodeId, prefetch};
 
 /// With fewer tokens behind a state's first bytes, the bytes are as quick to sweep as the classes.
 const FEWEST_FOR_CLASSES: usize = 512;
@@ -51,26 +51,32 @@ impl Tables {
         needs_ends: bool,
     ) -> Result<Outcomes> {
         let (node, vocabulary) = (source.trie.node(source.node), &self.vocabulary);
-        let sweep = |class_trie, trie, members, merged, patience| Sweep {
-            tables: self,
-            source,
-            automaton,
-            query,
-            class_trie,
-            trie,
-            merged,
-            patience,
-            sets: StateSets::new(automaton, query, members, (!needs_ends).then_some(&*self.paths)),
-            spans: Vec::with_capacity(64),
-            stops: Vec::new(),
-            exits: Vec::new(),
-            skipped: Vec::new(),
-            after_skipped: ByteSet::NONE,
-            fuel: Meter::mask(&self.limits),
-        };
         let children = (node.children & automaton.state(query.state).first).iter();
         let sizes = children.filter_map(|it| node.child(it)).map(|it| source.trie.node(it).size());
         let reached = if source.trie.id == vocabulary.trie().id { sizes.sum() } else { 0 };
+        let shortcuts = (!needs_ends).then_some(&*self.paths);
+        let sweep = |class_trie: Option<usize>, trie, members, merged, patience, root| {
+            // Growing would copy megabytes, where a span stands for one token and not for dozens.
+            let room = if class_trie.is_none() { reached } else { reached / 16 };
+            Sweep {
+                tables: self,
+                source,
+                automaton,
+                query,
+                class_trie,
+                trie,
+                merged,
+                patience,
+                sets: StateSets::new(automaton, query, members, shortcuts)?,
+                spans: Vec::with_capacity(room.max(64)),
+                stops: Vec::new(),
+                exits: Vec::new(),
+                skipped: Vec::new(),
+                after_skipped: ByteSet::NONE,
+                fuel: Meter::mask(&self.limits),
+            }
+            .run(root)
+        };
         if reached >= self.paths.threshold(FEWEST_FOR_CLASSES, 1)
             && self.paths.is_on(FastPath::ClassTries)
         {
@@ -82,15 +88,32 @@ impl Tables {
                 if path.iter().chain(&query.without).all(has_edge)
                     && let Some(root) = it.trie.find(path)
                     && let Some(outcomes) =
-                        sweep(Some(index), &it.trie, &it.members, it.merged, patience).run(root)?
+                        sweep(Some(index), &it.trie, &it.members, it.merged, patience, root)?
                     && self.paths.take(FastPath::ClassTries)
                 {
                     return Ok(outcomes);
                 }
             }
         }
-        let outcomes = sweep(None, source.trie, &[], ByteSet::NONE, usize::MAX).run(source.node)?;
+        let outcomes = sweep(None, source.trie, &[], ByteSet::NONE, usize::MAX, source.node)?;
         Ok(outcomes.expect("a sweep over bytes never runs out of patience"))
+    }
+}
+
+/// Adds a span for each of `links` at which entries end, if its outcome is live.
+#[inline(never)]
+fn add_spans(spans: &mut Vec<Span>, links: &[Link], outcomes: &[Outcome]) {
+    // Every node writes a span, and the next one overwrites it unless it is to be kept. A branch
+    // would be mispredicted at every other node.
+    for (links, outcomes) in links.chunks(256).zip(outcomes.chunks(256)) {
+        let mut kept = spans.len();
+        spans.resize(kept + links.len(), Span { entries: 0..0, outcome: Outcome::DEAD });
+        let room = &mut spans[..];
+        for (link, &outcome) in links.iter().zip(outcomes) {
+            room[kept] = Span { entries: link.start..link.end, outcome };
+            kept += usize::from(outcome.is_live() & (link.start < link.end));
+        }
+        spans.truncate(kept);
     }
 }
 
@@ -191,34 +214,38 @@ impl Sweep<'_> {
         let links = &self.trie.links;
         let first = links[parents.start].first_child as usize;
         let children = &links[first..links[parents.end].first_child as usize];
-        let without = self.query.without.filter(|_| above[0].set == SetId::START);
-        let (start, mut spans) = (below.len(), self.spans.len());
+        let start = below.len();
         below.resize(start + children.len(), Outcome::DEAD);
-        self.spans.resize(spans + children.len(), Span { entries: 0..0, outcome: Outcome::DEAD });
-        for (index, (link, slot)) in children.iter().zip(&mut below[start..]).enumerate() {
-            if without == Some(link.symbol) {
-                continue;
+        let (below, mut index) = (&mut below[start..], 0);
+        // The first level is taken slowly throughout, since it may have to leave out a byte.
+        let is_top = above[0].set == SetId::START;
+        while self.patience > 0 {
+            if !is_top {
+                index += self.sets.advance(
+                    &children[index..],
+                    above,
+                    parents.start,
+                    &mut below[index..],
+                );
             }
-            let outcome =
-                self.sets.next(above[link.parent as usize - parents.start], link.symbol)?;
-            *slot = outcome;
-            // Every node writes a span, and the next one overwrites it unless it is to be kept.
-            self.spans[spans] = Span { entries: link.start..link.end, outcome };
-            spans += usize::from(outcome.is_live() & (link.start < link.end));
-            if matches!(outcome.set, SetId::LEFT | SetId::UNDECIDED) {
-                let entries = self.trie.node(TrieNodeId((first + index) as u32)).indexes();
-                if outcome.set == SetId::LEFT {
-                    self.stops.push(entries);
-                } else {
-                    self.patience = self.patience.saturating_sub(entries.len());
-                    if self.patience == 0 {
-                        break;
-                    }
-                    self.stops.extend(entries.map(|index| index..index + 1));
+            let Some(link) = children.get(index) else { break };
+            if !is_top || self.query.without != Some(link.symbol) {
+                below[index] =
+                    self.sets.next(above[link.parent as usize - parents.start], link.symbol)?;
+            }
+            let entries = || self.trie.node(TrieNodeId((first + index) as u32)).indexes();
+            match below[index].set {
+                SetId::LEFT => self.stops.push(entries()),
+                SetId::UNDECIDED if entries().len() >= self.patience => self.patience = 0,
+                SetId::UNDECIDED => {
+                    self.patience -= entries().len();
+                    self.stops.extend(entries().map(|index| index..index + 1));
                 }
+                _ => {}
             }
+            index += 1;
         }
-        self.spans.truncate(spans);
+        add_spans(&mut self.spans, children, below);
         Ok(first)
     }
 

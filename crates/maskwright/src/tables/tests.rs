@@ -97,6 +97,8 @@ fn tables_agree_with_running_each_token() {
         r"[^\n]",
         r"[so]?[^so]*",
         r".*a.{4}",
+        "(?s).*so[a7].*",
+        r"(?s)(?!(so|[a7]+)\Z).*",
     ];
     let windows =
         [Window::ANY, Window::new(0, Some(3)), Window::new(2, Some(40)), Window::new(70, None)];
@@ -106,6 +108,7 @@ fn tables_agree_with_running_each_token() {
         FastPath::PrefixRows,
         FastPath::SharedWindows,
         FastPath::OnlyLongTokens,
+        FastPath::StandIns,
     ];
     for off in [&[][..], &paths] {
         let tables = tables(&vocabulary, &Limits::default(), off);

@@ -26,7 +26,8 @@ fn advise_huge_pages<T>(memory: &mut [T]) {
     const HUGE_PAGE: usize = 2 << 20;
     let (bytes, start) = (size_of_val(memory), memory.as_mut_ptr().cast::<u8>());
     let skipped = start.align_offset(HUGE_PAGE);
-    if let Some(length) = bytes.checked_sub(skipped).filter(|&length| length >= HUGE_PAGE) {
+    // Smaller tries are those of leftovers, which a mask waits for, and a huge page is slow to clear.
+    if let Some(length) = bytes.checked_sub(skipped).filter(|&length| length >= 2 * HUGE_PAGE) {
         let length = length - length % HUGE_PAGE;
         // SAFETY: the range lies within `memory`, and this advice leaves its contents alone.
         unsafe { libc::madvise(start.add(skipped).cast(), length, libc::MADV_HUGEPAGE) };

@@ -17,7 +17,7 @@ pub(crate) use classes::ClassTrie;
 pub(crate) use memory::prefetch;
 pub(crate) use row::{clear_bit, has_bit, reset_row, set_bit};
 pub(crate) use token_set::TokenSet;
-pub(crate) use trie::{Entry, Trie, TrieId, TrieNode, TrieNodeId};
+pub(crate) use trie::{Entry, Link, Trie, TrieId, TrieNode, TrieNodeId};
 
 use crate::Error;
 

@@ -34,7 +34,12 @@ impl PrefixRows {
     }
 
     /// The tokens of those `entries` that are in `ranges`, which do not overlap.
-    pub fn row(&self, entries: &[Entry], ranges: &[Range<u32>], words: usize) -> Vec<u32> {
+    pub fn row(
+        &self,
+        entries: &[Entry],
+        ranges: impl Iterator<Item = Range<u32>>,
+        words: usize,
+    ) -> Vec<u32> {
         let (chosen, mut row) = (bits_in(ranges, entries.len()), vec![0; words]);
         let blocks = chosen.chunks(self.block / 64).zip(entries.chunks(self.block));
         let mut was_taken = false;
@@ -63,10 +68,11 @@ impl PrefixRows {
 
 /// A bit for each index up to `len`, set within `ranges`. Only the ends of each range are marked,
 /// which needs no branch, and a running exclusive or then fills in what lies between.
-fn bits_in(ranges: &[Range<u32>], len: usize) -> Vec<u64> {
+fn bits_in(ranges: impl Iterator<Item = Range<u32>>, len: usize) -> Vec<u64> {
     let mut bits = vec![0u64; len / 64 + 1];
-    for index in ranges.iter().flat_map(|range| [range.start, range.end]) {
-        bits[index as usize / 64] ^= 1 << (index % 64);
+    for Range { start, end } in ranges {
+        bits[start as usize / 64] ^= 1 << (start % 64);
+        bits[end as usize / 64] ^= 1 << (end % 64);
     }
     let mut carry = 0;
     for word in &mut bits {

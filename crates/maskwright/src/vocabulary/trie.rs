@@ -122,7 +122,12 @@ impl Trie {
             (0..8).fold(0, |head, at| head << 8 | text.get(at).map_or(0, |&it| u64::from(it)))
         };
         let mut spelled = Vec::from_iter(spelled.map(|(text, entry)| (head(text), text, entry)));
-        spelled.sort_unstable();
+        // Leftovers repeat the same few short texts, which the head and the length settle.
+        spelled.sort_by(|(head, text, _), (other_head, other, _)| {
+            let is_short = text.len().min(other.len()) <= 8;
+            head.cmp(other_head)
+                .then_with(|| if is_short { text.len().cmp(&other.len()) } else { text.cmp(other) })
+        });
         let (texts, entries): (Vec<_>, Vec<_>) = spelled.into_iter().map(|it| (it.1, it.2)).unzip();
         let shared =
             |pair: &[&[u8]]| pair[0].iter().zip(pair[1]).take_while(|(a, b)| a == b).count();
@@ -173,8 +178,13 @@ impl Trie {
     }
 
     /// The tokens of the entries in `ranges`, which do not overlap.
-    pub fn tokens_in(&self, ranges: &[Range<u32>], words: usize, paths: &FastPaths) -> TokenSet {
-        let count: usize = ranges.iter().map(|range| range.len()).sum();
+    pub fn tokens_in(
+        &self,
+        ranges: impl Iterator<Item = Range<u32>> + Clone,
+        words: usize,
+        paths: &FastPaths,
+    ) -> TokenSet {
+        let count: usize = ranges.clone().map(|range| range.len()).sum();
         // Scanning a bit for each entry takes as long as setting the bits of one entry in 32.
         if let Some(rows) = self.prefix_rows.as_ref().filter(|_| count > self.entries.len() / 32)
             && paths.take(FastPath::PrefixRows)
@@ -183,7 +193,7 @@ impl Trie {
         }
         let mut tokens = TokenSet::with_room(count, words);
         for range in ranges {
-            tokens.extend(self.entries_in(range.clone()).iter().map(|entry| entry.token), words);
+            tokens.extend(self.entries_in(range).iter().map(|entry| entry.token), words);
         }
         tokens
     }
