@@ -1,7 +1,9 @@
 """A real vLLM server on loopback, for tests/vllm/run. As a script, this downloads the server's model."""
 
 import json
+import re
 import sys
+import urllib.request
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -19,6 +21,14 @@ def ngram(tokens: int) -> list[str]:
         "--speculative-config",
         json.dumps({"method": "ngram", "num_speculative_tokens": tokens, **lookup}),
     ]
+
+
+def draft_counts(client: openai.OpenAI) -> list[int]:
+    """How many tokens the server has drafted so far, and how many of them the model kept."""
+    with urllib.request.urlopen(str(client.base_url.join("/metrics"))) as response:
+        metrics = response.read().decode()
+    patterns = (rf"(?m)^vllm:spec_decode_num_{kind}_tokens_total\S* (\S+)" for kind in ("draft", "accepted"))
+    return [round(sum(map(float, re.findall(pattern, metrics)))) for pattern in patterns]
 
 
 def serve(

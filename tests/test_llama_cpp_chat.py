@@ -54,6 +54,11 @@ def test_without_a_budget_an_answer_is_cut_off(llm, monkeypatch):
     assert choice.finish_reason == "length" and '{"story":"'.startswith(choice.message.content[:10])
 
 
+def test_free_text_gets_every_token(llm):
+    choice = ask(llm, logits_processor=writing(llm, "Yes or no"), max_tokens=1)
+    assert (choice.message.content, choice.finish_reason) == ("Yes", "length")
+
+
 def test_a_stream_says_what_the_whole_response_does(llm):
     fields = {"tools": TOOLS, "tool_choice": TOOLS[0], "max_tokens": 80, "seed": 3, "temperature": 1}
     (call,) = ask(llm, **fields).message.tool_calls

@@ -2,14 +2,13 @@
 
 import json
 import re
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
 import openai
 import pytest
 from openai_client import check_budget, hold_tool_loop, json_format
-from vllm_server import LOGS, MODEL, ngram, serve
+from vllm_server import LOGS, MODEL, draft_counts, ngram, serve
 
 OURS = ["--enable-auto-tool-choice", "--tool-call-parser", "maskwright"]
 SERVERS = {"plain": OURS, "ngram": [*OURS, *ngram(3)], "hermes": [*OURS[:-1], "hermes"]}
@@ -197,17 +196,11 @@ def test_drafts_are_verified_and_rolled_back(client, name):
     if name != "ngram":
         pytest.skip("this server does not speculate")
 
-    def counts():
-        with urllib.request.urlopen(str(client.base_url.join("/metrics"))) as response:
-            metrics = response.read().decode()
-        names = (rf"^vllm:spec_decode_num_{kind}_tokens_total\S* (\S+)" for kind in ("draft", "accepted"))
-        return [float(re.search(pattern, metrics, re.MULTILINE)[1]) for pattern in names]
-
-    before = counts()
+    before = draft_counts(client)
     prompt = "Copy this: one two three four, one two three five, one two three six"
     pattern = r"(one two three (four|five|six), ){3}(one|two|three)( one| two| three){4}\."
     assert re.fullmatch(pattern, answer(client, prompt, constraint={"regex": pattern}))
-    drafted, accepted = (now - then for now, then in zip(counts(), before, strict=True))
+    drafted, accepted = (now - then for now, then in zip(draft_counts(client), before, strict=True))
     assert 0 < accepted < drafted
 
 

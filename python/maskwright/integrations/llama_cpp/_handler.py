@@ -24,8 +24,8 @@ class ChatHandler:
     """Answers `create_chat_completion` under masks: pass it as `Llama(chat_handler=...)`.
 
     The tool format is read off the model's chat template, unless `format` gives one. With `budget`,
-    a turn is steered to finish within `max_tokens` and the context. `options` are
-    `Grammar.json_schema`'s keywords, for the schemas in a request.
+    a turn with tools or a schema is steered to finish within `max_tokens` and the context. `options`
+    are `Grammar.json_schema`'s keywords, for the schemas in a request.
     """
 
     def __init__(
@@ -62,7 +62,8 @@ class ChatHandler:
         if functions:
             raise ValueError("functions is OpenAI's old form; pass them as tools")
         template, format = self._read_model(llama)
-        fields = {"tool_choice": tool_choice, "response_format": self._answer(response_format, grammar)}
+        answer = self._answer(response_format, grammar)
+        fields = {"tool_choice": tool_choice, "response_format": answer}
         turn = Grammar.tools(tools or [], format=format, **fields, **self._options)
         text = _render(template, *conversation_for(format, _as_text(messages), turn._tools.chat_tools))
         if (aligned := align_reasoning(format, text)) != format:
@@ -74,7 +75,9 @@ class ChatHandler:
             # The library's server knows this error by its words.
             raise ValueError(f"Requested tokens ({len(prompt)}) exceed context window of {llama.n_ctx()}")
         limit = room if max_tokens is None or max_tokens <= 0 else min(max_tokens, room)
-        reader = ChatStream(masker_for(llama).compile(turn), max_tokens=limit if self._budget else None)
+        # Free text is as good cut off as steered, which would spend its last token on the stop.
+        is_steered = self._budget and (bool(tools) or answer is not None)
+        reader = ChatStream(masker_for(llama).compile(turn), max_tokens=limit if is_steered else None)
         completion = Completion(llama, prompt, reader, limit, **sampling)
         return completion.chunks() if stream else completion.whole()
 
@@ -94,8 +97,10 @@ class ChatHandler:
 
     def _answer(self, response_format: Any, grammar: Any) -> Any:
         is_dict = isinstance(response_format, Mapping)
+        if is_dict and response_format.get("type") == "text":
+            response_format, is_dict = None, False
         if grammar is not None:
-            if response_format is not None and not (is_dict and response_format.get("type") == "text"):
+            if response_format is not None:
                 raise ValueError("pass either grammar or response_format, not both")
             return Grammar.gbnf(grammar._grammar, limits=self._options.get("limits"))
         # The library's own way to give a schema.
