@@ -3,8 +3,8 @@
     PYTHONPATH=benches python tests/budget_walks.py --walks 90000
     PYTHONPATH=benches python tests/budget_walks.py --walks 10000 --llama3
 
-A walk fails on an empty mask, an overrun, an output that `jsonschema` rejects, or a verdict that
-differs from the mask. Each grammar is walked under every budget from the smallest up.
+A walk fails on an empty mask, an overrun, an output that `jsonschema` rejects, or a verdict or a draft
+that differs from the mask. Each grammar is walked under every budget from the smallest up.
 """
 
 import argparse
@@ -36,7 +36,7 @@ STRINGS = [
 ]
 # The longer tokens of the small vocabularies are runs of these, so they cross many borders.
 PIECES = [*'{}[]",: \n\\abc012-.é一я', '""', '":', '",', '{"', "true", "null", "name", "    ", "aaaa"]
-SAMPLERS = ["uniform", "lowest", "whitespace", "longest", "letters", "text"]
+SAMPLERS = ["uniform", "lowest", "whitespace", "longest", "letters", "text", "draft"]
 
 
 def counts(chance: random.Random, kind: str, leasts: list[int]) -> dict[str, int]:
@@ -90,7 +90,12 @@ def small_masker(seed: int) -> mw.Masker:
     tokens = [*{*(bytes([byte]) for byte in range(256)), *runs, b"<stop>"}]
     tokens.sort()
     chance.shuffle(tokens)
-    return mw.Masker(mw.Vocabulary(tokens, stop_token_ids=[tokens.index(b"<stop>")]), threads=1)
+    ids = {text: token for token, text in enumerate(tokens)}
+
+    def encode(text: str) -> list[int]:
+        return [ids[bytes([byte])] for byte in text.encode()]
+
+    return mw.Masker(mw.Vocabulary(tokens, stop_token_ids=[ids[b"<stop>"]], encode=encode), threads=1)
 
 
 @functools.lru_cache(maxsize=64)
@@ -141,11 +146,17 @@ class Walks:
         self.compiled, self.name = masker.compile(grammar), f"seed {seed}: {self.schema} {options}"
         self.texts, self.tokens, self.likings = describe(masker.vocabulary)
         self.bitmask = mw.allocate_bitmask(1, masker.vocabulary.size)
+        # A request's own stop tokens are never text, though a completion would like these.
+        wanted = (b'""', b'":', b'",', b'{"', b'"}', b"aaaa") if chance.random() < 0.15 else ()
+        self.stops = [self.tokens[text] for text in wanted if text in self.tokens and not self.is_tool]
         self.validator = jsonschema.Draft202012Validator(self.schema)
         # For a sampler to follow as far as it can: a readable one, and those of earlier walks.
         self.valid_texts = [b""]
         with contextlib.suppress(mw.GrammarError):
             self.valid_texts = [grammar.sample(seed=seed).encode()]
+
+    def matcher(self, budget: int | None = None) -> mw.Matcher:
+        return self.compiled.matcher(max_tokens=budget, stop_token_ids=self.stops)
 
     def allowed(self, matcher: mw.Matcher) -> np.ndarray:
         matcher.fill_bitmask(self.bitmask)
@@ -168,14 +179,14 @@ class Walks:
         # A late budget is the smallest that fits, or the smallest that leaves the next mask alone.
         late = chance.randrange(1, 12) if chance.random() < 0.2 else None
         stream = mw.ChatStream(self.compiled, max_tokens=budget) if self.is_tool else None
-        matcher = stream.matcher if stream else self.compiled.matcher(max_tokens=budget)
-        text, floor = chance.choice(self.valid_texts), 0
+        matcher = stream.matcher if stream else self.matcher(budget)
+        text, floor, draft = chance.choice(self.valid_texts), 0, []
         if stream and late is None and chance.random() < 0.3:
             with contextlib.suppress(ValueError):  # The budget may have room only for a shorter turn.
                 stream.force_tool("get")
         while not matcher.is_finished:
             if len(taken) == late:
-                budget, floor, late = late + self.late_budget(matcher), late, None
+                budget, floor, late, draft = late + self.late_budget(matcher), late, None, []
             output, mask = b"".join(self.texts[token] for token in taken), self.allowed(matcher)
             where = f"{sampler}, {budget=}, after {taken} {output!r}"
             assert len(taken) < budget, f"an overrun: {where}"
@@ -183,12 +194,15 @@ class Walks:
             if chance.random() < 0.2:
                 stranger = chance.randrange(len(self.texts))
                 assert matcher.validate_tokens([stranger]) == mask[stranger], f"{stranger} differs: {where}"
-            taken.append(self.choose(sampler, mask, text[len(output) :] if text.startswith(output) else b""))
+            rest = text[len(output) :] if text.startswith(output) else b""
+            draft = draft or (matcher.draft(4, text.decode(errors="ignore")) if sampler == "draft" else [])
+            taken.append(draft.pop(0) if draft else self.choose(sampler, mask, rest))
+            assert mask[taken[-1]], f"a draft leaves the mask: {where}"
             assert matcher.accept_token(taken[-1]), f"{taken[-1]} is refused: {where}"
             if chance.random() < 0.04:
                 count = chance.randint(1, min(4, len(taken) - floor))
                 matcher.rollback(count)
-                del taken[-count:]
+                del taken[-count:], draft[:]
                 assert count > 1 or (self.allowed(matcher.fork()) == mask).all(), (
                     f"a rollback differs: {where}"
                 )
@@ -240,7 +254,7 @@ def run(count: int, masker: mw.Masker | None = None, seed: int = 0) -> collectio
             totals["refused grammars"] += 1
             continue
         try:
-            least = smallest_budget(walks.compiled.matcher())
+            least = smallest_budget(walks.matcher())
             budgets = [least + walks.chance.randrange(10, 60) for _ in range(2)]
             for budget in [*budgets, *range(least, least + 10)] if least < 150 else [least]:
                 totals.update({"walks": 1, "binding": walks.walk(budget), "with tools": walks.is_tool})

@@ -8,10 +8,12 @@ import re
 from pathlib import Path
 from typing import Any
 
+import budget_walks
 import jsonschema
 import numpy as np
 import pytest
 import workloads
+from masks import STOP, allowed
 
 import maskwright as mw
 
@@ -134,3 +136,72 @@ def test_twice_a_valid_output_is_never_refused(llama3_masker: mw.Masker, llama3:
             if is_output and (least := smallest_budget(compiled)) > 2 * (len(tokens) - 1):
                 refused.append(f"{case.name}: needs {least}, but {compact!r} has {len(tokens) - 1} tokens")
     assert not refused, "\n".join(refused)
+
+
+def test_composed_features_finish_in_every_budget(llama3_masker: mw.Masker) -> None:
+    small, real = budget_walks.run(600), budget_walks.run(60, llama3_masker)
+    assert small["binding"] > 300 and small["with tools"] > 20 and real["binding"] > 20
+
+
+def unique(items: Any, least: int) -> Any:
+    return {"type": "array", "items": items, "uniqueItems": True, "minItems": least}
+
+
+def string(**keywords: Any) -> Any:
+    return {"type": "string", **keywords}
+
+
+PROSE = "The committee met on a rainy morning to review the budget and agreed to publish its plan. "
+OWING = {
+    "properties": (
+        {"type": "object", "additionalProperties": string(), "minProperties": 4},
+        dict.fromkeys("abcd", "x"),
+    ),
+    "uuids": (
+        unique(string(format="uuid"), 3),
+        [f"{digit}23e4567-e89b-12d3-a456-426614174000" for digit in "123"],
+    ),
+    "short_strings": (unique(string(maxLength=2), 6), list("abcdef")),
+    "long_strings": (unique(string(minLength=60), 10), [PROSE[start:] for start in range(10)]),
+    "long_string": (string(minLength=5000), PROSE * 56),
+    "labels": (
+        unique({"enum": [f"label {it}" for it in range(2000)]}, 50),
+        [f"label {it}" for it in range(50)],
+    ),
+    "words": (string(pattern=r"^(\S+\s+){99,299}\S+$", maxLength=3000), (PROSE * 7).strip()),
+    "chinese": (string(pattern="^[\u4e00-\u9fff]{20}$"), "我们今天在这里讨论中国经济发展的问题和方"),
+    "mentions": (string(pattern=r"^(?=.*budget)(?=.*plan)(?=.*rainy)(?=.*review).{1,280}$"), PROSE * 2),
+}
+
+
+@pytest.mark.parametrize("name", OWING)
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_valid_text_passes_under_twice_its_tokens(llama3_masker, llama3, name, indent):
+    schema, value = OWING[name]
+    tokens = llama3[0].encode_ordinary(json.dumps(value, indent=indent, ensure_ascii=False))
+    matcher = llama3_masker.compile(mw.Grammar.json_schema(schema)).matcher(max_tokens=2 * len(tokens))
+    assert matcher.validate_tokens([*tokens, llama3[1][0]]) == len(tokens) + 1
+
+
+def test_keys_that_are_taken_leave_a_way_to_finish(llama3_masker, llama3):
+    compiled = llama3_masker.compile(mw.Grammar.json_schema(OWING["properties"][0]))
+    tokens, least = llama3[0].encode_ordinary('{"":""," ":"","a":"","b":""}'), smallest_budget(compiled)
+    for budget in range(least, least + 6):
+        matcher, taken = compiled.matcher(max_tokens=budget), 0
+        while not matcher.is_finished:
+            mask = allowed(matcher, compiled.vocabulary)
+            wanted = [token for token in tokens[taken : taken + 1] if token in mask]
+            assert matcher.accept_token(min(wanted or mask))
+            taken += 1
+        assert taken <= budget
+
+
+def test_a_mask_too_costly_to_judge_still_leads_to_the_end(toy_vocabulary):
+    """Each other first letter leads to a number whose last digits take a long search."""
+    limits = mw.Limits(mask_work=20_000)
+    schema = {"type": "integer", "multipleOf": 9973, "minimum": 0}
+    matcher = mw.Masker(toy_vocabulary, limits=limits).compile(mw.Grammar.json_schema(schema)).matcher()
+    assert ord("7") in allowed(matcher, toy_vocabulary)
+    matcher.set_budget(6)
+    assert allowed(matcher, toy_vocabulary) == {ord("0")}
+    assert matcher.accept_token(ord("0")) and matcher.accept_token(STOP) and matcher.budget_was_binding

@@ -166,6 +166,36 @@ def ctrl_c_stops_a_compile_that_would_not_end():
     assert allowed(masker.compile(mw.Grammar.literal("z")).matcher(), vocabulary()) == {ord("z")}
 
 
+@scenario
+def ctrl_c_stops_a_budget_that_would_not_end():
+    limits = mw.Limits(mask_work=2**60, automaton_states=2**31)
+    masker = mw.Masker(vocabulary(), limits=limits)
+    bystander = masker.compile(mw.Grammar.text()).matcher()
+
+    def interrupt():
+        assert bystander.accept_token(ord("a"))
+        _thread.interrupt_main()
+
+    def compile_multiples(least):
+        """The fewest digits that make a multiple are found by a search among the remainders."""
+        schema = {"type": "integer", "multipleOf": 9_999_999_967, "minimum": least}
+        return masker.compile(mw.Grammar.json_schema(schema, limits=limits))
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    matcher = compile_multiples(0).matcher(max_tokens=8)
+    for call in (
+        functools.partial(compile_multiples(10**12).matcher, max_tokens=8),
+        functools.partial(matcher.validate_tokens, [ord("7")]),
+        functools.partial(matcher.accept_token, ord("7")),
+        functools.partial(allowed, matcher, vocabulary()),
+    ):
+        threading.Timer(0.1, interrupt).start()
+        with pytest.raises(KeyboardInterrupt):
+            call()
+    matcher.set_budget(1000)
+    assert matcher.accept_token(ord("0")) and matcher.accept_token(STOP)
+
+
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_scenario(name):
     if name.startswith("forking") and not hasattr(os, "fork"):

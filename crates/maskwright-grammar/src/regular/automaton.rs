@@ -54,6 +54,8 @@ pub struct State {
     /// No way to an accepting state has fewer bytes.
     pub shortest: u32,
     pub(super) lengths: Lengths,
+    /// The count of the text that showed the state to be live. Unlike `lengths`, it never changes.
+    pub(super) first_text: u32,
     pub(super) term: TermId,
     pub(super) place: Place,
     next: Box<[AtomicU32]>,
@@ -98,7 +100,7 @@ pub(super) struct Construction {
 pub(super) struct Way {
     pub rest: TermId,
     /// The bytes beside those of `rest`, quotes included, and what they add to the count.
-    bytes: u32,
+    pub bytes: u32,
     pub count: u32,
 }
 
@@ -183,6 +185,7 @@ impl Automaton {
             first: ByteSet::NONE,
             shortest: UNBOUNDED,
             lengths: Lengths::new(UNBOUNDED, UNBOUNDED, 0, Run::NONE),
+            first_text: UNBOUNDED,
             term: NOTHING,
             place: Place::AfterQuote,
             next: automaton.classes.iter().map(|_| StateId::DEAD.0.into()).collect(),
@@ -378,6 +381,7 @@ impl Automaton {
             },
             first: it.first_bytes(term, place),
             shortest: facts.shortest,
+            first_text: enough,
             lengths: match self.counting {
                 Counting::Bytes => Lengths::new(at_least, enough, UNBOUNDED, Run::NONE),
                 _ => Lengths::new(at_least, enough, facts.most, facts.lengths),

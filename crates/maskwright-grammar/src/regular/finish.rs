@@ -1,12 +1,12 @@
-//! A bound on the bytes that finishing a terminal takes, wherever in it the text has stopped.
-//! Token budgets use it to see at a glance that they do not bind.
+//! Bounds on the bytes that finishing a terminal takes, from one state or from any.
+//! Token budgets use them to see at a glance that they do not bind.
 
 use rustc_hash::FxHashMap;
 
-use super::Automaton;
-use super::automaton::Construction;
+use super::automaton::{Construction, Place};
 use super::facts::UNBOUNDED;
 use super::terms::{NOTHING, Term, TermId};
+use super::{Automaton, StateId};
 use crate::Result;
 use crate::work::{Meter, deeper};
 
@@ -32,12 +32,52 @@ impl Automaton {
         })?;
         Ok(*self.longest_finish.get_or_init(|| (longest < UNBOUNDED).then_some(longest)))
     }
+
+    /// Some way to finish from the live `state` has at most this many bytes, bounds on the length
+    /// aside. This takes no search, and always gives the same answer.
+    pub fn finish_from(&self, state: StateId) -> Result<u32> {
+        let state = self.state(state);
+        if self.is_shortest_exact() {
+            return Ok(state.shortest);
+        }
+        self.construct(|Construction { decoder, speller, .. }, _| {
+            let widest = decoder.letters().iter().map(|it| it.bytes).max().unwrap_or(1);
+            let under_way = match state.place {
+                Place::Within(_) => decoder.longest_spelling(),
+                _ => 0,
+            };
+            let quotes = 2 * u32::from(speller.is_quoted());
+            Ok(state.first_text.saturating_mul(widest).saturating_add(under_way + quotes))
+        })
+    }
+
+    /// About how many bytes finish the text from the live `state`. Unlike its `shortest`, this falls
+    /// with progress on any one part of an intersection, so a search can follow it.
+    pub fn guess_finish(&self, state: StateId) -> Result<u32> {
+        let state = self.state(state);
+        self.construct(|it, _| {
+            let ways = it.ways(state.term, state.place).into_iter();
+            Ok(ways
+                .map(|way| it.guess_finish(way.rest).saturating_add(way.bytes))
+                .min()
+                .unwrap_or(0))
+        })
+    }
 }
 
 /// The bounds found so far.
 type Known = FxHashMap<TermId, u32>;
 
 impl Construction {
+    fn guess_finish(&self, term: TermId) -> u32 {
+        let of = |part| deeper(|| self.guess_finish(part));
+        match self.terms.term(term) {
+            Term::And(parts) => parts.iter().fold(0, |sum, &part| of(part).saturating_add(sum)),
+            &Term::Minus(whole, _) => of(whole),
+            _ => self.terms[term].shortest,
+        }
+    }
+
     /// The bound for `term`, between two characters. It holds at the term's start too.
     fn longest_finish(&mut self, term: TermId, known: &mut Known, fuel: &mut Meter) -> Result<u32> {
         if let Some(&longest) = known.get(&term) {

@@ -10,6 +10,7 @@ use maskwright::{
 };
 use maskwright_grammar::Cause;
 
+pub use budgets::tight_budgets;
 pub use engine::{Engine, mask, masker};
 
 use crate::generate::{self, CHARACTERS};

@@ -1,4 +1,4 @@
-//! How many tokens an ending of a terminal takes at most, whichever state it starts from.
+//! How many tokens an ending of a terminal takes at most, told without looking for one.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ const MOST_SURVEYED_STATES: usize = 128;
 /// What a look at every state of a small automaton shows.
 #[derive(Debug)]
 struct Survey {
-    /// A shortest text meets no state twice, so it has fewer bytes than this.
+    /// An ending meets no state twice, so it has fewer bytes than this.
     states: u64,
     /// Owing `n` characters adds at most `n / stride + overhead` tokens, or else the widest of each.
     stride_and_overhead: Option<(u64, u64)>,
@@ -33,6 +33,19 @@ impl Stored for Survey {
     fn weight(self: &Arc<Self>, _: &Self::Key) -> usize {
         0
     }
+}
+
+/// The ending from `state` within `window` has no more tokens. This spares a search for each of the
+/// hundreds of states in which a mask's tokens can leave a pattern.
+pub(super) fn ending_at_most(
+    automaton: &SharedAutomaton,
+    state: StateId,
+    window: Window,
+) -> Result<u64> {
+    // An intersection's ending need not be its shortest, and this leaves it room.
+    let slack = if automaton.is_shortest_exact() { 1 } else { 2 };
+    let bytes = slack * u64::from(automaton.finish_from(state)?);
+    Ok(if window.min == 0 && bytes <= window.max.into() { bytes } else { ENDLESS })
 }
 
 impl Speller<'_> {

@@ -95,13 +95,14 @@ impl Pricing<'_, '_> {
         let mut heights =
             Heights { visited: vec![false; program.nodes.len()], ..Heights::default() };
         let root = self.height(program.start, &mut heights)?;
+        let whole = root.whole.max(self.most_owed(program.start, &mut heights)?);
         let recursive = heights.recursive.iter().filter_map(|entry| heights.frames[entry]);
         let last_piece = recursive.clone().map(|height| height.whole).max().unwrap_or(0);
         let pieces = recursive.filter_map(|height| height.to_recursion);
         let longest_token = u64::from(self.parser.vocabulary.trie().node(Trie::ROOT).height) + 1;
         let new_pieces = pieces.clone().fold(0, u64::saturating_add).saturating_mul(longest_token);
         let per_key_byte = u64::from(program.lists.iter().any(|list| list.distinct));
-        let parts = [root.whole, last_piece, new_pieces, per_key_byte * longest_token];
+        let parts = [whole, last_piece, new_pieces, per_key_byte * longest_token];
         let fixed = parts.into_iter().fold(0, u64::saturating_add);
         Ok(Ceiling { fixed, per_frame: pieces.max().unwrap_or(0), per_key_byte })
     }
@@ -189,11 +190,12 @@ impl Pricing<'_, '_> {
         Ok(route.cost.saturating_add(owed))
     }
 
-    /// Every required member, and the dearest of all in each other place that must be filled.
+    /// Every required member, and the dearest of all in each other place that must be filled. The
+    /// first place never is: until a list has a member, the route into it pays for them all.
     fn most_members(&mut self, list: &List, is_due: bool, heights: &mut Heights) -> Result<u64> {
         let separator = Some(self.prices.route(list.separator).cost).filter(|&it| it < ENDLESS);
         let classes = list.required_classes.count_ones();
-        let places = list.size.min.saturating_sub(list.required_keys).max(classes);
+        let places = list.size.min.saturating_sub(list.required_keys.max(1)).max(classes);
         let places = places.max(is_due.into());
         let (mut required, mut dearest) = (0u64, 0);
         for key in list.keys.iter().filter(|key| key.required || places > 0) {

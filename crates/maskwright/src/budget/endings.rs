@@ -1,6 +1,6 @@
 //! Finishes a terminal in few tokens.
 //!
-//! A search finds a shortest text, and tokens are then chosen for the states that it passes rather
+//! A search finds a short text, and tokens are then chosen for the states that it passes rather
 //! than for its bytes, so `[а-я]{20}` ends in Russian words. Owed characters are not searched for:
 //! the search stops at a state that some tokens lead back to, and *pads* with those.
 
@@ -12,6 +12,8 @@ use maskwright_grammar::regular::{StateId, Window};
 use maskwright_grammar::work::Meter;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::ENDLESS;
+use super::bounds::ending_at_most;
 use super::spelling::{Avoided, Speller};
 use crate::store::Stored;
 use crate::tables::SharedAutomaton;
@@ -109,7 +111,16 @@ impl Speller<'_> {
         state: StateId,
         window: Window,
     ) -> Result<Ending> {
-        let (path, padding) = self.shortest_path(automaton, state, window)?;
+        // The very shortest text that meets several lookaheads is costly to find. Any will do that
+        // keeps to the bounds, which the shortest always does.
+        let may_dive = window == Window::ANY && !automaton.is_shortest_exact();
+        let (mut path, padding) = self.search(automaton, state, window, may_dive)?;
+        if may_dive {
+            let longest = automaton.longest_finish()?.map_or(ENDLESS, u64::from);
+            if path.len() as u64 - 1 > longest.min(ending_at_most(automaton, state, window)?) {
+                path = self.search(automaton, state, window, false)?.0;
+            }
+        }
         let Step { state, window, mut count, .. } = path[path.len() - 1];
         let mut tokens = self.cover(automaton, &path)?;
         if let Some(padding) = padding {
@@ -124,16 +135,15 @@ impl Speller<'_> {
         Ok(Ending { tokens, count })
     }
 
-    /// The fewest bytes to the end of the text or, while characters are owed, to some padding.
-    fn shortest_path(
+    /// The bytes to the end of the text or, while characters are owed, to some padding. This is A*,
+    /// and finds the fewest, unless it `dives` after an estimate that may be too high.
+    fn search(
         &self,
         automaton: &SharedAutomaton,
         state: StateId,
         window: Window,
+        dives: bool,
     ) -> Result<(Vec<Step>, Option<Padding>)> {
-        // This is A*. `shortest` says little about an intersection, and weighting it makes the
-        // search dive. That is only allowed where no bound counts on the very shortest text.
-        let weight = 1 + u64::from(window == Window::ANY && automaton.longest_finish()?.is_none());
         let mut fuel = Meter::mask(&self.shared.limits);
         let mut steps = vec![Step { previous: None, byte: 0, state, window, count: 0 }];
         let mut open = BinaryHeap::from([(Reverse(0), 0, Reverse(0))]);
@@ -161,8 +171,11 @@ impl Speller<'_> {
                 );
                 if len + 1 < *known {
                     *known = len + 1;
-                    let total = len + 1 + weight * u64::from(next.shortest.max(window.min));
-                    open.push((Reverse(total), len + 1, Reverse(steps.len())));
+                    let rest = match dives {
+                        true => 2 * u64::from(automaton.guess_finish(state)?),
+                        false => next.shortest.max(window.min).into(),
+                    };
+                    open.push((Reverse(len + 1 + rest), len + 1, Reverse(steps.len())));
                     let count = count + u32::from(next.counts);
                     steps.push(Step { previous: Some(index), byte, state, window, count });
                 }

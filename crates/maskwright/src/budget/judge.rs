@@ -1,5 +1,6 @@
 //! Decides which tokens of a mask leave room to finish, and finds the witnesses that show it.
 
+use super::bounds::ending_at_most;
 use super::completion::Split;
 use super::spelling::{SuffixId, Suffixes};
 use super::{ENDLESS, Load, Memo, Pricing};
@@ -21,14 +22,30 @@ const MOST_SPELLED_PARSES: usize = 4;
 #[derive(Debug)]
 pub(crate) struct Verdicts {
     pub row: Vec<u32>,
-    /// Whether the grammar allows some token that does not fit.
-    pub is_binding: bool,
+    /// How many tokens the grammar allows that do not fit.
+    refused: u32,
     /// The completions by which tokens passed whose cost was too high.
     proofs: Vec<SuffixId>,
     suffixes: Suffixes,
 }
 
 impl Verdicts {
+    /// For a mask of `words` words that could not be judged.
+    pub fn none(words: usize) -> Self {
+        let (proofs, suffixes) = Default::default();
+        Self { row: vec![0; words], refused: u32::MAX, proofs, suffixes }
+    }
+
+    pub fn is_binding(&self) -> bool {
+        self.refused > 0
+    }
+
+    /// Adds a token that the grammar allows, and that is known to fit.
+    pub fn admit(&mut self, token: TokenId) {
+        self.refused -= u32::from(!has_bit(&self.row, token));
+        set_bit(&mut self.row, token);
+    }
+
     /// A witness for what is left after `token`, which has passed. If there is none here, the
     /// token passed by its cost.
     pub fn witness_after(
@@ -153,14 +170,7 @@ impl Pricing<'_, '_> {
     }
 
     /// Judges every token of `mask`, whose `origins` tell the keys apart that are excluded.
-    /// `first` starts the witness, and so is known to fit.
-    pub fn judge(
-        &mut self,
-        mask: &Mask,
-        origins: &[TokenOrigin],
-        first: TokenId,
-        left: u64,
-    ) -> Result<Verdicts> {
+    pub fn judge(&mut self, mask: &Mask, origins: &[TokenOrigin], left: u64) -> Result<Verdicts> {
         let (vocabulary, program) = (self.parser.vocabulary, self.parser.program);
         let (tables, mut row) = (&self.speller.shared.tables, vec![0; vocabulary.bitmask_words()]);
         let mut allowed = row.clone();
@@ -174,10 +184,13 @@ impl Pricing<'_, '_> {
             let all_fit = self.longest_rest(&item)?.saturating_add(cost) < left;
             let fits = |state, count| {
                 let end = item.within(terminal, state, count + u32::from(terminal.counts_tokens));
-                Ok(all_fit || {
-                    let ending = self.speller.ending(automaton, state, end.window(terminal))?;
-                    self.fits(&(ending.tokens.clone(), arrival), cost, left)?
-                })
+                let window = end.window(terminal);
+                if all_fit || ending_at_most(automaton, state, window)?.saturating_add(cost) < left
+                {
+                    return Ok(true);
+                }
+                let ending = self.speller.ending(automaton, state, window)?;
+                self.fits(&(ending.tokens.clone(), arrival), cost, left)
             };
             tables.select(mask.source(tables, position), automaton, query, fits)?.add_to(&mut row);
         }
@@ -196,14 +209,14 @@ impl Pricing<'_, '_> {
                 _ => {}
             }
         }
-        vocabulary
-            .stop_token_ids()
-            .iter()
-            .chain([&first])
-            .for_each(|&token| set_bit(&mut row, token));
-        row.iter_mut().zip(&allowed).for_each(|(word, allowed)| *word &= allowed);
+        vocabulary.stop_token_ids().iter().for_each(|&token| set_bit(&mut row, token));
+        let mut refused = 0;
+        for (word, allowed) in row.iter_mut().zip(allowed) {
+            refused += (allowed & !*word).count_ones();
+            *word &= allowed;
+        }
         let Memo { mut proofs, suffixes, .. } = std::mem::take(&mut self.memo);
         proofs.dedup();
-        Ok(Verdicts { is_binding: row != allowed, row, proofs, suffixes })
+        Ok(Verdicts { row, refused, proofs, suffixes })
     }
 }

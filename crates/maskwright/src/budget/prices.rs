@@ -2,6 +2,7 @@
 
 use maskwright_grammar::work::deeper;
 
+use super::bounds::ending_at_most;
 use super::ceiling::Ceiling;
 use super::{ENDLESS, Estimates, Pricing};
 use crate::Result;
@@ -88,10 +89,9 @@ impl<'a> Sweep<'_, 'a> {
 
     fn whole_terminal(&self, terminal: &CompiledTerminal) -> Result<u64> {
         let CompiledTerminal { automaton, start, window, .. } = terminal;
-        let shortest = automaton.state(*start).shortest;
-        let fits = window.min == 0 && shortest <= window.max;
-        if self.prices.unit == Unit::Bytes && fits && automaton.is_shortest_exact() {
-            return Ok(shortest.into());
+        let bytes = ending_at_most(automaton, *start, *window)?;
+        if self.prices.unit == Unit::Bytes && bytes < ENDLESS {
+            return Ok(bytes);
         }
         let ending = self.estimates.speller(self.shared).ending(automaton, *start, *window)?;
         Ok(ending.tokens.len() as u64)

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use maskwright_grammar::regular::{StateId, Window};
 
+use super::bounds::ending_at_most;
 use super::spelling::{SuffixId, Suffixes};
 use super::{ENDLESS, Load, Pricing, Unit};
 use crate::parser::Symbol;
@@ -78,6 +79,8 @@ fn every_ending_fits_its_window_and_its_bound() {
         r#""pattern": "^(a*|(bc)*)$", "minLength": 50"#,
         r#""pattern": "^(aaa|語)+b$", "maxLength": 3"#,
         r#""format": "date""#,
+        r#""pattern": "^(?=.*é)(?=.*[0-9])(?!.*ab).{1,4}$""#,
+        r#""allOf": [{"pattern": "語x"}, {"pattern": "\"$"}], "maxLength": 5"#,
     ] {
         let compiled = &schema(&format!(r#"{{"type": "string", {keywords}}}"#)).0;
         let speller = compiled.estimates.speller(&compiled.shared);
@@ -94,6 +97,8 @@ fn every_ending_fits_its_window_and_its_bound() {
             let step = |(state, window), byte| automaton.step(state, window, byte).unwrap();
             let end = speller.text_of(tokens).into_iter().try_fold((state, window), step).unwrap();
             assert!(automaton.state(end.0).accepting && end.1.min == 0, "{keywords}");
+            let bound = ending_at_most(automaton, state, window).unwrap();
+            assert!(tokens.len() as u64 <= bound, "{keywords}: {bound}");
             for (window, enough) in [(window, 0), (terminal.window, ENDLESS - 1)] {
                 let bound = speller.longest_ending(terminal, window, enough).unwrap();
                 assert!(tokens.len() as u64 <= bound && bound < 1000, "{keywords}: {bound}");

@@ -9,7 +9,7 @@ use crate::mask::{Effort, Mask, Search, TokenOrigin, Trace, Workspace};
 use crate::parser::{Item, Symbol};
 use crate::program::Span;
 use crate::vocabulary::{has_bit, set_bit};
-use crate::{Error, Result, TokenId};
+use crate::{Error, ErrorKind, Result, TokenId};
 
 /// The part of a matcher's state that narrows its masks.
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,6 +43,13 @@ impl Steering {
     pub fn without_witness(mut self) -> Self {
         self.witness.start = self.witness.end;
         self
+    }
+
+    /// The steering after `token`, if the witness starts with it.
+    fn along_witness(mut self, symbols: &Log<Symbol>, token: TokenId) -> Option<Self> {
+        let first = symbols.range(self.witness.start..self.witness.end).next()?;
+        self.witness.start += 1;
+        (first == Symbol::Token(token)).then_some(self)
     }
 
     /// The steering after `text`, unless that goes against what is required.
@@ -207,19 +214,20 @@ impl Matcher {
     /// The steering after `token`, or `None` if it is ruled out. The grammar may still refuse it.
     pub(super) fn steer(&mut self, token: TokenId) -> Result<Option<Steering>, Error> {
         let Some(left) = self.tokens_left() else { return Ok(self.after_required(token)) };
-        let is_required = self.required().next().is_some();
-        if !is_required && self.leaves_mask_untouched(left)? {
-            return Ok(Some(self.state.now.steering.without_witness()));
+        if self.required().next().is_some() {
+            self.witness_start(left)?;
+            let steering = self.after_required(token);
+            return Ok(steering.and_then(|it| it.along_witness(&self.state.symbols, token)));
         }
-        let is_witness = self.witness_start(left)? == token;
-        let Some(mut steering) = self.after_required(token) else { return Ok(None) };
-        steering.witness.start += 1;
+        self.apply_budget(left)?;
+        let mut steering = self.state.now.steering;
         let Some(Steered::Narrowed(verdicts)) = &self.buffers.steered else {
-            return Ok(is_witness.then_some(steering));
+            return Ok(Some(steering.without_witness()));
         };
-        steering.was_binding |= verdicts.is_binding;
-        if is_witness || !has_bit(&verdicts.row, token) {
-            return Ok(is_witness.then_some(steering));
+        steering.was_binding |= verdicts.is_binding();
+        let followed = steering.along_witness(&self.state.symbols, token);
+        if followed.is_some() || !has_bit(&verdicts.row, token) {
+            return Ok(followed);
         }
         let (state, scratch) = (&mut self.state, &mut self.buffers.scratch);
         let parser = &mut self.grammar.0.parser(&mut state.arena, scratch);
@@ -238,11 +246,9 @@ impl Matcher {
             }
             (None, _) if effort == Effort::Quick => return Ok(false),
             (None, left) => {
-                match (self.leaves_mask_untouched(left.unwrap_or(u64::MAX))?, &self.buffers.steered)
-                {
-                    (false, Some(Steered::Narrowed(verdicts))) => {
-                        row.copy_from_slice(&verdicts.row)
-                    }
+                self.apply_budget(left.unwrap_or(u64::MAX))?;
+                match &self.buffers.steered {
+                    Some(Steered::Narrowed(verdicts)) => row.copy_from_slice(&verdicts.row),
                     _ => self.update_mask(effort).map(|_| self.write_mask(row))?,
                 }
             }
@@ -262,20 +268,29 @@ impl Matcher {
         Ok(true)
     }
 
-    /// Sets `buffers.steered` by the cheapest measure that decides, and says if that was a bound.
-    fn leaves_mask_untouched(&mut self, left: u64) -> Result<bool, Error> {
+    /// Sets `buffers.steered`, by the cheapest measure that decides.
+    fn apply_budget(&mut self, left: u64) -> Result<(), Error> {
         if self.buffers.steered.is_none() {
-            let is_untouched = self.is_roomy(left)? || self.dearest()? < left;
-            self.buffers.steered = Some(if is_untouched {
-                Steered::Untouched
-            } else {
-                let first = self.witness_start(left)?;
-                let judge =
-                    |it: &mut Pricing, mask: &_, origins: &_| it.judge(mask, origins, first, left);
-                Steered::Narrowed(self.trace(true, judge)?)
-            });
+            let steered = match self.is_roomy(left)? || self.dearest()? < left {
+                true => Steered::Untouched,
+                false => Steered::Narrowed(self.judge(left)?),
+            };
+            self.buffers.steered = Some(steered);
         }
-        Ok(matches!(self.buffers.steered, Some(Steered::Untouched)))
+        Ok(())
+    }
+
+    fn judge(&mut self, left: u64) -> Result<Verdicts, Error> {
+        let words = self.vocabulary().bitmask_words();
+        let mut verdicts = match self.trace(true, |it, mask, all| it.judge(mask, all, left)) {
+            // The witness needs no judging, so the output can still finish.
+            Err(error) if error.kind() == ErrorKind::Limit => Verdicts::none(words),
+            verdicts => verdicts?,
+        };
+        if verdicts.is_binding() {
+            verdicts.admit(self.witness_start(left)?);
+        }
+        Ok(verdicts)
     }
 
     /// No token of the current mask leaves a cost above this. It lasts as long as the mask does.
