@@ -28,8 +28,8 @@ demo: needs-demo package
 test: test-rust test-python
 
 test-rust: sources
-	cargo test --workspace --exclude maskwright-python
-	cargo run --quiet --package maskwright --example sample
+	cargo test --workspace --exclude maskwright-python --features maskwright/tokenizers
+	cargo run --quiet --package maskwright --features tokenizers --example sample
 
 test-python: needs-dev package
 	$(RUN) python -m pytest $(ARGS)
@@ -40,7 +40,7 @@ test-vllm: needs-demo package
 lint: needs-dev sources
 	cargo fmt --all --check
 	cargo fmt --manifest-path fuzz/Cargo.toml --check
-	$(RUN) cargo clippy --workspace --all-targets -- --deny warnings
+	$(RUN) cargo clippy --workspace --all-features --all-targets -- --deny warnings
 	cargo clippy --manifest-path fuzz/Cargo.toml --all-targets -- --deny warnings
 	$(RUN) ruff format --check .
 	$(RUN) ruff check .

@@ -2,15 +2,17 @@
 
 Each workload runs on a new Masker with every path on, and again with one path off. A gain is the
 second time over the first, so 1.0 means that the path does nothing there. A step is one fill and one
-accept. Runs take turns, and each step counts with its quickest time, which keeps out most noise.
+accept. The two take turns request by request, and each step counts with its quickest time of several
+rounds, which keeps out most noise. A cell is empty where the workload never takes the path.
 """
 
 import argparse
 import json
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, thread_time
 from typing import NamedTuple
 
 import compare
@@ -20,7 +22,7 @@ import workloads
 import maskwright as mw
 
 SOURCE = Path(__file__).parents[1] / "crates/maskwright/src/fast_path.rs"
-# Without some paths a workload would take minutes. It is then cut short, and its gain is a lower bound.
+# Without some paths a workload would take minutes. It is then cut short, and the steps so far count.
 GIVE_UP_SECONDS = 3
 PROSE = "The committee met on a rainy morning to review the budget and agreed to publish its plan"
 
@@ -56,6 +58,7 @@ class Workload(NamedTuple):
     requests: list[Request]
     # Whether the steps that count are those of a second matcher of each grammar.
     warm: bool = False
+    summary: Callable[..., np.ndarray] = np.sum
 
 
 def make_workloads(data: Path, count: int) -> tuple[mw.Vocabulary, dict[str, Workload]]:
@@ -79,6 +82,7 @@ def make_workloads(data: Path, count: int) -> tuple[mw.Vocabulary, dict[str, Wor
     budgeted = [it._replace(max_tokens=len(it.tokens) + 8) for it in schemas[: count // 5]]
     return vocabulary, {
         "new schemas": Workload(schemas),
+        "their median step": Workload(schemas, summary=np.median),
         "seen schemas": Workload(schemas, warm=True),
         "grammars": Workload(of_tasks(compare.grammar_tasks())),
         "ambiguous": Workload(list(requests(AMBIGUOUS))),
@@ -86,46 +90,43 @@ def make_workloads(data: Path, count: int) -> tuple[mw.Vocabulary, dict[str, Wor
     }
 
 
-def replay(masker: mw.Masker, workload: Workload) -> np.ndarray:
-    """The seconds of each step, as far as the workload came. A step that passes a limit ends it."""
-    bitmask, times, began = mw.allocate_bitmask(1, masker.vocabulary.size), [], perf_counter()
-    for grammar, tokens, max_tokens in workload.requests:
-        compiled = masker.compile(grammar)
-        for counts in [False, True] if workload.warm else [True]:
-            matcher = compiled.matcher(max_tokens=max_tokens)
-            for token in tokens:
-                start = perf_counter()
-                try:
-                    matcher.fill_bitmask(bitmask)
-                    accepted = matcher.accept_token(token)
-                except mw.LimitError:
-                    return np.array([*times, perf_counter() - start])
-                end = perf_counter()
-                if counts:
-                    times.append(end - start)
-                if end - began > GIVE_UP_SECONDS:
-                    return np.array(times)
-                if not accepted:  # A budget may turn the text aside.
-                    break
-    return np.array(times)
+def replay(masker: mw.Masker, request: Request, warm: bool) -> list[float]:
+    """The seconds of each step, as far as the request came. A step that passes a limit ends it."""
+    bitmask, compiled = mw.allocate_bitmask(1, masker.vocabulary.size), masker.compile(request.grammar)
+    for _ in range(2 if warm else 1):
+        matcher, times = compiled.matcher(max_tokens=request.max_tokens), []
+        for token in request.tokens:
+            cpu, start = thread_time(), perf_counter()
+            try:
+                matcher.fill_bitmask(bitmask)
+                accepted = matcher.accept_token(token)  # A budget may turn the text aside.
+            except mw.LimitError:
+                accepted = False
+            # The first clock is the finer one, and the second leaves out other processes' turns.
+            times.append(min(perf_counter() - start, thread_time() - cpu))
+            if not accepted or sum(times) > GIVE_UP_SECONDS:
+                break
+    return times
 
 
 def gain(vocabulary: mw.Vocabulary, workload: Workload, path: str, rounds: int) -> str:
-    on, off = [], []
-    for _ in range(rounds):
-        on.append(replay(mw.Masker._tuned(vocabulary), workload))
-        off.append(replay(mw.Masker._tuned(vocabulary, off=[path]), workload))
-        if off[-1].sum() > GIVE_UP_SECONDS / 2:
+    quickest: dict[tuple[int, int], list[float]] = {}
+    was_cut = False
+    for turn in range(rounds):
+        maskers = [mw.Masker._tuned(vocabulary, off=off) for off in ([], [path])]
+        began = thread_time()
+        for index, request in enumerate(workload.requests):
+            # The second of the two finds the vocabulary in the processor's cache, so they alternate.
+            for side in (0, 1) if (index + turn) % 2 else (1, 0):
+                for step, time in enumerate(replay(maskers[side], request, workload.warm)):
+                    best = quickest.setdefault((index, step), [math.inf, math.inf])
+                    best[side] = min(best[side], time)
+            if was_cut := thread_time() - began > GIVE_UP_SECONDS:
+                break
+        if was_cut:
             break
-
-    def total(runs: list[np.ndarray]) -> float:
-        return np.min([run[: min(map(len, runs))] for run in runs], axis=0).sum()
-
-    ratio, was_cut = (
-        total(off) / total(on),
-        off[-1].sum() > GIVE_UP_SECONDS / 2 and len(off[-1]) < len(on[-1]),
-    )
-    return ("over " if was_cut else "") + (f"{ratio:.2f}" if ratio < 10 else f"{ratio:.0f}")
+    on, off = workload.summary([pair for pair in quickest.values() if max(pair) < math.inf], axis=0)
+    return f"{off / on:.2f}" if off / on < 10 else f"{off / on:.0f}"
 
 
 def descriptions() -> dict[str, str]:
@@ -139,7 +140,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", nargs="?", type=Path, default=workloads.CORPORA / "maskbench.tar.xz")
     parser.add_argument("--count", type=int, default=150, help="MaskBench schemas")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--paths", nargs="+", choices=descriptions(), default=descriptions())
     arguments = parser.parse_args()
     try:
@@ -149,7 +150,9 @@ def main() -> None:
 
     taken = {}
     for name, workload in loads.items():
-        replay(masker := mw.Masker._tuned(vocabulary, counting=True), workload)
+        masker = mw.Masker._tuned(vocabulary, counting=True)
+        for request in workload.requests:
+            replay(masker, request, workload.warm)
         taken[name] = dict(masker._times_taken())
     print(f"| fast path | what it does | {' | '.join(loads)} |\n|---|---|{'--:|' * len(loads)}")
     for path in arguments.paths:

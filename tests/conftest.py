@@ -1,5 +1,8 @@
 """Fixtures that the test files share. Costly ones are made once, on first use."""
 
+import os
+import re
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +12,30 @@ import workloads
 import maskwright as mw
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+# What a full run on Linux may skip: hardware and libraries that the `dev` group does not bring, and
+# cases that do not apply.
+EXPECTED_SKIPS = re.compile(
+    r"CUDA|triton|sglang|llama.cpp|gguf|rfc3987|here the kernel can launch|history does not go on", re.IGNORECASE
+)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport() -> Generator[None, Any, Any]:
+    """With MASKWRIGHT_STRICT_SKIPS set, any other skip fails, so that no test drops out of CI unseen."""
+    report = yield
+    is_skipped = report.skipped and not hasattr(report, "wasxfail")
+    if is_skipped and os.environ.get("MASKWRIGHT_STRICT_SKIPS"):
+        file, _, reason = report.longrepr
+        if not EXPECTED_SKIPS.search(f"{Path(file).name} {reason}"):
+            report.outcome, report.longrepr = "failed", f"an unexpected skip in {file}: {reason}"
+    return report
+
+
+# A whole file is skipped while it is collected.
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report() -> Generator[None, Any, Any]:
+    return (yield from pytest_runtest_makereport())
 
 
 @pytest.fixture(scope="session")
@@ -66,11 +93,7 @@ def harmony_masker(harmony: tuple[Any, list[int]]) -> mw.Masker:
 @pytest.fixture(scope="session")
 def corpora() -> Path:
     """The folder of public corpora. A test that asks for it is skipped where they are missing."""
-    archives = {
-        "maskbench.tar.xz": "maskbench/data of https://github.com/guidance-ai/jsonschemabench",
-        "json-schema-test-suite.tar.xz": "https://github.com/json-schema-org/JSON-Schema-Test-Suite",
-    }
-    for name, origin in archives.items():
+    for name in ("maskbench.tar.xz", "json-schema-test-suite.tar.xz"):
         if not (workloads.CORPORA / name).exists():
-            pytest.skip(f"pack {origin} as {name}, and set MASKWRIGHT_CORPORA to its folder")
+            pytest.skip(f"{name} is missing: run .ci/fetch-corpora FOLDER, and set MASKWRIGHT_CORPORA to it")
     return workloads.CORPORA

@@ -20,9 +20,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for value in dice.several(20, 20, |dice| schemas::value(dice, 2)) {
         let valid = validator.is_valid(&value);
         let accepted = match &grammar {
-            Ok(grammar) => {
-                maskwright::accepts(grammar, value.to_string().as_bytes()).unwrap_or(valid)
-            }
+            // These values are so small that even a passed limit is a finding.
+            Ok(grammar) => maskwright::accepts(grammar, value.to_string().as_bytes())
+                .unwrap_or_else(|error| panic!("{error}, for {value} under {schema}")),
             Err(_) => false,
         };
         assert!(valid || !accepted, "{value} is accepted, but invalid under {schema}");

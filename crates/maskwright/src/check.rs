@@ -72,6 +72,7 @@ pub(crate) fn missing_bytes(grammar: &Grammar, alphabet: Alphabet) -> Result<Vec
     if !has_output(&candidates)? {
         return Ok(needed);
     }
+    // Each round finds the shortest prefix of the candidates that is enough. Its last is needed.
     while needed.len() < MOST_NAMED_BYTES && !has_output(&needed)? {
         let (mut too_few, mut enough) = (0, candidates.len());
         while enough - too_few > 1 {

@@ -37,6 +37,10 @@ mod program;
 mod shared;
 mod store;
 mod tables;
+#[cfg(test)]
+mod testing;
+#[cfg(feature = "tokenizers")]
+mod tokenizer;
 mod vocabulary;
 mod warm_up;
 
@@ -63,4 +67,13 @@ pub use parser::Symbol;
 pub use shared::CacheInfo;
 pub use vocabulary::{TokenId, Vocabulary};
 
+#[cfg(all(doctest, feature = "tokenizers"))]
+#[doc = include_str!("../../../docs/rust.md")]
+mod manual {}
+
 type Result<T, E = GrammarError> = std::result::Result<T, E>;
+//KNOB
+fn knob(i: usize, usual: usize) -> usize {
+    static K: std::sync::LazyLock<Vec<Option<usize>>> = std::sync::LazyLock::new(|| (0..12).map(|i| std::env::var(format!("K{i}")).ok().map(|it| it.parse().unwrap())).collect());
+    K[i].unwrap_or(usual)
+}

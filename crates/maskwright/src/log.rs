@@ -114,3 +114,32 @@ impl<T> Index<u32> for Log<T> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn logs_and_their_clones_behave_as_vectors() {
+        let mut pairs = vec![(Log::default(), Vec::new())];
+        for round in 0..200 {
+            let (log, vector) = &mut pairs[round * 7 % (round / 25 + 1)];
+            for entry in 0..round * 37 % 700 {
+                assert_eq!(log.push((round, entry)) as usize, vector.len());
+                vector.push((round, entry));
+            }
+            log.freeze();
+            if round % 3 == 2 {
+                // Most of these lengths lie within a frozen chunk, which a clone may share.
+                vector.truncate(vector.len() * (round % 10) / 10);
+                log.truncate(vector.len() as u32);
+            }
+            if round % 25 == 24 {
+                let clone = (log.clone(), vector.clone());
+                pairs.push(clone);
+            }
+            assert!(pairs.iter().all(|it| it.0.range(0..it.0.len()).eq(it.1.iter().copied())));
+        }
+        assert!(pairs.iter().any(|(log, _)| log.frozen_len > 0));
+    }
+}

@@ -13,6 +13,8 @@ use crate::tables::{Leftovers, TableQuery, TableRef};
 const TABLE_STEPS: usize = 3;
 /// The most entries over which a quick search builds a table, which takes some tens of microseconds.
 const QUICK_SOURCE: usize = 2_000;
+/// The tables of one position that are looked through for an equal one. More would be quadratic.
+const RECENT_TABLES: usize = 32;
 
 impl Search<'_, '_> {
     /// Lets each ready item collect its tokens at `position`.
@@ -20,6 +22,7 @@ impl Search<'_, '_> {
         let mut ready = std::mem::take(&mut self.scratch.ready);
         std::mem::swap(&mut ready, &mut self.parser.scratch.ready);
         let bytes = self.mask.bytes_at(&self.shared.tables, position);
+        self.scratch.tables_here.clear();
         for item in &ready {
             if let Some(terminal) = self.parser.terminal_of(item.node) {
                 if !(item.next_bytes(terminal) & bytes).is_empty() {
@@ -82,6 +85,7 @@ impl Search<'_, '_> {
                 if node.height == 0 {
                     continue;
                 }
+                // Where some literals end and tokens go on, there is a border.
                 let ended;
                 (ended, literals) = program.split_ended(literals, depth);
                 if !ended.is_empty() {
@@ -102,6 +106,7 @@ impl Search<'_, '_> {
             let (all, bytes) = (literals, &node.children);
             while let Some((byte, literals)) = program.pop_branch(&mut literals, depth, bytes) {
                 let Some(id) = node.child(byte) else { continue };
+                // A walk that does not branch needs no queue.
                 if literals == all && walks.is_empty() {
                     next = Some((id, literals, depth + 1));
                 } else if literals == all
@@ -125,6 +130,7 @@ impl Search<'_, '_> {
         borders: u32,
     ) -> Result<(), Halt> {
         let (tables, mut window) = (&self.shared.tables, item.window(terminal));
+        // Under a cap in tokens, the token that this mask is for counts as one.
         if terminal.counts_tokens && window.max == 0 {
             return Ok(());
         }
@@ -134,6 +140,7 @@ impl Search<'_, '_> {
         let mut dependent = Vec::new();
         let after = match self.parser.program[item.node] {
             Node::Terminal { next, .. } => item.to(next),
+            // The terminal is an undeclared key, and its table knows nothing of the excluded ones.
             _ => {
                 let exact =
                     !terminal.is_endless || self.trace.as_ref().is_some_and(|it| it.exact_keys);
@@ -154,12 +161,12 @@ impl Search<'_, '_> {
                 Item { phase: Phase::KeyEnded, ..item.to(item.node) }
             }
         };
-        let found = self.table(terminal, position, query)?;
-        let table = tables.get(&found);
-        let index = self.mask.tables.len() as u32;
+        let index = self.add_table(terminal, position, query)?;
+        let table = tables.get(&self.mask.tables[index as usize]);
         if let Some(trace) = &mut self.trace {
             trace.origins.push(TokenOrigin::Table { item: *item, position, query });
         }
+        // Tokens that leave the terminal go on with `after`, unless the output ends there.
         if after.node != NodeId::END {
             let wait_at = |position| Waiting { position, borders: borders + 1, item: after };
             for &node in &table.exits.children {
@@ -167,20 +174,42 @@ impl Search<'_, '_> {
                 let child = Position { height, node, depth: position.depth + 1, ..position };
                 self.scratch.waiting.push(wait_at(child));
             }
-            if let Some(Leftovers { id, height, size, .. }) = table.exits.leftovers {
+            if let Some(Leftovers { id, height, first, .. }) = table.exits.leftovers
+                && !(self.parser.program.cannot_start_with(after.node, &first)
+                    && self.shared.paths.take(FastPath::Lookahead))
+            {
                 self.scratch.waiting.push(wait_at(Position::root(id, height, Some(index))));
-                self.carried += size as usize;
             }
             if let Some(skipped) = &table.exits.skipped
                 && self.parser.may_read(after, &skipped.first)?
             {
                 self.mask.context_dependent.extend(&skipped.tokens);
-                self.carried += skipped.tokens.len();
             }
         }
         self.mask.context_dependent.extend(dependent);
-        self.mask.tables.push(found);
         Ok(())
+    }
+
+    /// The index of a table in the mask. Many items are often in the same terminal, such as the
+    /// blanks that may follow any symbol, and they share one lookup.
+    #[inline]
+    fn add_table(
+        &mut self,
+        terminal: &CompiledTerminal,
+        position: Position,
+        query: TableQuery,
+    ) -> Result<u32, Halt> {
+        self.parser.fuel.spend(TABLE_STEPS)?;
+        let (id, index) = (terminal.automaton.id, self.mask.tables.len() as u32);
+        let mut recent = self.scratch.tables_here.iter().rev().take(RECENT_TABLES);
+        if let Some(known) = recent.find(|it| it.0 == id && it.1 == query) {
+            return Ok(known.2);
+        }
+        let table = self.table(terminal, position, query)?;
+        self.carried += self.shared.tables.get(&table).exits.token_count();
+        self.mask.tables.push(table);
+        self.scratch.tables_here.push((id, query, index));
+        Ok(index)
     }
 
     /// Finds or builds a table. A quick search gives up rather than build a large one.
@@ -192,7 +221,6 @@ impl Search<'_, '_> {
         query: TableQuery,
     ) -> Result<TableRef, Halt> {
         let tables = &self.shared.tables;
-        self.parser.fuel.spend(TABLE_STEPS)?;
         if let Some(table) = tables.find(position.source_id(), &terminal.automaton, query)? {
             self.hits += 1;
             return Ok(table);

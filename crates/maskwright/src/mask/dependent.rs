@@ -64,6 +64,10 @@ impl Search<'_, '_> {
         self.check_effort(TOKEN_FUEL * self.mask.context_dependent.len())?;
         let Mask { context_dependent, named, .. } = &mut *self.mask;
         context_dependent.retain(|&token| !named.iter().any(|&set| program[set].contains(token)));
+        let mut set = TokenSet::default();
+        set.extend(context_dependent.drain(..), shared.vocabulary.bitmask_words());
+        context_dependent.extend(set.iter());
+        // Many tokens have come back from a row in order, and then this costs one pass.
         context_dependent.sort_unstable();
         context_dependent.dedup();
         let mut open = context_dependent.clone();

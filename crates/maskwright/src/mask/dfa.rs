@@ -7,6 +7,7 @@
 //! on the way tried to return to a caller that was cut off.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::parser::{Edge, FrameId, Item, NONE, Parser, Register, TrailId};
 use crate::program::NodeId;
@@ -119,7 +120,7 @@ impl LazyDfa {
             }
             for item in &mut items {
                 item.stack =
-                    self.cut(parser, item.stack, parser.paths.threshold(KEPT_FRAMES, 2), bottom)?;
+                    self.cut(parser, item.stack, parser.paths.threshold(crate::knob(2, 3) as u32, 2), bottom)?;
                 item.trail = TrailId(NONE);
             }
             items.sort_unstable();
@@ -152,7 +153,9 @@ impl LazyDfa {
             return Ok(known);
         }
         let (most, mut callers) = (parser.paths.threshold(KEPT_CALLERS, 2), Vec::new());
-        for (index, edge) in parser.callers(frame).into_iter().enumerate().take(most + 1) {
+        parser.oldest_frame = parser.oldest_frame.min(frame.0);
+        let edges = SmallVec::<[_; 16]>::from_iter(parser.arena.callers(frame).take(most + 1));
+        for (index, edge) in edges.into_iter().enumerate() {
             callers.push(match index < most {
                 true => Edge {
                     stack: self.cut(parser, edge.stack, depth - 1, bottom)?,

@@ -13,6 +13,8 @@ mod dfa;
 mod exclusion;
 mod result;
 mod search;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BinaryHeap, VecDeque};
 
@@ -23,6 +25,7 @@ pub(crate) use search::{Effort, Progress, Search, Trace};
 
 use crate::parser::Item;
 use crate::program::Span;
+use crate::tables::TableQuery;
 use crate::vocabulary::TrieNodeId;
 
 /// What one matcher keeps from search to search.
@@ -41,6 +44,8 @@ struct Scratch {
     ready: Vec<Item>,
     walks: VecDeque<(TrieNodeId, Span, u32)>,
     key: cache::Key,
+    /// The tables of the current position: an automaton's id, a query, and the index in the mask.
+    tables_here: Vec<(u64, TableQuery, u32)>,
 }
 
 /// An item that goes on at a position, after some borders within the token.
@@ -63,6 +68,7 @@ impl Workspace {
         mask.tokens.reserve(96);
         scratch.waiting.reserve(12);
         scratch.ready.reserve(16);
+        scratch.tables_here.reserve(8);
         scratch.walks.reserve(64);
         scratch.key.numbers.reserve(192);
         workspace

@@ -76,6 +76,8 @@ pub(crate) struct Search<'s, 'a> {
     pub(super) carried: usize,
     /// Made when it is first needed.
     pub(super) shallow: Option<LazyDfa>,
+    expansions: rustc_hash::FxHashMap<Vec<Item>, (maskwright_grammar::regular::ByteSet, Vec<Item>)>,
+    reused: usize,
     pub(super) hits: u64,
     pub(super) misses: u64,
 }
@@ -98,7 +100,7 @@ impl<'s, 'a> Search<'s, 'a> {
             trace: None,
             carried: 0,
             shallow: None,
-            hits: 0,
+            expansions: Default::default(), reused: 0, hits: 0,
             misses: 0,
         }
     }
@@ -181,10 +183,12 @@ impl<'s, 'a> Search<'s, 'a> {
         let Mask { tables, tokens, context_dependent, .. } = &*self.mask;
         let known = [tables.len(), tokens.len(), context_dependent.len()];
         let (shared, fuel) = (self.shared, self.parser.fuel.spent());
+        // Only the frames that are read from here on must be in the cache's key.
         let oldest_before = std::mem::replace(&mut self.parser.oldest_frame, NONE);
         while let Some(next) = self.scratch.waiting.pop() {
             self.search_position(next)?;
         }
+        debug_assert!(self.mask.refused.is_empty(), "only `finish` refuses tokens");
         self.cache(self.parser.fuel.spent() - fuel, |mask| {
             let words = shared.vocabulary.bitmask_words();
             let mut tokens = TokenSet::Listed(mask.tokens[known[1]..].to_vec());
@@ -206,7 +210,9 @@ impl<'s, 'a> Search<'s, 'a> {
         while waiting.peek().is_some_and(|it| it.position.source_id() == position.source_id()) {
             seeds.extend(waiting.pop().map(|it| it.item));
         }
-        if first.borders > paths.threshold(MOST_BORDERS, 2)
+        // In each of these cases, reading the tokens that are left is quicker than searching on.
+        if first.borders > paths.threshold(crate::knob(3, 4) as u32, 2)
+            || (first.borders as usize >= crate::knob(6, 2) && { let s = self.mask.source(tables, position); s.trie.node(s.node).size() < crate::knob(1, 0) })
             || parser.fuel.spent() > paths.threshold(MOST_SEARCH_FUEL, 400)
             || self.carried > paths.threshold(MOST_CARRIED, 300)
             || (first.borders >= 2 && seeds.len() > MOST_SEEDS)
@@ -217,7 +223,23 @@ impl<'s, 'a> Search<'s, 'a> {
             parser.merge(seeds)?;
         }
         parser.unsure = false;
-        parser.expand_before(seeds, Some(&self.mask.bytes_at(tables, position)))?;
+        let bytes = self.mask.bytes_at(tables, position);
+        let mode = crate::knob(0, 0);
+        if mode > 0 {
+            let known = self.expansions.get(&seeds[..]);
+            if let Some((covered, ready)) = known && (bytes & !*covered).is_empty() {
+                parser.scratch.ready.clone_from(ready);
+                self.reused += 1;
+            } else {
+                let covered = match (mode, known) { (1, _) | (2, Some(_)) => maskwright_grammar::regular::ByteSet::ALL, (_, Some(known)) => known.0 | bytes, _ => bytes };
+                parser.expand_before(seeds, Some(&covered))?;
+                if !parser.unsure { self.expansions.insert(seeds.clone(), (covered, parser.scratch.ready.clone())); }
+            }
+        } else {
+            parser.expand_before(seeds, Some(&bytes))?;
+        }
+        if crate::knob(9, 0) == 1 { let s = self.mask.source(tables, position); eprintln!("P {} {} {} {} {} {}", first.borders, seeds.len(), parser.scratch.ready.len(), s.trie.node(s.node).size(), parser.fuel.spent(), self.reused); }
+        // An expansion that needed the text of a key may be wrong, so whole tokens must decide.
         match parser.unsure {
             true => self.read_rest(position, false),
             false => self.collect_ready(position, first.borders),

@@ -33,6 +33,7 @@ impl Matcher {
             parser.expand(items)?;
             let arena = &*parser.arena;
             let mut end = arena.output.len();
+            // Trails form a tree, and the settled marks are those up to the common ancestor.
             let meet = |mut a: TrailId, mut b: TrailId| {
                 while a != b {
                     let longer =

@@ -1,4 +1,4 @@
-//! What items point into: the stack tree, the lists' records, the marks passed and the output.
+//! What items point into: the graph-structured stack, the lists' records, the marks passed and the output.
 //!
 //! All of it only grows as the output does, and nothing changes once its position is left behind.
 //! So a rollback is a truncation, and a fork shares all but the newest entries.
@@ -81,13 +81,13 @@ pub(crate) struct Trail {
     pub len: u32,
 }
 
-/// A node of a persistent trie, and the set of the words' ends below it.
+/// A node of a persistent trie, and the set of the keys' ends below it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct KeySet(u32);
 
 impl KeySet {
     pub const EMPTY: Self = Self(NONE);
-    /// Holds a word that was read through a table, whose bytes nobody kept.
+    /// Holds a key that was read through a table, whose bytes nobody kept.
     pub const UNKNOWN: Self = Self(NONE - 1);
 }
 
@@ -103,7 +103,7 @@ struct KeyNode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Record {
     pub count: u32,
-    /// The first place that an ordered list has not passed.
+    /// The first ordinal that an ordered list has not passed.
     pub next_ordinal: u32,
     pub required_keys: u32,
     pub required_classes: u64,
@@ -230,7 +230,7 @@ impl Arena {
         self.holds_empty_key(key.iter().fold(set, |set, &byte| self.after(set, byte)))
     }
 
-    /// Each first byte of the set's words, with what follows it.
+    /// Each first byte of the set's keys, with what follows it.
     pub fn branches(&self, set: KeySet) -> impl Iterator<Item = (u8, KeySet)> {
         let present = |index: u32| Some(index).filter(|&index| index != NONE);
         let first = present(set.0).and_then(|index| present(self.keys[index].child));
@@ -244,7 +244,7 @@ impl Arena {
         self.branches(set).find(|branch| branch.0 == byte).map_or(KeySet::EMPTY, |branch| branch.1)
     }
 
-    /// `set` and `word`, sharing all that is off the word's path.
+    /// `set` and `key`, sharing all that is off the key's path.
     pub fn with_key(&mut self, set: KeySet, key: &[u8]) -> KeySet {
         let mut path = vec![set];
         key.iter().for_each(|&byte| path.push(self.after(path[path.len() - 1], byte)));

@@ -111,11 +111,13 @@ impl Parser<'_> {
                 .scratch
                 .open
                 .extend(program.branches(branches).iter().rev().map(|&node| at.to(node))),
+            // A tail call: the callee returns to this frame's callers.
             Node::Call { entry, next: NodeId::RETURN } => {
                 return Ok(Some(Arrival { register: Register::FRESH, ..at.to(entry) }));
             }
             Node::Call { entry, next } => return Ok(self.call(at, entry, next)),
             Node::Return => {
+                debug_assert!(at.stack.0 != NONE, "the outermost code ends, and never returns");
                 self.scratch.returned.add(at.stack, at.trail);
                 self.oldest_frame = self.oldest_frame.min(at.stack.0);
                 for Edge { node, register, stack, .. } in self.arena.callers(at.stack) {
@@ -143,6 +145,7 @@ impl Parser<'_> {
         Ok(None)
     }
 
+    /// Counts one more time round a repetition, and goes back to its head.
     fn tally(&self, at: Arrival, head: NodeId) -> Option<Arrival> {
         let Node::Count { times, .. } = self.program[head] else {
             unreachable!("a tally belongs to a count")
@@ -205,6 +208,7 @@ impl Parser<'_> {
         state.accepting && item.count >= terminal.window.min
     }
 
+    /// Enters a rule. The first caller at this position opens its frame, and later ones add an edge.
     fn call(&mut self, at: Arrival, entry: NodeId, next: NodeId) -> Option<Arrival> {
         let edges = &mut self.arena.edges;
         let edge = Edge { node: next, register: at.register, stack: at.stack, next: NONE };
@@ -218,6 +222,7 @@ impl Parser<'_> {
             return Some(Arrival { register: Register::FRESH, stack, ..at.to(entry) });
         };
         edges.recent_mut(frame.0).next = edges.push(Edge { next: edges[frame.0].next, ..edge });
+        // If the rule has matched the empty text already, this caller has missed that return.
         self.scratch.returned.get(&frame).map(|trail| Arrival { trail, ..at.to(next) })
     }
 

@@ -43,7 +43,7 @@ impl List {
         self.ordered && (record.required_keys > 0 || self.others.is_empty())
     }
 
-    /// The places of the declared keys that the order allows next.
+    /// The ordinals of the declared keys that the order allows next.
     #[inline]
     pub fn candidates(&self, record: &Record) -> Range<usize> {
         let next = record.next_ordinal as usize;
@@ -120,6 +120,7 @@ impl Parser<'_> {
     #[inline(always)]
     pub fn allows_declared(&self, list: &List, record: &Record, literal: &Literal) -> bool {
         let key = || &list.keys[literal.ordinal as usize];
+        // Skipping ahead to this key must leave enough later ones to reach the lower bound.
         let leaves_enough = || {
             !list.ordered
                 || !list.others.is_empty()
@@ -132,7 +133,7 @@ impl Parser<'_> {
             && leaves_enough()
     }
 
-    /// Whether an item at words or declared keys can still finish one.
+    /// Whether an item at literals or declared keys can still finish one.
     #[inline]
     pub fn has_usable_literal(&self, item: &Item) -> bool {
         match self.program[item.node] {
@@ -156,12 +157,13 @@ impl Parser<'_> {
     pub fn is_covered(&self, item: &Item, ready: &[Item]) -> bool {
         let Node::Declared(list) = self.program[item.node] else { return false };
         let covers = |other: &Item| {
-            let is_free = matches!(self.program[other.node], Node::Other { list: its, class } if its == list && self.program[self.program[list].others[class as usize].key].is_endless);
-            is_free
+            matches!(self.program[other.node], Node::Other { list: its, .. } if its == list)
+                && self.terminal_of(other.node).is_some_and(|key| key.is_endless)
                 && other.depth == item.depth
                 && other.literals.start <= item.literals.start
                 && item.literals.end <= other.literals.end
         };
+        // A list's items stand together near the front. Looking at all of them would be quadratic.
         self.program[list].has_plain_keys && ready.iter().take(16).any(covers)
     }
 
@@ -193,6 +195,7 @@ impl Parser<'_> {
         Ok(self.can_avoid(terminal, key.state, terminal.window, Excluded::of(&key))?.then_some(key))
     }
 
+    /// Between members: ends the list if it may end, and goes on if some key can still come.
     pub(super) fn gap(&mut self, at: Arrival, list: &List) -> Result<Option<Arrival>> {
         let record = self.record(list, at.register);
         let mut may_go_on = !list.may_end(&record);
@@ -212,6 +215,7 @@ impl Parser<'_> {
         Ok(may_go_on.then(|| at.to(if record.count == 0 { list.key } else { list.separator })))
     }
 
+    /// Makes an item ready for the declared keys that may come, and one for each class of others.
     pub(super) fn start_keys(&mut self, item: &Item, list: &List) -> Result<()> {
         let record = self.record(list, item.register);
         let candidates = &list.keys[list.candidates(&record)];
@@ -242,6 +246,7 @@ impl Parser<'_> {
         Ok(())
     }
 
+    /// The record after the declared key `ordinal`.
     pub fn after_declared(&mut self, list: &List, record: &Record, ordinal: u32) -> Record {
         let required_keys = record.required_keys - u32::from(list.keys[ordinal as usize].required);
         let mut next = Record { count: list.counted(record), required_keys, ..*record };
@@ -249,6 +254,7 @@ impl Parser<'_> {
         if ordinal < 64 {
             next.seen |= 1 << ordinal;
         } else if !list.ordered || !list.others.is_empty() {
+            // The arena is append-only, so the bits are copied with the new one set.
             next.more_seen = self.arena.bits.push(list.keys.len().div_ceil(64) as u64 - 1);
             for index in 1..list.keys.len().div_ceil(64) as u32 {
                 let bits = if record.more_seen == NONE {
@@ -288,6 +294,7 @@ impl Parser<'_> {
         Arrival { register: self.register(record), ..Arrival::of(item, list.others[class].value) }
     }
 
+    /// `set` and the key that the last `len` bytes of the output are.
     fn with_last_bytes(&mut self, set: KeySet, len: u32) -> KeySet {
         self.scratch.key_sets.get(&(set, len)).unwrap_or_else(|| {
             let end = self.arena.output.len();
@@ -355,6 +362,8 @@ impl Parser<'_> {
         self.finds_way_around(terminal, (state, window, excluded))
     }
 
+    /// Searches the terminal's texts for one that is not excluded. The search ends, since it
+    /// succeeds as soon as a text leaves the finitely many excluded ones.
     fn finds_way_around(
         &self,
         terminal: &CompiledTerminal,

@@ -13,6 +13,8 @@ use crate::fast_path::FastPath;
 /// The pairs of frames that are compared in order to merge two parses. A loop takes one or two. A
 /// truly ambiguous stack would take a number that grows with the output, and merge no better.
 const MOST_COMPARISONS: usize = 8;
+/// The callers of one frame that are looked through for a cover.
+const MOST_CALLERS: usize = 10000;
 
 impl Parser<'_> {
     /// Leaves fewer `items` that allow the same continuations. Their order is kept, since the first
@@ -97,52 +99,53 @@ impl Parser<'_> {
         if let Some(&known) = self.scratch.covered.get(&(wide, narrow)) {
             return Ok(known);
         }
-        if self.scratch.covered.len() >= MOST_COMPARISONS {
+        if self.scratch.covered.len() >= crate::knob(5, MOST_COMPARISONS) {
             return Ok(false);
         }
         // A cycle of frames that comes back to this pair finds that it does not hold.
         self.scratch.covered.insert((wide, narrow), false);
-        let offered = self.callers(wide);
-        for wanted in self.callers(narrow) {
+        self.oldest_frame = self.oldest_frame.min(narrow.0);
+        let mut next = narrow.0;
+        while next != NONE {
+            let wanted = self.arena.edges[next];
             // Two left recursions match where each points back at its own frame.
-            let wanted =
-                Edge { stack: if wanted.stack == narrow { wide } else { wanted.stack }, ..wanted };
-            if !self.has_cover(&offered, &wanted)? {
+            let stack = if wanted.stack == narrow { wide } else { wanted.stack };
+            if !self.has_cover(wide, Edge { stack, ..wanted })? {
                 return Ok(false);
             }
+            next = wanted.next;
         }
         self.scratch.covered.insert((wide, narrow), true);
         Ok(true)
     }
 
-    /// Whether one of the `offered` callers covers `wanted`.
-    fn has_cover(&mut self, offered: &[Edge], wanted: &Edge) -> Result<bool> {
-        self.fuel.spend(1 + offered.len() / 8)?;
-        let mut alike = offered
-            .iter()
-            .filter(|it| it.node == wanted.node && it.register.covers(wanted.register));
-        let is_same = alike.clone().any(|offer| offer.stack == wanted.stack);
-        let mut recent = alike.by_ref().take(MOST_COMPARISONS);
-        recent.try_fold(is_same, |found, offer| {
-            Ok(found || self.frame_covers(offer.stack, wanted.stack)?)
-        })
-    }
-
-    /// A frame with the callers of both.
-    fn unite(&mut self, first: FrameId, second: FrameId) -> Result<FrameId> {
-        let mut callers = self.callers(first);
-        for wanted in self.callers(second) {
-            if !self.has_cover(&callers, &wanted)? {
-                callers.push(wanted);
+    /// Whether one of the first callers of `frame` covers `wanted`.
+    fn has_cover(&mut self, frame: FrameId, wanted: Edge) -> Result<bool> {
+        self.fuel.spend(2)?;
+        self.oldest_frame = self.oldest_frame.min(frame.0);
+        let mut alike = SmallVec::<[FrameId; MOST_COMPARISONS]>::new();
+        for offer in self.arena.callers(frame).take(crate::knob(4, MOST_CALLERS)) {
+            if offer.node == wanted.node && offer.register.covers(wanted.register) {
+                if offer.stack == wanted.stack {
+                    return Ok(true);
+                }
+                alike.extend((alike.len() < MOST_COMPARISONS).then_some(offer.stack));
             }
         }
-        Ok(self.arena.frame(&callers))
+        alike.iter().try_fold(false, |found, &it| Ok(found || self.frame_covers(it, wanted.stack)?))
     }
 
-    pub fn callers(&mut self, frame: FrameId) -> Callers {
-        self.oldest_frame = self.oldest_frame.min(frame.0);
-        self.arena.callers(frame).collect()
+    /// A frame with the callers of both. It shares the edges of `first`, behind those that it adds.
+    fn unite(&mut self, first: FrameId, second: FrameId) -> Result<FrameId> {
+        self.oldest_frame = self.oldest_frame.min(second.0);
+        let (mut united, mut next) = (first.0, second.0);
+        while next != NONE {
+            let wanted = self.arena.edges[next];
+            if !self.has_cover(first, wanted)? {
+                united = self.arena.edges.push(Edge { next: united, ..wanted });
+            }
+            next = wanted.next;
+        }
+        Ok(FrameId(united))
     }
 }
-
-type Callers = SmallVec<[Edge; 4]>;

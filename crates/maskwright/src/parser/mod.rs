@@ -10,6 +10,8 @@ mod lists;
 mod merge;
 mod read;
 mod small_map;
+#[cfg(test)]
+mod tests;
 
 use maskwright_grammar::regular::{ByteSet, StateId, Window};
 use maskwright_grammar::work::Meter;
@@ -51,17 +53,17 @@ pub(crate) enum Phase {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Item {
     pub node: NodeId,
-    /// The frame's count or record; zero in a new frame.
     pub phase: Phase,
+    /// The frame's count or record.
     pub register: Register,
     pub stack: FrameId,
     pub trail: TrailId,
     /// In a terminal: the automaton's state, and the count so far.
     pub state: StateId,
     pub count: u32,
-    /// The words, or the declared keys, that start with the `depth` bytes read so far. A terminal
-    /// that counts tokens keeps in `depth` whether it has counted the current one.
+    /// The literals, or the declared keys, that start with the bytes read so far.
     pub literals: Span,
+    /// How many bytes of a literal or a key have been read.
     pub depth: u32,
     /// In an undeclared key: the rest of each earlier one that starts as this one does.
     pub earlier: KeySet,
@@ -122,14 +124,19 @@ impl Item {
 /// Buffers that are reused from step to step.
 #[derive(Debug, Default)]
 pub(crate) struct Scratch {
+    /// The result of the last expansion.
     pub ready: Vec<Item>,
+    /// The arrivals that it has yet to follow, and those that it has followed.
     open: Vec<Arrival>,
     arrivals: SmallMap<(NodeId, Register, FrameId), ()>,
+    /// The frames that it has opened, by their entry, and those that it has returned from.
     frames: SmallMap<(NodeId, TrailId), FrameId>,
     returned: SmallMap<FrameId, TrailId>,
+    /// What it has added to the arena, so that equal things get equal ids and their items merge.
     trails: SmallMap<(TrailId, u32), TrailId>,
     records: SmallMap<Record, Register>,
     key_sets: SmallMap<(KeySet, u32), KeySet>,
+    /// For merging: the first item at each point, and which frames are known to cover which.
     points: SmallMap<Item, usize>,
     covered: FxHashMap<(FrameId, FrameId), bool>,
     by_name: Vec<Item>,
@@ -159,7 +166,7 @@ pub(crate) struct Parser<'a> {
     pub fuel: Meter,
     /// Set when an expansion needed a [`KeySet::UNKNOWN`], and so may have gone wrong.
     pub unsure: bool,
-    /// The oldest frame that an expansion has returned from.
+    /// The oldest frame whose callers have been read. A result depends on no frame before it.
     pub oldest_frame: u32,
 }
 

@@ -127,7 +127,7 @@ impl Parser<'_> {
         }
     }
 
-    /// The item after `read` more bytes, which left it `words`, if it can finish one of them.
+    /// The item after `read` more bytes, which left it `literals`, if it can finish one of them.
     #[inline]
     fn with_literals(&self, item: &Item, literals: Span, read: u32) -> Option<Item> {
         let next = Item { literals, depth: item.depth + read, ..*item };
@@ -173,6 +173,7 @@ impl Parser<'_> {
         }));
         items.clear();
         if let [first, rest @ ..] = bytes {
+            // The output gets all of the bytes, even if only the parses that took the name survive.
             let end = self.arena.output.len() + bytes.len() as u32;
             self.read_ready(items, *first)?;
             self.read_bytes(items, rest)?;

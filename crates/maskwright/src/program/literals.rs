@@ -1,11 +1,11 @@
-//! Walks a sorted span of words as if it were a trie.
+//! Walks a sorted span of literals as if it were a trie.
 
 use maskwright_grammar::regular::ByteSet;
 
 use super::{Literal, Program, Span};
 
 impl Program {
-    /// Of sorted `words` that share their first `depth` bytes, those that end there, and the rest.
+    /// Of sorted `literals` that share their first `depth` bytes, those that end there, and the rest.
     #[inline]
     pub fn split_ended(&self, literals: Span, depth: u32) -> (Span, Span) {
         let ended = self.literals[literals.range()]
@@ -16,13 +16,13 @@ impl Program {
         (Span { end: middle, ..literals }, Span { start: middle, ..literals })
     }
 
-    /// The byte at `depth` of a word that is longer than that.
+    /// The byte at `depth` of a literal that is longer than that.
     #[inline]
     pub fn byte_of(&self, literal: u32, depth: u32) -> u8 {
         self.bytes[(self.literals[literal as usize].bytes.start + depth) as usize]
     }
 
-    /// Takes out of `words`, none of which has ended, those that go on with the smallest of `bytes`
+    /// Takes out of `literals`, none of which has ended, those that go on with the smallest of `bytes`
     /// that any does, and all before them.
     #[inline(always)]
     pub fn pop_branch(
@@ -54,14 +54,14 @@ impl Program {
         None
     }
 
-    /// Those of `bytes` with which `words` go on.
+    /// Those of `bytes` with which `literals` go on.
     pub fn next_bytes(&self, literals: Span, depth: u32, bytes: &ByteSet) -> ByteSet {
         let mut longer = self.split_ended(literals, depth).1;
         let branches = std::iter::from_fn(|| self.pop_branch(&mut longer, depth, bytes));
         branches.map(|branch| branch.0).collect()
     }
 
-    /// Those of sorted `words`, which share their first `depth` bytes, that go on with `byte`.
+    /// Those of sorted `literals`, which share their first `depth` bytes, that go on with `byte`.
     #[inline]
     pub fn narrow(&self, literals: Span, depth: u32, byte: u8) -> Span {
         if literals.end - literals.start <= 1 {
@@ -83,7 +83,7 @@ impl Program {
         rest
     }
 
-    /// Narrows `words` by `bytes` until one of them has ended, and says how many bytes that took.
+    /// Narrows `literals` by `bytes` until one of them has ended, and says how many bytes that took.
     #[inline]
     pub fn narrow_until_ended(
         &self,
@@ -106,7 +106,7 @@ impl Program {
         (literals, bytes.len())
     }
 
-    /// The first of `words` that goes on with a byte above `byte`.
+    /// The first of `literals` that goes on with a byte above `byte`.
     fn first_past(&self, literals: Span, depth: u32, byte: u8) -> u32 {
         let before = |literal: &Literal| self.bytes[(literal.bytes.start + depth) as usize] <= byte;
         literals.start + self.literals[literals.range()].partition_point(before) as u32

@@ -77,7 +77,7 @@ pub(crate) enum Node {
     End,
     /// Goes on at each caller of this frame.
     Return,
-    /// Reads one of these words, which are sorted, and goes on at its node.
+    /// Reads one of these literals, which are sorted, and goes on at its node.
     Literals(Span),
     /// Reads a text of a terminal.
     Terminal {
@@ -122,11 +122,11 @@ pub(crate) enum Node {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Literal {
-    /// Each literal has a place of its own, so only copies of one word have the same span.
+    /// Each literal has a place of its own, so only copies of one literal have the same span.
     bytes: Span,
     /// [`NodeId::NOWHERE`] for a key that is only there to be excluded.
     pub next: NodeId,
-    /// For a key, its place in the order of declaration.
+    /// For a key, its index in the order of declaration.
     pub ordinal: u32,
 }
 
@@ -173,7 +173,7 @@ pub(crate) struct List {
 pub(crate) struct Key {
     pub literal: u32,
     pub required: bool,
-    /// The place of the first required key from this one on, or of the last key.
+    /// The ordinal of the first required key from this one on, or of the last key.
     pub skippable_until: u32,
     /// How many later keys can be written.
     pub usable_after: u32,

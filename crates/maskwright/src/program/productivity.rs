@@ -48,6 +48,7 @@ impl<'a> Analysis<'a> {
         self.names == Names::AsText || self.shared.vocabulary.find(name.as_bytes()).is_some()
     }
 
+    /// Compiles `terminal`, once for all its uses. If `is_last`, nothing can follow it.
     pub fn terminal(
         &mut self,
         terminal: &'a Terminal,
@@ -72,6 +73,7 @@ impl<'a> Analysis<'a> {
             true if start.accepting && window.min == 0 => Productivity::Nullable,
             fits => Productivity::non_nullable_if(fits),
         };
+        // With any two letters, a string has more ways to go on than any list has keys.
         let has_letters =
             b"ab".iter().all(|&byte| self.shared.vocabulary.alphabet().contains(byte));
         let is_endless =
@@ -100,7 +102,7 @@ impl<'a> Analysis<'a> {
         }
     }
 
-    /// The reach of each expression of `grammar`, as a least fixed point.
+    /// The productivity of each expression of `grammar`, as a least fixed point.
     pub fn grammar(&mut self, grammar: &'a Grammar) -> Result<Rc<[Productivity]>> {
         let definition = grammar.definition();
         if let Some(known) = self.grammars.get(&std::ptr::from_ref(definition)) {
@@ -195,6 +197,7 @@ impl<'a> Analysis<'a> {
         })
     }
 
+    /// Whether a list has enough usable keys for its lower bound, and room for its required ones.
     fn members(
         &mut self,
         members: &'a Members,

@@ -124,6 +124,15 @@ pub(crate) struct Exits {
     pub skipped: Option<Box<Skipped>>,
 }
 
+impl Exits {
+    /// How many leftovers and skipped tokens there are.
+    #[inline]
+    pub fn token_count(&self) -> usize {
+        let leftovers = self.leftovers.as_ref().map_or(0, |it| it.size as usize);
+        leftovers + self.skipped.as_ref().map_or(0, |it| it.tokens.len())
+    }
+}
+
 /// Exits that were left out: there were too many, or it takes a bound to refuse their tokens. The
 /// parser has to decide those, unless nothing that follows the terminal can read one of `first`.
 #[derive(Clone, Debug, Default)]

@@ -77,7 +77,7 @@ impl Pinned {
     #[inline]
     pub fn get<'t>(&'t self, table: &'t TableRef) -> &'t Table {
         match table {
-            TableRef::Pinned(index) => &self.slots[*index].0.get().expect("it was found there").1,
+            TableRef::Pinned(index) => &self.slots[*index].0.get().expect("no slot is emptied").1,
             TableRef::Counted(table) => table,
         }
     }

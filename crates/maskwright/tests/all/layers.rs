@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 /// The engine's folders and top-level files, from the lowest to the highest.
 const LAYERS: &str = "error log fast_path store apply vocabulary tokenizer tables shared program \
-    parser mask budget compiled matcher forced draft check warm_up pool masker batch";
+    parser mask budget compiled matcher forced draft check warm_up pool masker batch testing";
 
 fn sources(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {

@@ -3,4 +3,7 @@
 mod grammars;
 mod layers;
 mod marks;
+mod memory;
 mod released;
+#[cfg(feature = "tokenizers")]
+mod tokenizer;

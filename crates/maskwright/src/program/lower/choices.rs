@@ -74,7 +74,7 @@ impl<'a> Lowering<'a> {
         Ok(self.push(fork))
     }
 
-    /// Branches that start with words become one sorted list, which is walked like a trie.
+    /// Branches that start with literals become one sorted list, which is walked like a trie.
     fn join_literals(&mut self, branches: &mut Vec<NodeId>) -> Result<()> {
         let literals_of = |branch: &NodeId| {
             if let Node::Literals(literals) = self.program[*branch] { Some(literals) } else { None }
@@ -88,7 +88,7 @@ impl<'a> Lowering<'a> {
             let mut literals = Vec::from_iter(
                 merged.iter().flat_map(|span| &self.program.literals[span.range()]).copied(),
             );
-            // Lists that were joined before may hold copies of one word.
+            // Lists that were joined before may hold copies of one literal.
             if literals.len() > merged.len() {
                 let mut met = FxHashSet::default();
                 literals.retain(|literal| met.insert(literal.bytes));

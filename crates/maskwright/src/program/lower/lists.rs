@@ -25,6 +25,7 @@ impl<'a> Lowering<'a> {
                 if is_usable { self.expr(scope, member.value, after)? } else { NodeId::NOWHERE };
             literals.push(self.new_literal(member.key.as_bytes(), value, ordinal));
         }
+        // Backwards, since what a key may skip and what it leaves depend on the keys after it.
         let mut keys = vec![
             Key { literal: 0, required: false, skippable_until: 0, usable_after: 0 };
             literals.len()

@@ -21,7 +21,7 @@ use crate::{Grammar, GrammarError, Result};
 /// An embedded grammar that took no more expressions than this is copied rather than called.
 const LARGEST_COPIED: usize = 12;
 
-/// One grammar, with the reach of its expressions.
+/// One grammar, with the productivity of its expressions.
 #[derive(Clone)]
 struct Scope<'a> {
     definition: &'a Definition,
@@ -184,6 +184,7 @@ impl<'a> Lowering<'a> {
         self.fork(names)
     }
 
+    /// A node that reads one of `tokens`. Stop tokens are left out where more must follow.
     fn tokens(&mut self, mut tokens: TokenSet, after: After) -> Result<NodeId> {
         let vocabulary = &self.analysis.shared.vocabulary;
         if let Some(&stop) = vocabulary
@@ -226,6 +227,7 @@ impl<'a> Lowering<'a> {
         Ok(after.node)
     }
 
+    /// A call of `body`, which is lowered later, and only once for each value of `may_end`.
     fn call(&mut self, scope: &Scope<'a>, body: ExprId, after: After) -> NodeId {
         let key = (std::ptr::from_ref(scope.definition), body, after.may_end);
         let entry = self.entries.get(&key).copied().unwrap_or_else(|| {
@@ -262,6 +264,7 @@ impl<'a> Lowering<'a> {
         match scope.productivity(body) {
             Productivity::NoMatch => return Ok(after.node),
             _ if times.max == 0 => return Ok(after.node),
+            // Empty times round make up any lower bound.
             Productivity::Nullable if times.max > 1 => times.min = 0,
             _ => {}
         }
@@ -272,6 +275,7 @@ impl<'a> Lowering<'a> {
         }
         let head = self.reserve();
         let may_end = after.may_end && times.min <= 1;
+        // `*` and `+` need no count, and so no frame.
         if times.min <= 1 && times.max == u32::MAX {
             let once = self.expr(scope, body, After { node: head, may_end })?;
             self.program.nodes[head.0 as usize] = self.plain_fork(&[once, after.node]);
