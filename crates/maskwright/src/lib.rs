@@ -72,8 +72,3 @@ pub use vocabulary::{TokenId, Vocabulary};
 mod manual {}
 
 type Result<T, E = GrammarError> = std::result::Result<T, E>;
-//KNOB
-fn knob(i: usize, usual: usize) -> usize {
-    static K: std::sync::LazyLock<Vec<Option<usize>>> = std::sync::LazyLock::new(|| (0..12).map(|i| std::env::var(format!("K{i}")).ok().map(|it| it.parse().unwrap())).collect());
-    K[i].unwrap_or(usual)
-}

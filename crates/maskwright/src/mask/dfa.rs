@@ -17,7 +17,7 @@ use crate::{Result, TokenId};
 const MOST_STATES: usize = 4096;
 /// The frames that a shallow stack keeps, and the callers that each of them keeps. With fewer, an
 /// operator and the blanks after it lose their way back. With more, states take longer to repeat.
-const KEPT_FRAMES: u32 = 3;
+const KEPT_FRAMES: u32 = 2;
 const KEPT_CALLERS: usize = 8;
 /// The same for the items of a state. Those that are dropped count as cut off.
 const KEPT_ITEMS: usize = 16;
@@ -119,8 +119,7 @@ impl LazyDfa {
                 items.push(Item { stack: bottom, ..Item::start(NodeId::RETURN) });
             }
             for item in &mut items {
-                item.stack =
-                    self.cut(parser, item.stack, parser.paths.threshold(crate::knob(2, 3) as u32, 2), bottom)?;
+                item.stack = self.cut(parser, item.stack, KEPT_FRAMES, bottom)?;
                 item.trail = TrailId(NONE);
             }
             items.sort_unstable();

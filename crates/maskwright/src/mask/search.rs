@@ -76,8 +76,6 @@ pub(crate) struct Search<'s, 'a> {
     pub(super) carried: usize,
     /// Made when it is first needed.
     pub(super) shallow: Option<LazyDfa>,
-    expansions: rustc_hash::FxHashMap<Vec<Item>, (maskwright_grammar::regular::ByteSet, Vec<Item>)>,
-    reused: usize,
     pub(super) hits: u64,
     pub(super) misses: u64,
 }
@@ -100,7 +98,7 @@ impl<'s, 'a> Search<'s, 'a> {
             trace: None,
             carried: 0,
             shallow: None,
-            expansions: Default::default(), reused: 0, hits: 0,
+            hits: 0,
             misses: 0,
         }
     }
@@ -211,8 +209,7 @@ impl<'s, 'a> Search<'s, 'a> {
             seeds.extend(waiting.pop().map(|it| it.item));
         }
         // In each of these cases, reading the tokens that are left is quicker than searching on.
-        if first.borders > paths.threshold(crate::knob(3, 4) as u32, 2)
-            || (first.borders as usize >= crate::knob(6, 2) && { let s = self.mask.source(tables, position); s.trie.node(s.node).size() < crate::knob(1, 0) })
+        if first.borders > paths.threshold(MOST_BORDERS, 2)
             || parser.fuel.spent() > paths.threshold(MOST_SEARCH_FUEL, 400)
             || self.carried > paths.threshold(MOST_CARRIED, 300)
             || (first.borders >= 2 && seeds.len() > MOST_SEEDS)
@@ -224,21 +221,7 @@ impl<'s, 'a> Search<'s, 'a> {
         }
         parser.unsure = false;
         let bytes = self.mask.bytes_at(tables, position);
-        let mode = crate::knob(0, 0);
-        if mode > 0 {
-            let known = self.expansions.get(&seeds[..]);
-            if let Some((covered, ready)) = known && (bytes & !*covered).is_empty() {
-                parser.scratch.ready.clone_from(ready);
-                self.reused += 1;
-            } else {
-                let covered = match (mode, known) { (1, _) | (2, Some(_)) => maskwright_grammar::regular::ByteSet::ALL, (_, Some(known)) => known.0 | bytes, _ => bytes };
-                parser.expand_before(seeds, Some(&covered))?;
-                if !parser.unsure { self.expansions.insert(seeds.clone(), (covered, parser.scratch.ready.clone())); }
-            }
-        } else {
-            parser.expand_before(seeds, Some(&bytes))?;
-        }
-        if crate::knob(9, 0) == 1 { let s = self.mask.source(tables, position); eprintln!("P {} {} {} {} {} {}", first.borders, seeds.len(), parser.scratch.ready.len(), s.trie.node(s.node).size(), parser.fuel.spent(), self.reused); }
+        parser.expand_before(seeds, Some(&bytes))?;
         // An expansion that needed the text of a key may be wrong, so whole tokens must decide.
         match parser.unsure {
             true => self.read_rest(position, false),

@@ -13,8 +13,6 @@ use crate::fast_path::FastPath;
 /// The pairs of frames that are compared in order to merge two parses. A loop takes one or two. A
 /// truly ambiguous stack would take a number that grows with the output, and merge no better.
 const MOST_COMPARISONS: usize = 8;
-/// The callers of one frame that are looked through for a cover.
-const MOST_CALLERS: usize = 10000;
 
 impl Parser<'_> {
     /// Leaves fewer `items` that allow the same continuations. Their order is kept, since the first
@@ -99,7 +97,7 @@ impl Parser<'_> {
         if let Some(&known) = self.scratch.covered.get(&(wide, narrow)) {
             return Ok(known);
         }
-        if self.scratch.covered.len() >= crate::knob(5, MOST_COMPARISONS) {
+        if self.scratch.covered.len() >= MOST_COMPARISONS {
             return Ok(false);
         }
         // A cycle of frames that comes back to this pair finds that it does not hold.
@@ -119,20 +117,20 @@ impl Parser<'_> {
         Ok(true)
     }
 
-    /// Whether one of the first callers of `frame` covers `wanted`.
+    /// Whether one of the callers of `frame` covers `wanted`.
     fn has_cover(&mut self, frame: FrameId, wanted: Edge) -> Result<bool> {
-        self.fuel.spend(2)?;
         self.oldest_frame = self.oldest_frame.min(frame.0);
-        let mut alike = SmallVec::<[FrameId; MOST_COMPARISONS]>::new();
-        for offer in self.arena.callers(frame).take(crate::knob(4, MOST_CALLERS)) {
-            if offer.node == wanted.node && offer.register.covers(wanted.register) {
-                if offer.stack == wanted.stack {
-                    return Ok(true);
-                }
-                alike.extend((alike.len() < MOST_COMPARISONS).then_some(offer.stack));
-            }
-        }
-        alike.iter().try_fold(false, |found, &it| Ok(found || self.frame_covers(it, wanted.stack)?))
+        let (mut alike, mut seen) = (SmallVec::<[FrameId; MOST_COMPARISONS]>::new(), 0);
+        let is_same = self.arena.callers(frame).any(|offer| {
+            seen += 1;
+            let is_alike = offer.node == wanted.node && offer.register.covers(wanted.register);
+            alike.extend((is_alike && alike.len() < MOST_COMPARISONS).then_some(offer.stack));
+            is_alike && offer.stack == wanted.stack
+        });
+        self.fuel.spend(2 + seen / 8)?;
+        alike
+            .iter()
+            .try_fold(is_same, |found, &it| Ok(found || self.frame_covers(it, wanted.stack)?))
     }
 
     /// A frame with the callers of both. It shares the edges of `first`, behind those that it adds.

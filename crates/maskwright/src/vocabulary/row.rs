@@ -17,33 +17,39 @@ pub(crate) fn has_bit(row: &[u32], token: TokenId) -> bool {
     row[token.0 as usize / 32] >> (token.0 % 32) & 1 == 1
 }
 
-/// Runs `work` compiled for wide vectors and quick shifts, if the processor has them.
+/// Runs `work` compiled for wide vectors and quick shifts, if the processor has them. The slices are
+/// arguments, since the optimizer cannot tell that captured ones do not overlap.
 #[inline(always)]
-fn widely(work: impl FnOnce()) {
+fn widely<R, S>(row: &mut [R], source: &[S], work: impl FnOnce(&mut [R], &[S])) {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") {
         #[target_feature(enable = "avx2,bmi2")]
-        fn wide(work: impl FnOnce()) {
-            work();
+        fn wide<R, S>(row: &mut [R], source: &[S], work: impl FnOnce(&mut [R], &[S])) {
+            work(row, source);
         }
         // SAFETY: the processor was just found to have the features that `wide` needs.
-        return unsafe { wide(work) };
+        return unsafe { wide(row, source, work) };
     }
-    work();
+    work(row, source);
+}
+
+/// Replaces each item of `row` with what `combine` makes of it and of its like in `source`.
+#[inline(always)]
+fn combine<T: Copy>(row: &mut [T], source: &[T], combine: impl Fn(T, T) -> T) {
+    widely(
+        row,
+        source,
+        #[inline(always)]
+        |row, source| row.iter_mut().zip(source).for_each(|(it, &new)| *it = combine(*it, new)),
+    );
 }
 
 pub(super) fn add_row(row: &mut [u32], bits: &[u32]) {
-    widely(
-        #[inline(always)]
-        || row.iter_mut().zip(bits).for_each(|(word, bits)| *word |= bits),
-    );
+    combine(row, bits, |word, bits| word | bits);
 }
 
 pub(super) fn flip_row(row: &mut [u32], bits: &[u32]) {
-    widely(
-        #[inline(always)]
-        || row.iter_mut().zip(bits).for_each(|(word, bits)| *word ^= bits),
-    );
+    combine(row, bits, |word, bits| word ^ bits);
 }
 
 #[inline]
@@ -51,8 +57,10 @@ pub(super) fn add_tokens(row: &mut [u32], tokens: &[TokenId]) {
     let (groups, rest) = tokens.as_chunks::<8>();
     if !groups.is_empty() {
         widely(
+            row,
+            groups,
             #[inline(always)]
-            || {
+            |row, groups| {
                 for group in groups {
                     for &token in group {
                         set_bit(row, token);
@@ -71,30 +79,21 @@ pub(super) fn add_tokens(row: &mut [u32], tokens: &[TokenId]) {
 pub(crate) fn reset_row(row: &mut [u32], bits: Option<&[u32]>) {
     let head = row.as_ptr().align_offset(64).min(row.len());
     let (start, rest) = row.split_at_mut(head);
-    let (blocks, end) = rest.as_chunks_mut::<32>();
     // Hidden from the optimizer, which would turn the loops into the library's calls.
     let zero = std::hint::black_box(0);
     match bits {
         Some(bits) => {
-            let (sources, last) = bits[head..].as_chunks::<32>();
             start.copy_from_slice(&bits[..head]);
-            widely(
-                #[inline(always)]
-                || {
-                    for (block, source) in blocks.iter_mut().zip(sources) {
-                        block.iter_mut().zip(source).for_each(|(word, bits)| *word = bits | zero);
-                    }
-                },
-            );
-            end.copy_from_slice(last);
+            combine(rest, &bits[head..], move |_, bits| bits | zero);
         }
         None => {
             start.fill(0);
             widely(
+                rest,
+                &[zero],
                 #[inline(always)]
-                || blocks.iter_mut().for_each(|block| *block = [zero; 32]),
+                |rest, zero| rest.fill(zero[0]),
             );
-            end.fill(0);
         }
     }
 }
