@@ -51,7 +51,7 @@ fast_paths! {
     SameItems,
     /// A branch is not followed if it cannot start with any of the bytes that come next.
     Lookahead,
-    /// The tokens that cross a border, or a whole mask that needed the parser, are in the mask cache.
+    /// A mask, or the part of it that crosses borders, is found in the mask cache.
     MaskCache,
     /// Tokens that cross many borders are read by a DFA of the parser, which keeps only the top of the stack.
     ShallowStacks,

@@ -14,6 +14,7 @@ use super::Waiting;
 use crate::TokenId;
 use crate::parser::{Arena, FrameId, KeySet, NONE, Register};
 use crate::store::{Store, Stored};
+use crate::tables::{TableRef, Tables};
 use crate::vocabulary::TokenSet;
 
 /// A token can return through dozens of frames in the grammar of a programming language, and with
@@ -21,20 +22,47 @@ use crate::vocabulary::TokenSet;
 const MOST_FRAMES: usize = 32;
 /// Writing and comparing a longer key would cost about as much as the search that it saves.
 const LONGEST_KEY: usize = 1024;
+/// A cached mask refers to a few tables with more bytes of tokens than this, since copying them to
+/// fresh memory would cost a step of JSON more than its search did. Past a few, one row is quicker.
+const LARGEST_COPIED: usize = 256;
+const MOST_REFERRED: usize = 4;
 
 /// The fields mean what those of a [`Mask`](super::Mask) do.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct CachedMask {
+    pub tables: SmallVec<[TableRef; MOST_REFERRED]>,
     pub tokens: TokenSet,
+    pub refused: Vec<TokenId>,
     pub context_dependent: Vec<TokenId>,
+}
+
+impl CachedMask {
+    /// The union of `parts` and `tokens`.
+    pub fn of<'t>(
+        tables: &Tables,
+        parts: impl Iterator<Item = &'t TableRef>,
+        tokens: &[TokenId],
+    ) -> Self {
+        let mut union = Self { tokens: TokenSet::Listed(tokens.to_vec()), ..Self::default() };
+        for table in parts {
+            let accepted = &tables.get(table).accepted;
+            if accepted.heap_bytes() > LARGEST_COPIED && union.tables.len() < MOST_REFERRED {
+                union.tables.push(table.clone());
+            } else {
+                union.tokens.unite(accepted, tables.vocabulary.bitmask_words());
+            }
+        }
+        union
+    }
 }
 
 impl Stored for CachedMask {
     type Key = Box<[u32]>;
 
     fn weight(self: &Arc<Self>, key: &Self::Key) -> usize {
-        let numbers = key.len() + self.context_dependent.len();
-        self.tokens.heap_bytes() + numbers * size_of::<u32>()
+        let numbers = key.len() + self.refused.len() + self.context_dependent.len();
+        let tables: usize = self.tables.iter().map(TableRef::share_of_bytes).sum();
+        tables + self.tokens.heap_bytes() + numbers * size_of::<u32>()
     }
 }
 
@@ -58,7 +86,8 @@ impl Default for MaskCache {
 impl MaskCache {
     #[inline]
     fn filter_bit(&self, Waiting { position, item, .. }: &Waiting) -> (&AtomicU64, u64) {
-        let hash = FxBuildHasher.hash_one((position.source_id(), item.node, item.literals.start));
+        let progress = item.state.0 ^ item.literals.start << 8 ^ item.depth << 24;
+        let hash = FxBuildHasher.hash_one((position.source_id(), item.node, progress));
         (&self.filter[hash as usize / 64 % 64], 1 << (hash % 64))
     }
 
@@ -98,7 +127,7 @@ impl MaskCache {
 /// Some items, and room to write them out in a form that is the same for every matcher.
 #[derive(Debug, Default)]
 pub(super) struct Key {
-    pub items: SmallVec<[Waiting; 4]>,
+    items: SmallVec<[Waiting; 4]>,
     pub numbers: Vec<u32>,
     /// In the order in which they were met, which gives them their numbers.
     frames: SmallVec<[FrameId; 16]>,
@@ -109,6 +138,12 @@ fn halves(number: u64) -> [u32; 2] {
 }
 
 impl Key {
+    #[inline]
+    pub fn set(&mut self, items: impl Iterator<Item = Waiting>) {
+        self.items.clear();
+        self.items.extend(items);
+    }
+
     /// Fails if the key would be too long, or would have to hold the text of undeclared keys.
     fn write(&mut self, grammar: u64, arena: &Arena) -> Option<()> {
         self.frames.clear();

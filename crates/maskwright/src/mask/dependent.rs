@@ -1,16 +1,15 @@
 //! Gives the parser the tokens that tables and literals cannot decide, or not cheaply.
 
-use super::cache::CachedMask;
 use super::dfa::LazyDfa;
 use super::search::Halt;
-use super::{Mask, Position, Search, TokenOrigin, Waiting};
+use super::{Mask, Position, Search, TokenOrigin};
 use crate::Result;
 use crate::fast_path::FastPath;
 use crate::parser::Item;
 use crate::vocabulary::{Entry, TokenId, TokenSet};
 
 /// Up to this many context-dependent tokens, as the keys of a JSON object have, are read at once
-/// with exact stacks. More are worth a look in the cache and a first pass with shallow ones.
+/// with exact stacks. More are worth a first pass with shallow ones.
 const FEW_TOKENS: usize = 32;
 /// About the fuel that it takes to read one token, for telling whether a search is still quick.
 const TOKEN_FUEL: usize = 16;
@@ -48,19 +47,9 @@ impl Search<'_, '_> {
     }
 
     /// Completes a mask that has context-dependent tokens.
-    pub(super) fn finish(&mut self, items: &[Item], root: Position) -> Result<(), Halt> {
-        let (shared, program, fuel) = (self.shared, self.parser.program, self.parser.fuel.spent());
+    pub(super) fn finish(&mut self, items: &[Item]) -> Result<(), Halt> {
+        let (shared, program) = (self.shared, self.parser.program);
         let are_many = self.mask.context_dependent.len() > shared.paths.threshold(FEW_TOKENS, 4);
-        // The verdicts depend on `items`, so it is the whole mask that is cached, under those. The
-        // text of a key that must not come again is part of the state, but not of the items.
-        let may_cache = are_many && !items.iter().any(|item| self.parser.is_in_distinct_key(item));
-        let at_root = |&item: &Item| Waiting { position: root, borders: 0, item };
-        self.scratch.key.items = items.iter().filter(|_| may_cache).map(at_root).collect();
-        if let Some(cached) = self.find_cached() {
-            self.mask.clear();
-            self.mask.cached = Some(cached);
-            return Ok(());
-        }
         self.check_effort(TOKEN_FUEL * self.mask.context_dependent.len())?;
         let Mask { context_dependent, named, .. } = &mut *self.mask;
         context_dependent.retain(|&token| !named.iter().any(|&set| program[set].contains(token)));
@@ -85,13 +74,6 @@ impl Search<'_, '_> {
             undecided.is_empty(),
             "with exact stacks and all its text, a token is decided"
         );
-        if may_cache {
-            self.cache(self.parser.fuel.spent() - fuel, |mask| {
-                let mut row = vec![0; shared.vocabulary.bitmask_words()];
-                mask.write(&shared.tables, program, &mut row);
-                CachedMask { tokens: TokenSet::Dense(row), context_dependent: Vec::new() }
-            });
-        }
         Ok(())
     }
 

@@ -94,10 +94,26 @@ impl Mask {
         }
     }
 
+    /// The tables whose accepted tokens are in the mask, those of its cached part included.
+    #[inline]
+    fn all_tables(&self) -> impl Iterator<Item = &TableRef> + Clone {
+        self.tables.iter().chain(self.cached.as_ref().map_or(&[][..], |cached| &cached.tables))
+    }
+
+    /// The finished mask, in the form that the cache keeps.
+    pub(super) fn to_cached(&self, tables: &Tables, program: &Program) -> CachedMask {
+        let mut whole = CachedMask::of(tables, self.all_tables(), &self.tokens);
+        let named = self.named.iter().map(|&tokens| &program[tokens]);
+        for set in named.chain(self.cached.iter().map(|cached| &cached.tokens)) {
+            whole.tokens.unite(set, tables.vocabulary.bitmask_words());
+        }
+        CachedMask { refused: self.refused.clone(), ..whole }
+    }
+
     /// `row` is as wide as the vocabulary's bitmask.
     #[inline]
     pub fn write(&self, tables: &Tables, program: &Program, row: &mut [u32]) {
-        let of_tables = self.tables.iter().map(|table| &tables.get(table).accepted);
+        let of_tables = self.all_tables().map(|table| &tables.get(table).accepted);
         let sets = of_tables.chain(self.cached.iter().map(|cached| &cached.tokens));
         // The row is written once where that is possible: a dense set is copied instead of zeros.
         let copied = sets.clone().enumerate().find_map(|(index, set)| match set {

@@ -1,14 +1,12 @@
 //! The course of one search: within the current nodes, across borders, and then token by token.
 
-use std::sync::Arc;
-
 use super::cache::CachedMask;
 use super::dfa::LazyDfa;
 use super::{Mask, MaskCache, Position, Scratch, TokenOrigin, Waiting, Workspace};
 use crate::fast_path::FastPath;
 use crate::parser::{Item, NONE, Parser};
 use crate::shared::Shared;
-use crate::vocabulary::{TokenSet, Trie};
+use crate::vocabulary::Trie;
 use crate::{GrammarError, Result};
 
 /// Hardly any token of text or code crosses more borders than this. Those that do are runs such as
@@ -123,28 +121,39 @@ impl<'s, 'a> Search<'s, 'a> {
 
     fn search(&mut self, items: &[Item]) -> Result<(), Halt> {
         self.mask.clear();
+        let trie = self.shared.vocabulary.trie();
+        let root = Position::root(trie.id, trie.node(Trie::ROOT).height, None);
+        let whole = items.iter().map(|&item| Waiting { position: root, borders: 0, item });
+        self.scratch.key.set(whole.clone());
+        if self.take_cached() {
+            return Ok(());
+        }
         self.scratch.waiting.clear();
         self.parser.expand(items)?;
         self.collect_named();
-        let trie = self.shared.vocabulary.trie();
-        let root = Position::root(trie.id, trie.node(Trie::ROOT).height, None);
         self.collect_ready(root, 0)?;
 
         // The items at the borders are the same all through a string or a number, and wherever
-        // the same value comes again, so they make a better key than `items`.
+        // the same value comes again, so what lies beyond them is cached by itself.
         let Scratch { key, waiting, .. } = &mut *self.scratch;
-        key.items.clear();
-        key.items.extend(waiting.iter().copied());
-        if let Some(cached) = self.find_cached() {
-            self.mask.context_dependent.extend(&cached.context_dependent);
-            self.mask.cached = Some(cached);
-        } else if !self.scratch.waiting.is_empty() {
+        key.set(waiting.iter().copied());
+        let before = self.parser.fuel.spent();
+        if !self.scratch.waiting.is_empty() && !self.take_cached() {
             self.cross_borders()?;
         }
-        if self.mask.context_dependent.is_empty() {
-            return Ok(());
+        let across = self.parser.fuel.spent() - before;
+        if !self.mask.context_dependent.is_empty() {
+            self.finish(items)?;
         }
-        self.finish(items, root)
+        // The text of a key that must not come again is part of the state, but not of the items.
+        if self.is_worth_caching(self.parser.fuel.spent() - across)
+            && !items.iter().any(|item| self.parser.is_in_distinct_key(item))
+        {
+            let (tables, program) = (&self.shared.tables, self.parser.program);
+            self.scratch.key.set(whole);
+            self.cache(|mask| mask.to_cached(tables, program));
+        }
+        Ok(())
     }
 
     /// Gives up if this is a quick search and `more` fuel would make it a long one.
@@ -155,46 +164,54 @@ impl<'s, 'a> Search<'s, 'a> {
         if is_long { Err(Halt::GaveUp) } else { Ok(()) }
     }
 
-    /// The cache's entry for `scratch.key`. It does not say where tokens lead, as a trace must.
+    /// Adds the cache's entry for `scratch.key` to the mask, if there is one. An entry does not say
+    /// where tokens lead, so a trace has no use for it.
     #[inline]
-    pub(super) fn find_cached(&mut self) -> Option<Arc<CachedMask>> {
-        let Shared { store, paths, .. } = self.shared;
-        self.trace.is_none().then_some(())?;
-        let (cached, oldest) = self.cache.get(store, self.parser.arena, &mut self.scratch.key)?;
-        self.parser.oldest_frame = self.parser.oldest_frame.min(oldest);
-        self.hits += 1;
-        paths.take(FastPath::MaskCache).then_some(cached)
+    fn take_cached(&mut self) -> bool {
+        let (Shared { store, paths, .. }, key) = (self.shared, &mut self.scratch.key);
+        if self.trace.is_none()
+            && let Some((cached, oldest)) = self.cache.get(store, self.parser.arena, key)
+            && paths.take(FastPath::MaskCache)
+        {
+            self.parser.oldest_frame = self.parser.oldest_frame.min(oldest);
+            self.hits += 1;
+            self.mask.context_dependent.extend(&cached.context_dependent);
+            self.mask.refused.extend(&cached.refused);
+            self.mask.cached = Some(cached);
+        }
+        self.mask.cached.is_some()
     }
 
-    /// Keeps what `make` takes from the mask under `scratch.key`, if it took `fuel` to find.
-    pub(super) fn cache(&mut self, fuel: usize, make: impl FnOnce(&Mask) -> CachedMask) {
-        let Shared { store, paths, .. } = self.shared;
-        let is_worth_it = fuel >= paths.threshold(FUEL_WORTH_CACHING, 0) && self.trace.is_none();
-        if is_worth_it && paths.is_on(FastPath::MaskCache) {
-            let (Parser { arena, oldest_frame, .. }, key) = (&*self.parser, &mut self.scratch.key);
-            self.cache.insert(store, arena, key, *oldest_frame, || make(self.mask));
-        }
+    fn is_worth_caching(&self, fuel: usize) -> bool {
+        let paths = &self.shared.paths;
+        fuel >= paths.threshold(FUEL_WORTH_CACHING, 4)
+            && self.trace.is_none()
+            && paths.is_on(FastPath::MaskCache)
+    }
+
+    /// Keeps what `make` takes from the mask under `scratch.key`.
+    fn cache(&mut self, make: impl FnOnce(&Mask) -> CachedMask) {
+        let (Parser { arena, oldest_frame, .. }, key) = (&*self.parser, &mut self.scratch.key);
+        self.cache.insert(&self.shared.store, arena, key, *oldest_frame, || make(self.mask));
     }
 
     /// Adds the tokens of the waiting items, and of all that they lead to.
     fn cross_borders(&mut self) -> Result<(), Halt> {
         let Mask { tables, tokens, context_dependent, .. } = &*self.mask;
         let known = [tables.len(), tokens.len(), context_dependent.len()];
-        let (shared, fuel) = (self.shared, self.parser.fuel.spent());
+        let (tables, fuel) = (&self.shared.tables, self.parser.fuel.spent());
         // Only the frames that are read from here on must be in the cache's key.
         let oldest_before = std::mem::replace(&mut self.parser.oldest_frame, NONE);
         while let Some(next) = self.scratch.waiting.pop() {
             self.search_position(next)?;
         }
         debug_assert!(self.mask.refused.is_empty(), "only `finish` refuses tokens");
-        self.cache(self.parser.fuel.spent() - fuel, |mask| {
-            let words = shared.vocabulary.bitmask_words();
-            let mut tokens = TokenSet::Listed(mask.tokens[known[1]..].to_vec());
-            for table in &mask.tables[known[0]..] {
-                tokens.unite(&shared.tables.get(table).accepted, words);
-            }
-            CachedMask { tokens, context_dependent: mask.context_dependent[known[2]..].to_vec() }
-        });
+        if self.is_worth_caching(self.parser.fuel.spent() - fuel) {
+            self.cache(|mask| CachedMask {
+                context_dependent: mask.context_dependent[known[2]..].to_vec(),
+                ..CachedMask::of(tables, mask.tables[known[0]..].iter(), &mask.tokens[known[1]..])
+            });
+        }
         self.parser.oldest_frame = self.parser.oldest_frame.min(oldest_before);
         Ok(())
     }
