@@ -49,6 +49,8 @@ fast_paths! {
     MergedParses,
     /// A token that leaves the items as they were leaves the mask as it was.
     SameItems,
+    /// If the same items wait at the borders as in the last step, what lies beyond is not searched again.
+    SameBorders,
     /// A branch is not followed if it cannot start with any of the bytes that come next.
     Lookahead,
     /// A mask, or the part of it that crosses borders, is found in the mask cache.
@@ -57,8 +59,6 @@ fast_paths! {
     ShallowStacks,
     /// A declared key is followed only where it could end, if an undeclared key takes the rest.
     CoveredKeys,
-
-    // Budgets.
 
     // The masker.
     /// A new masker builds the tables that nearly every JSON grammar needs.

@@ -10,9 +10,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
-use super::Waiting;
+use super::{Mask, Waiting};
 use crate::TokenId;
-use crate::parser::{Arena, FrameId, KeySet, NONE, Register};
+use crate::parser::{Arena, FrameId, KeySet, NONE, Parser, Register};
+use crate::program::Program;
+use crate::shared::Shared;
 use crate::store::{Store, Stored};
 use crate::tables::{TableRef, Tables};
 use crate::vocabulary::TokenSet;
@@ -27,8 +29,8 @@ const LONGEST_KEY: usize = 1024;
 const LARGEST_COPIED: usize = 256;
 const MOST_REFERRED: usize = 4;
 
-/// The fields mean what those of a [`Mask`](super::Mask) do.
-#[derive(Debug, Default)]
+/// The fields mean what those of a [`Mask`] do.
+#[derive(Debug)]
 pub(super) struct CachedMask {
     pub tables: SmallVec<[TableRef; MOST_REFERRED]>,
     pub tokens: TokenSet,
@@ -37,22 +39,20 @@ pub(super) struct CachedMask {
 }
 
 impl CachedMask {
-    /// The union of `parts` and `tokens`.
-    pub fn of<'t>(
-        tables: &Tables,
-        parts: impl Iterator<Item = &'t TableRef>,
-        tokens: &[TokenId],
-    ) -> Self {
-        let mut union = Self { tokens: TokenSet::Listed(tokens.to_vec()), ..Self::default() };
-        for table in parts {
+    fn of(mask: &Mask, tables: &Tables, program: &Program) -> Self {
+        let (mut referred, mut tokens) = (SmallVec::new(), TokenSet::Listed(mask.tokens.clone()));
+        let words = tables.vocabulary.bitmask_words();
+        for table in mask.all_tables() {
             let accepted = &tables.get(table).accepted;
-            if accepted.heap_bytes() > LARGEST_COPIED && union.tables.len() < MOST_REFERRED {
-                union.tables.push(table.clone());
-            } else {
-                union.tokens.unite(accepted, tables.vocabulary.bitmask_words());
+            match accepted.heap_bytes() > LARGEST_COPIED && referred.len() < MOST_REFERRED {
+                true => referred.push(table.clone()),
+                false => tokens.unite(accepted, words),
             }
         }
-        union
+        mask.named.iter().for_each(|&named| tokens.unite(&program[named], words));
+        mask.cached.iter().for_each(|cached| tokens.unite(&cached.tokens, words));
+        let (refused, context_dependent) = (mask.refused.clone(), mask.context_dependent.clone());
+        Self { tables: referred, tokens, refused, context_dependent }
     }
 }
 
@@ -91,43 +91,45 @@ impl MaskCache {
         (&self.filter[hash as usize / 64 % 64], 1 << (hash % 64))
     }
 
-    /// What is known for `key.items`, and the oldest frame that it may depend on.
+    /// What is known for `items`, and the oldest frame that it may depend on.
     #[inline]
     pub(super) fn get(
         &self,
         store: &Store,
         arena: &Arena,
         key: &mut Key,
+        items: impl Iterator<Item = Waiting> + Clone,
     ) -> Option<(Arc<CachedMask>, u32)> {
-        let (bits, bit) = self.filter_bit(key.items.first()?);
-        (bits.load(Relaxed) & bit != 0).then(|| key.write(self.grammar, arena))??;
+        let (bits, bit) = self.filter_bit(&items.clone().next()?);
+        (bits.load(Relaxed) & bit != 0).then(|| key.write(self.grammar, arena, items))??;
         let oldest = key.frames.iter().take(MOST_FRAMES).map(|frame| frame.0).min();
         Some((store.get(&key.numbers[..])?, oldest.unwrap_or(NONE)))
     }
 
-    /// Keeps `mask` for `key.items`, if the key can hold all frames from `oldest_frame` on.
+    /// Keeps `mask` for `items`, if a key can hold all the frames that `parser` has read.
     pub(super) fn insert(
         &self,
-        store: &Store,
-        arena: &Arena,
+        shared: &Shared,
+        parser: &Parser,
         key: &mut Key,
-        oldest_frame: u32,
-        mask: impl FnOnce() -> CachedMask,
+        mut items: impl Iterator<Item = Waiting> + Clone,
+        mask: &Mask,
     ) {
-        if key.write(self.grammar, arena).is_some()
-            && key.frames.iter().skip(MOST_FRAMES).all(|left_out| left_out.0 < oldest_frame)
+        if key.write(self.grammar, parser.arena, items.clone()).is_some()
+            && key.frames.iter().skip(MOST_FRAMES).all(|left_out| left_out.0 < parser.oldest_frame)
+            && let Some(first) = items.next()
         {
-            store.insert(key.numbers[..].into(), Arc::new(mask()));
-            let (bits, bit) = self.filter_bit(&key.items[0]);
+            let cached = CachedMask::of(mask, &shared.tables, parser.program);
+            shared.store.insert(key.numbers[..].into(), Arc::new(cached));
+            let (bits, bit) = self.filter_bit(&first);
             bits.fetch_or(bit, Relaxed);
         }
     }
 }
 
-/// Some items, and room to write them out in a form that is the same for every matcher.
+/// Room to write items out in a form that is the same for every matcher.
 #[derive(Debug, Default)]
 pub(super) struct Key {
-    items: SmallVec<[Waiting; 4]>,
     pub numbers: Vec<u32>,
     /// In the order in which they were met, which gives them their numbers.
     frames: SmallVec<[FrameId; 16]>,
@@ -138,19 +140,17 @@ fn halves(number: u64) -> [u32; 2] {
 }
 
 impl Key {
-    #[inline]
-    pub fn set(&mut self, items: impl Iterator<Item = Waiting>) {
-        self.items.clear();
-        self.items.extend(items);
-    }
-
     /// Fails if the key would be too long, or would have to hold the text of undeclared keys.
-    fn write(&mut self, grammar: u64, arena: &Arena) -> Option<()> {
+    fn write(
+        &mut self,
+        grammar: u64,
+        arena: &Arena,
+        items: impl Iterator<Item = Waiting> + Clone,
+    ) -> Option<()> {
         self.frames.clear();
         self.numbers.clear();
-        self.numbers.extend(halves(grammar).into_iter().chain([self.items.len() as u32]));
-        for index in 0..self.items.len() {
-            let Waiting { position, item, .. } = self.items[index];
+        self.numbers.extend(halves(grammar).into_iter().chain([items.clone().count() as u32]));
+        for Waiting { position, item, .. } in items {
             (item.earlier == KeySet::EMPTY).then_some(())?;
             self.numbers.extend(halves(position.trie.0));
             self.numbers.extend([position.node.0, item.node.0, item.phase as u32, item.state.0]);

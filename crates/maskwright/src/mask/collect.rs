@@ -1,5 +1,7 @@
 //! Lets the items that are ready at one position collect their tokens.
 
+use maskwright_grammar::regular::ByteSet;
+
 use super::exclusion::Exclusion;
 use super::search::Halt;
 use super::{Effort, Position, Scratch, Search, TokenOrigin, Waiting};
@@ -17,15 +19,19 @@ const QUICK_SOURCE: usize = 2_000;
 const RECENT_TABLES: usize = 32;
 
 impl Search<'_, '_> {
-    /// Lets each ready item collect its tokens at `position`.
-    pub(super) fn collect_ready(&mut self, position: Position, borders: u32) -> Result<(), Halt> {
+    /// Lets each ready item collect its tokens at `position`, where tokens go on with `bytes`.
+    pub(super) fn collect_ready(
+        &mut self,
+        position: Position,
+        bytes: &ByteSet,
+        borders: u32,
+    ) -> Result<(), Halt> {
         let mut ready = std::mem::take(&mut self.scratch.ready);
         std::mem::swap(&mut ready, &mut self.parser.scratch.ready);
-        let bytes = self.mask.bytes_at(&self.shared.tables, position);
         self.scratch.tables_here.clear();
         for item in &ready {
             if let Some(terminal) = self.parser.terminal_of(item.node) {
-                if !(item.next_bytes(terminal) & bytes).is_empty() {
+                if !(item.next_bytes(terminal) & *bytes).is_empty() {
                     self.collect_terminal(item, terminal, position, borders)?;
                 }
             } else if !item.has_just_arrived() {

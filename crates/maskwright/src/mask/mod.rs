@@ -33,7 +33,18 @@ use crate::vocabulary::TrieNodeId;
 pub(crate) struct Workspace {
     /// The result of the last search.
     pub mask: Mask,
+    beyond: BeyondBorders,
     scratch: Scratch,
+}
+
+/// The part of the last mask that lay beyond the first borders. It is the mask cache's last-used
+/// slot, which needs no key: while the output only grows, equal items mean equal things.
+#[derive(Debug, Default)]
+struct BeyondBorders {
+    /// The items that waited at the borders. There are none if the part must not be used again.
+    items: Vec<Waiting>,
+    tokens: Mask,
+    oldest_frame: u32,
 }
 
 /// Buffers whose contents mean nothing between searches.
@@ -60,10 +71,18 @@ struct Waiting {
 }
 
 impl Workspace {
+    /// To be called when the arena has lost entries that the matcher's items pointed to.
+    pub fn forget(&mut self) {
+        self.beyond.items.clear();
+    }
+
     /// With room for a typical mask, so that the first steps of an output do not pay for growth.
     pub fn with_room() -> Self {
         let mut workspace = Self::default();
-        let Self { mask, scratch } = &mut workspace;
+        let Self { mask, beyond, scratch } = &mut workspace;
+        beyond.items.reserve(8);
+        beyond.tokens.tables.reserve(16);
+        beyond.tokens.tokens.reserve(64);
         mask.tables.reserve(24);
         mask.tokens.reserve(96);
         scratch.waiting.reserve(12);

@@ -60,7 +60,32 @@ pub(crate) struct Mask {
     pub context_dependent: Vec<TokenId>,
 }
 
+/// Where a later part of a [`Mask`] starts in each of its lists.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Start {
+    tables: usize,
+    tokens: usize,
+    context_dependent: usize,
+}
+
 impl Mask {
+    #[inline]
+    pub(super) fn end(&self) -> Start {
+        let (tables, tokens) = (self.tables.len(), self.tokens.len());
+        Start { tables, tokens, context_dependent: self.context_dependent.len() }
+    }
+
+    /// Adds what `other` has found beyond borders, which begins at `start`.
+    #[inline]
+    pub(super) fn add_from(&mut self, other: &Self, start: Start) {
+        debug_assert!(other.refused.is_empty(), "tokens are refused only at the very end");
+        self.tables.extend_from_slice(&other.tables[start.tables..]);
+        self.tokens.extend_from_slice(&other.tokens[start.tokens..]);
+        self.context_dependent
+            .extend_from_slice(&other.context_dependent[start.context_dependent..]);
+        self.cached.clone_from(&other.cached);
+    }
+
     #[inline]
     pub(super) fn clear(&mut self) {
         self.tables.clear();
@@ -96,18 +121,8 @@ impl Mask {
 
     /// The tables whose accepted tokens are in the mask, those of its cached part included.
     #[inline]
-    fn all_tables(&self) -> impl Iterator<Item = &TableRef> + Clone {
+    pub(super) fn all_tables(&self) -> impl Iterator<Item = &TableRef> + Clone {
         self.tables.iter().chain(self.cached.as_ref().map_or(&[][..], |cached| &cached.tables))
-    }
-
-    /// The finished mask, in the form that the cache keeps.
-    pub(super) fn to_cached(&self, tables: &Tables, program: &Program) -> CachedMask {
-        let mut whole = CachedMask::of(tables, self.all_tables(), &self.tokens);
-        let named = self.named.iter().map(|&tokens| &program[tokens]);
-        for set in named.chain(self.cached.iter().map(|cached| &cached.tokens)) {
-            whole.tokens.unite(set, tables.vocabulary.bitmask_words());
-        }
-        CachedMask { refused: self.refused.clone(), ..whole }
     }
 
     /// `row` is as wide as the vocabulary's bitmask.

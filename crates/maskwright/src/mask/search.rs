@@ -1,8 +1,8 @@
 //! The course of one search: within the current nodes, across borders, and then token by token.
 
-use super::cache::CachedMask;
 use super::dfa::LazyDfa;
-use super::{Mask, MaskCache, Position, Scratch, TokenOrigin, Waiting, Workspace};
+use super::result::Start;
+use super::{BeyondBorders, Mask, MaskCache, Position, Scratch, TokenOrigin, Waiting, Workspace};
 use crate::fast_path::FastPath;
 use crate::parser::{Item, NONE, Parser};
 use crate::shared::Shared;
@@ -67,6 +67,7 @@ pub(crate) struct Search<'s, 'a> {
     pub(super) shared: &'s Shared,
     cache: &'s MaskCache,
     pub(super) mask: &'s mut Mask,
+    beyond: &'s mut BeyondBorders,
     pub(super) scratch: &'s mut Scratch,
     pub(super) effort: Effort,
     pub(super) trace: Option<Trace<'s>>,
@@ -83,7 +84,7 @@ impl<'s, 'a> Search<'s, 'a> {
         parser: &'s mut Parser<'a>,
         shared: &'s Shared,
         cache: &'s MaskCache,
-        Workspace { mask, scratch }: &'s mut Workspace,
+        Workspace { mask, beyond, scratch }: &'s mut Workspace,
         effort: Effort,
     ) -> Self {
         Self {
@@ -91,6 +92,7 @@ impl<'s, 'a> Search<'s, 'a> {
             shared,
             cache,
             mask,
+            beyond,
             scratch,
             effort,
             trace: None,
@@ -124,22 +126,18 @@ impl<'s, 'a> Search<'s, 'a> {
         let trie = self.shared.vocabulary.trie();
         let root = Position::root(trie.id, trie.node(Trie::ROOT).height, None);
         let whole = items.iter().map(|&item| Waiting { position: root, borders: 0, item });
-        self.scratch.key.set(whole.clone());
-        if self.take_cached() {
+        if self.take_cached(whole.clone()) {
             return Ok(());
         }
         self.scratch.waiting.clear();
+        let extent = self.parser.arena.extent();
         self.parser.expand(items)?;
+        let is_lasting = self.parser.arena.extent() == extent;
         self.collect_named();
-        self.collect_ready(root, 0)?;
-
-        // The items at the borders are the same all through a string or a number, and wherever
-        // the same value comes again, so what lies beyond them is cached by itself.
-        let Scratch { key, waiting, .. } = &mut *self.scratch;
-        key.set(waiting.iter().copied());
+        self.collect_ready(root, &trie.node(Trie::ROOT).children, 0)?;
         let before = self.parser.fuel.spent();
-        if !self.scratch.waiting.is_empty() && !self.take_cached() {
-            self.cross_borders()?;
+        if !self.scratch.waiting.is_empty() {
+            self.add_beyond_borders(is_lasting)?;
         }
         let across = self.parser.fuel.spent() - before;
         if !self.mask.context_dependent.is_empty() {
@@ -149,9 +147,8 @@ impl<'s, 'a> Search<'s, 'a> {
         if self.is_worth_caching(self.parser.fuel.spent() - across)
             && !items.iter().any(|item| self.parser.is_in_distinct_key(item))
         {
-            let (tables, program) = (&self.shared.tables, self.parser.program);
-            self.scratch.key.set(whole);
-            self.cache(|mask| mask.to_cached(tables, program));
+            self.mask.context_dependent.clear();
+            self.cache.insert(self.shared, self.parser, &mut self.scratch.key, whole, self.mask);
         }
         Ok(())
     }
@@ -164,13 +161,13 @@ impl<'s, 'a> Search<'s, 'a> {
         if is_long { Err(Halt::GaveUp) } else { Ok(()) }
     }
 
-    /// Adds the cache's entry for `scratch.key` to the mask, if there is one. An entry does not say
-    /// where tokens lead, so a trace has no use for it.
+    /// Adds the cache's entry for `items` to the mask, if there is one. An entry does not say where
+    /// tokens lead, so a trace has no use for it.
     #[inline]
-    fn take_cached(&mut self) -> bool {
+    fn take_cached(&mut self, items: impl Iterator<Item = Waiting> + Clone) -> bool {
         let (Shared { store, paths, .. }, key) = (self.shared, &mut self.scratch.key);
         if self.trace.is_none()
-            && let Some((cached, oldest)) = self.cache.get(store, self.parser.arena, key)
+            && let Some((cached, oldest)) = self.cache.get(store, self.parser.arena, key, items)
             && paths.take(FastPath::MaskCache)
         {
             self.parser.oldest_frame = self.parser.oldest_frame.min(oldest);
@@ -189,29 +186,38 @@ impl<'s, 'a> Search<'s, 'a> {
             && paths.is_on(FastPath::MaskCache)
     }
 
-    /// Keeps what `make` takes from the mask under `scratch.key`.
-    fn cache(&mut self, make: impl FnOnce(&Mask) -> CachedMask) {
-        let (Parser { arena, oldest_frame, .. }, key) = (&*self.parser, &mut self.scratch.key);
-        self.cache.insert(&self.shared.store, arena, key, *oldest_frame, || make(self.mask));
-    }
-
-    /// Adds the tokens of the waiting items, and of all that they lead to.
-    fn cross_borders(&mut self) -> Result<(), Halt> {
-        let Mask { tables, tokens, context_dependent, .. } = &*self.mask;
-        let known = [tables.len(), tokens.len(), context_dependent.len()];
-        let (tables, fuel) = (&self.shared.tables, self.parser.fuel.spent());
+    /// Adds the tokens of the waiting items, and of all that they lead to. These items are the same
+    /// all through a key or a number, and wherever the same value comes again, so this part of a
+    /// mask is kept by itself. If `is_lasting`, what they point to stays in the arena.
+    fn add_beyond_borders(&mut self, is_lasting: bool) -> Result<(), Halt> {
+        let (paths, waiting) = (&self.shared.paths, &self.scratch.waiting);
+        if self.trace.is_none()
+            && self.beyond.items == waiting.as_slice()
+            && paths.take(FastPath::SameBorders)
+        {
+            self.mask.add_from(&self.beyond.tokens, Start::default());
+            self.parser.oldest_frame = self.parser.oldest_frame.min(self.beyond.oldest_frame);
+            return Ok(());
+        }
+        // If this search stops early, the items are not put back.
+        let mut items = std::mem::take(&mut self.beyond.items);
+        items.clear();
+        items.extend_from_slice(waiting.as_slice());
+        let (start, fuel) = (self.mask.end(), self.parser.fuel.spent());
         // Only the frames that are read from here on must be in the cache's key.
         let oldest_before = std::mem::replace(&mut self.parser.oldest_frame, NONE);
-        while let Some(next) = self.scratch.waiting.pop() {
+        let was_cached = self.take_cached(items.iter().copied());
+        while let Some(next) = self.scratch.waiting.pop().filter(|_| !was_cached) {
             self.search_position(next)?;
         }
-        debug_assert!(self.mask.refused.is_empty(), "only `finish` refuses tokens");
+        self.beyond.tokens.clear();
+        self.beyond.tokens.add_from(self.mask, start);
         if self.is_worth_caching(self.parser.fuel.spent() - fuel) {
-            self.cache(|mask| CachedMask {
-                context_dependent: mask.context_dependent[known[2]..].to_vec(),
-                ..CachedMask::of(tables, mask.tables[known[0]..].iter(), &mask.tokens[known[1]..])
-            });
+            let (key, part) = (&mut self.scratch.key, &self.beyond.tokens);
+            self.cache.insert(self.shared, self.parser, key, items.iter().copied(), part);
         }
+        items.truncate(if is_lasting { items.len() } else { 0 });
+        (self.beyond.items, self.beyond.oldest_frame) = (items, self.parser.oldest_frame);
         self.parser.oldest_frame = self.parser.oldest_frame.min(oldest_before);
         Ok(())
     }
@@ -242,7 +248,7 @@ impl<'s, 'a> Search<'s, 'a> {
         // An expansion that needed the text of a key may be wrong, so whole tokens must decide.
         match parser.unsure {
             true => self.read_rest(position, false),
-            false => self.collect_ready(position, first.borders),
+            false => self.collect_ready(position, &bytes, first.borders),
         }
     }
 }

@@ -172,7 +172,7 @@ pub(crate) struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     /// The terminal that a ready item is in, if any.
-    #[inline]
+    #[inline(always)]
     pub fn terminal_of(&self, node: NodeId) -> Option<&'a CompiledTerminal> {
         let program = self.program;
         match program[node] {
