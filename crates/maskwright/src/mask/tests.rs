@@ -71,11 +71,13 @@ fn a_token_that_would_repeat_a_key_is_context_dependent() {
 
 #[test]
 fn a_quick_search_leaves_large_tables_to_a_full_one() {
-    let words = Vec::from_iter((1..3000).map(|number| number.to_string()));
+    let words = Vec::from_iter((0..3000).map(|number| number.to_string()));
     let masker = masker(&Vec::from_iter(words.iter().map(String::as_str)), Tuning::default());
-    let compiled = masker.compile(&gbnf("root ::= [1-9]+")).unwrap();
+    // Compiling finds the first mask, so it is the second that is new.
+    let compiled = masker.compile(&gbnf(r#"root ::= "0" [1-9]+"#)).unwrap();
+    let matcher = || after(compiled.matcher(), "0");
     let mut row = vec![0; masker.vocabulary().bitmask_words()];
-    assert!(!compiled.matcher().try_fill_bitmask(&mut row).unwrap());
-    compiled.matcher().fill_bitmask(&mut row).unwrap();
-    assert!(compiled.matcher().try_fill_bitmask(&mut row).unwrap());
+    assert!(!matcher().try_fill_bitmask(&mut row).unwrap());
+    matcher().fill_bitmask(&mut row).unwrap();
+    assert!(matcher().try_fill_bitmask(&mut row).unwrap());
 }

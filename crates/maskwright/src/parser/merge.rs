@@ -13,6 +13,9 @@ use crate::fast_path::FastPath;
 /// The pairs of frames that are compared in order to merge two parses. A loop takes one or two. A
 /// truly ambiguous stack would take a number that grows with the output, and merge no better.
 const MOST_COMPARISONS: usize = 8;
+/// The earlier parses at the same point that a parse is compared with. Parses with different marks
+/// may never merge, and comparing all of those would be quadratic.
+const MOST_RIVALS: usize = 32;
 
 impl Parser<'_> {
     /// Leaves fewer `items` that allow the same continuations. Their order is kept, since the first
@@ -30,10 +33,13 @@ impl Parser<'_> {
             let mut is_new = true;
             if !self.scratch.points.add(point, kept) {
                 let first = self.scratch.points.get(&point).unwrap_or(0);
+                let mut rivals = 0;
                 for earlier in &mut items[first..kept] {
                     self.fuel.spend(1)?;
-                    if self.point(earlier) == point && self.absorb(earlier, &item)? {
-                        is_new = false;
+                    if self.point(earlier) == point {
+                        (is_new, rivals) = (!self.absorb(earlier, &item)?, rivals + 1);
+                    }
+                    if !is_new || rivals == MOST_RIVALS {
                         break;
                     }
                 }
