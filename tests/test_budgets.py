@@ -13,7 +13,7 @@ import jsonschema
 import numpy as np
 import pytest
 import workloads
-from masks import STOP, allowed
+from masks import allowed
 
 import maskwright as mw
 
@@ -196,12 +196,13 @@ def test_keys_that_are_taken_leave_a_way_to_finish(llama3_masker, llama3):
         assert taken <= budget
 
 
-def test_a_mask_too_costly_to_judge_still_leads_to_the_end(toy_vocabulary):
-    """Each other first letter leads to a number whose last digits take a long search."""
-    limits = mw.Limits(mask_work=20_000)
-    schema = {"type": "integer", "multipleOf": 9973, "minimum": 0}
-    matcher = mw.Masker(toy_vocabulary, limits=limits).compile(mw.Grammar.json_schema(schema)).matcher()
-    assert ord("7") in allowed(matcher, toy_vocabulary)
-    matcher.set_budget(6)
-    assert allowed(matcher, toy_vocabulary) == {ord("0")}
-    assert matcher.accept_token(ord("0")) and matcher.accept_token(STOP) and matcher.budget_was_binding
+def test_a_mask_too_costly_to_judge_still_leads_to_the_end():
+    """Each token but 0 leads to a number whose last digits take a search."""
+    vocabulary = mw.Vocabulary([*(str(it).encode() for it in range(1000)), b"<stop>"], stop_token_ids=[1000])
+    grammar = mw.Grammar.json_schema({"type": "integer", "multipleOf": 9973})
+    matchers = [
+        mw.Masker(vocabulary, limits=limits).compile(grammar).matcher(max_tokens=5)
+        for limits in (None, mw.Limits(mask_work=200_000))
+    ]
+    assert len(allowed(matchers[0], vocabulary)) > 900 and allowed(matchers[1], vocabulary) == {0}
+    assert matchers[1].accept_token(0) and matchers[1].accept_token(1000) and matchers[1].budget_was_binding

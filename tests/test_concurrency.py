@@ -168,32 +168,29 @@ def ctrl_c_stops_a_compile_that_would_not_end():
 
 @scenario
 def ctrl_c_stops_a_budget_that_would_not_end():
-    limits = mw.Limits(mask_work=2**60, automaton_states=2**31)
-    masker = mw.Masker(vocabulary(), limits=limits)
+    # A tight budget has to search for the rest of a multiple after each of these tokens.
+    numbers = [str(number).encode() for number in range(10**5)]
+    digits = mw.Vocabulary([*numbers, b"<stop>"], stop_token_ids=[len(numbers)])
+    masker = mw.Masker(digits, limits=mw.Limits(mask_work=2**60, automaton_states=2**31))
     bystander = masker.compile(mw.Grammar.text()).matcher()
 
     def interrupt():
-        assert bystander.accept_token(ord("a"))
+        assert bystander.accept_token(1)
         _thread.interrupt_main()
 
-    def compile_multiples(least):
-        """The fewest digits that make a multiple are found by a search among the remainders."""
-        schema = {"type": "integer", "multipleOf": 9_999_999_967, "minimum": least}
-        return masker.compile(mw.Grammar.json_schema(schema, limits=limits))
-
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    matcher = compile_multiples(0).matcher(max_tokens=8)
+    grammar = mw.Grammar.json_schema({"type": "integer", "multipleOf": 9_999_999_967})
+    matcher = masker.compile(grammar).matcher(max_tokens=5)
     for call in (
-        functools.partial(compile_multiples(10**12).matcher, max_tokens=8),
-        functools.partial(matcher.validate_tokens, [ord("7")]),
-        functools.partial(matcher.accept_token, ord("7")),
-        functools.partial(allowed, matcher, vocabulary()),
+        functools.partial(matcher.validate_tokens, [7]),
+        functools.partial(matcher.accept_token, 7),
+        functools.partial(allowed, matcher, digits),
     ):
         threading.Timer(0.1, interrupt).start()
         with pytest.raises(KeyboardInterrupt):
             call()
-    matcher.set_budget(1000)
-    assert matcher.accept_token(ord("0")) and matcher.accept_token(STOP)
+    matcher.set_budget(10**6)
+    assert matcher.accept_token(0) and matcher.accept_token(len(numbers))
 
 
 @pytest.mark.parametrize("name", SCENARIOS)

@@ -62,7 +62,8 @@ def test_natural_whitespace_takes_the_layouts_that_people_write(schema: Any, key
 
 def test_natural_whitespace_leaves_no_room_to_stall() -> None:
     schema = {"type": "object", "properties": {"a": {"type": "array", "items": {"type": "integer"}}}}
-    grammar, pieces = mw.Grammar.json_schema(schema, whitespace="natural"), '{ "a" : [ 1 , 2 ] }'.split()
+    grammar = mw.Grammar.json_schema(schema, whitespace="natural")
+    pieces = ["{", '"a"', ":", "[", "1", ",", "2", "]", "}"]
     for gap in range(len(pieces) + 1):
         for run in ("\t" * 3, "\n" * 3, " " * 3, "\n\t\n", "\n" + " " * 17):
             assert not grammar.accepts("".join([*pieces[:gap], run, *pieces[gap:]])), (gap, run)

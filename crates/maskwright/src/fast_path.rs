@@ -49,8 +49,6 @@ fast_paths! {
     MergedParses,
     /// A token that leaves the items as they were leaves the mask as it was.
     SameItems,
-    /// If the same items wait at the borders as in the last step, what lies beyond is not searched again.
-    SameBorders,
     /// A branch is not followed if it cannot start with any of the bytes that come next.
     Lookahead,
     /// A mask, or the part of it that crosses borders, is found in the mask cache.

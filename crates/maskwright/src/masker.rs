@@ -88,22 +88,22 @@ impl Masker {
 
     /// Gets a grammar's new terminals ready for decoding, where a slow step holds up a whole batch.
     fn prepare(&self, compiled: &CompiledGrammar) -> Result<()> {
-        let terminals = warm_up::new_terminals(compiled);
         // JSON's objects start narrow, and most of their terminals are in members that an output
         // leaves out. So for them the caller's own time would be wasted.
-        let has_objects = !compiled.0.program.lists.is_empty();
-        if !has_objects || !terminals.is_empty() {
+        let (program, has_helpers) = (&compiled.0.program, self.pool.threads > 1);
+        let has_objects = !program.lists.is_empty();
+        if !has_objects || program.has_prose() {
             let mut row = vec![0; self.vocabulary().bitmask_words()];
             if let Err(Error::Grammar(error)) = compiled.matcher().fill_bitmask(&mut row) {
                 return Err(error);
             }
         }
-        let has_helpers = self.pool.threads > 1;
-        if terminals.is_empty() || (has_objects && !has_helpers) {
+        if has_objects && !has_helpers {
             return Ok(());
         }
+        let terminals = warm_up::new_terminals(compiled);
         // A head start ends by running out of steps, and a mask builds whatever it did not.
-        if self.warms_up && self.shared.paths.take(FastPath::HeadStart) {
+        if self.warms_up && !terminals.is_empty() && self.shared.paths.take(FastPath::HeadStart) {
             let compiled = compiled.clone();
             let run = move |steps| _ = warm_up::head_start(&compiled, &terminals, steps);
             match has_helpers {

@@ -66,7 +66,7 @@ def explain(arguments: Namespace) -> int:
     table = _Table(
         compiled.vocabulary, arguments.color == "always" or (arguments.color == "auto" and on_terminal)
     )
-    logits = session and session.logits(prompt, [step.token for step in steps])
+    logits = None if session is None else session.logits(prompt, [step.token for step in steps])
     table.show(steps, None if logits is None else logits.softmax(dim=-1).cpu().numpy())
     if report is None and steps[-1].is_rejected:
         report = "rejected: the text is valid, but this tokenizer cannot write it as the constraint requires"

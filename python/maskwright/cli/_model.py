@@ -81,7 +81,7 @@ class Session:
         from maskwright.integrations.transformers._decoder import Decoder
         from maskwright.integrations.transformers._task import Task
 
-        options = self._options() | {"max_tokens": None}
+        options: dict[str, Any] = self._options() | {"max_tokens": None}
         decoder = Decoder(
             self.model, [Task(self.model, self.tokenizer, self._grammar, **options).prompt_ids(prompt)]
         )

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
+use super::result::Start;
 use super::{Mask, Waiting};
 use crate::TokenId;
 use crate::parser::{Arena, FrameId, KeySet, NONE, Parser, Register};
@@ -39,19 +40,21 @@ pub(super) struct CachedMask {
 }
 
 impl CachedMask {
-    fn of(mask: &Mask, tables: &Tables, program: &Program) -> Self {
-        let (mut referred, mut tokens) = (SmallVec::new(), TokenSet::Listed(mask.tokens.clone()));
+    fn of(mask: &Mask, start: Start, tables: &Tables, program: &Program) -> Self {
+        let (mut referred, mut tokens) =
+            (SmallVec::new(), TokenSet::Listed(mask.tokens[start.tokens..].to_vec()));
         let words = tables.vocabulary.bitmask_words();
-        for table in mask.all_tables() {
+        for table in mask.all_tables(start) {
             let accepted = &tables.get(table).accepted;
             match accepted.heap_bytes() > LARGEST_COPIED && referred.len() < MOST_REFERRED {
                 true => referred.push(table.clone()),
                 false => tokens.unite(accepted, words),
             }
         }
-        mask.named.iter().for_each(|&named| tokens.unite(&program[named], words));
+        mask.named[start.named..].iter().for_each(|&named| tokens.unite(&program[named], words));
         mask.cached.iter().for_each(|cached| tokens.unite(&cached.tokens, words));
-        let (refused, context_dependent) = (mask.refused.clone(), mask.context_dependent.clone());
+        let (refused, context_dependent) =
+            (mask.refused.clone(), mask.context_dependent[start.context_dependent..].to_vec());
         Self { tables: referred, tokens, refused, context_dependent }
     }
 }
@@ -106,20 +109,20 @@ impl MaskCache {
         Some((store.get(&key.numbers[..])?, oldest.unwrap_or(NONE)))
     }
 
-    /// Keeps `mask` for `items`, if a key can hold all the frames that `parser` has read.
+    /// Keeps the part of `mask` from `start` on for `items`, if a key can hold all the frames that `parser` has read.
     pub(super) fn insert(
         &self,
         shared: &Shared,
         parser: &Parser,
         key: &mut Key,
         mut items: impl Iterator<Item = Waiting> + Clone,
-        mask: &Mask,
+        (mask, start): (&Mask, Start),
     ) {
         if key.write(self.grammar, parser.arena, items.clone()).is_some()
             && key.frames.iter().skip(MOST_FRAMES).all(|left_out| left_out.0 < parser.oldest_frame)
             && let Some(first) = items.next()
         {
-            let cached = CachedMask::of(mask, &shared.tables, parser.program);
+            let cached = CachedMask::of(mask, start, &shared.tables, parser.program);
             shared.store.insert(key.numbers[..].into(), Arc::new(cached));
             let (bits, bit) = self.filter_bit(&first);
             bits.fetch_or(bit, Relaxed);

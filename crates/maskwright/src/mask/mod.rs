@@ -11,14 +11,16 @@ mod collect;
 mod dependent;
 mod dfa;
 mod exclusion;
+mod queue;
 mod result;
 mod search;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::VecDeque;
 
 pub(crate) use cache::MaskCache;
+use queue::{Queue, Waiting};
 use result::Position;
 pub(crate) use result::{Mask, TokenOrigin};
 pub(crate) use search::{Effort, Progress, Search, Trace};
@@ -33,24 +35,13 @@ use crate::vocabulary::TrieNodeId;
 pub(crate) struct Workspace {
     /// The result of the last search.
     pub mask: Mask,
-    beyond: BeyondBorders,
     scratch: Scratch,
-}
-
-/// The part of the last mask that lay beyond the first borders. It is the mask cache's last-used
-/// slot, which needs no key: while the output only grows, equal items mean equal things.
-#[derive(Debug, Default)]
-struct BeyondBorders {
-    /// The items that waited at the borders. There are none if the part must not be used again.
-    items: Vec<Waiting>,
-    tokens: Mask,
-    oldest_frame: u32,
 }
 
 /// Buffers whose contents mean nothing between searches.
 #[derive(Debug, Default)]
 struct Scratch {
-    waiting: BinaryHeap<Waiting>,
+    waiting: Queue,
     seeds: Vec<Item>,
     ready: Vec<Item>,
     walks: VecDeque<(TrieNodeId, Span, u32)>,
@@ -59,33 +50,14 @@ struct Scratch {
     tables_here: Vec<(u64, TableQuery, u32)>,
 }
 
-/// An item that goes on at a position, after some borders within the token.
-///
-/// The greatest is the one with the longest tokens ahead of it. Crossing a border only ever
-/// shortens them, so by the time a position's turn comes, all of its items have arrived.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Waiting {
-    position: Position,
-    borders: u32,
-    item: Item,
-}
-
 impl Workspace {
-    /// To be called when the arena has lost entries that the matcher's items pointed to.
-    pub fn forget(&mut self) {
-        self.beyond.items.clear();
-    }
-
     /// With room for a typical mask, so that the first steps of an output do not pay for growth.
     pub fn with_room() -> Self {
         let mut workspace = Self::default();
-        let Self { mask, beyond, scratch } = &mut workspace;
-        beyond.items.reserve(8);
-        beyond.tokens.tables.reserve(16);
-        beyond.tokens.tokens.reserve(64);
+        let Self { mask, scratch } = &mut workspace;
         mask.tables.reserve(24);
         mask.tokens.reserve(96);
-        scratch.waiting.reserve(12);
+        scratch.waiting.reserve(24);
         scratch.ready.reserve(16);
         scratch.tables_here.reserve(8);
         scratch.walks.reserve(64);

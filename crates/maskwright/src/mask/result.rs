@@ -13,9 +13,9 @@ use crate::vocabulary::{
 };
 
 /// A node of the vocabulary's trie, or of the leftovers of one of a mask's tables.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Position {
-    /// The most bytes that a token has left here. It comes first, since it orders the search.
+    /// The most bytes that a token has left here.
     pub(super) height: u32,
     pub(super) trie: TrieId,
     pub(super) node: TrieNodeId,
@@ -63,27 +63,17 @@ pub(crate) struct Mask {
 /// Where a later part of a [`Mask`] starts in each of its lists.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Start {
-    tables: usize,
-    tokens: usize,
-    context_dependent: usize,
+    pub tables: usize,
+    pub tokens: usize,
+    pub named: usize,
+    pub context_dependent: usize,
 }
 
 impl Mask {
     #[inline]
     pub(super) fn end(&self) -> Start {
-        let (tables, tokens) = (self.tables.len(), self.tokens.len());
-        Start { tables, tokens, context_dependent: self.context_dependent.len() }
-    }
-
-    /// Adds what `other` has found beyond borders, which begins at `start`.
-    #[inline]
-    pub(super) fn add_from(&mut self, other: &Self, start: Start) {
-        debug_assert!(other.refused.is_empty(), "tokens are refused only at the very end");
-        self.tables.extend_from_slice(&other.tables[start.tables..]);
-        self.tokens.extend_from_slice(&other.tokens[start.tokens..]);
-        self.context_dependent
-            .extend_from_slice(&other.context_dependent[start.context_dependent..]);
-        self.cached.clone_from(&other.cached);
+        let (tables, tokens, named) = (self.tables.len(), self.tokens.len(), self.named.len());
+        Start { tables, tokens, named, context_dependent: self.context_dependent.len() }
     }
 
     #[inline]
@@ -121,14 +111,16 @@ impl Mask {
 
     /// The tables whose accepted tokens are in the mask, those of its cached part included.
     #[inline]
-    pub(super) fn all_tables(&self) -> impl Iterator<Item = &TableRef> + Clone {
-        self.tables.iter().chain(self.cached.as_ref().map_or(&[][..], |cached| &cached.tables))
+    pub(super) fn all_tables(&self, start: Start) -> impl Iterator<Item = &TableRef> + Clone {
+        self.tables[start.tables..]
+            .iter()
+            .chain(self.cached.as_ref().map_or(&[][..], |cached| &cached.tables))
     }
 
     /// `row` is as wide as the vocabulary's bitmask.
     #[inline]
     pub fn write(&self, tables: &Tables, program: &Program, row: &mut [u32]) {
-        let of_tables = self.all_tables().map(|table| &tables.get(table).accepted);
+        let of_tables = self.all_tables(Start::default()).map(|table| &tables.get(table).accepted);
         let sets = of_tables.chain(self.cached.iter().map(|cached| &cached.tokens));
         // The row is written once where that is possible: a dense set is copied instead of zeros.
         let copied = sets.clone().enumerate().find_map(|(index, set)| match set {

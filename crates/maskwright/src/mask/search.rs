@@ -1,8 +1,11 @@
 //! The course of one search: within the current nodes, across borders, and then token by token.
 
+use std::sync::Arc;
+
+use super::cache::CachedMask;
 use super::dfa::LazyDfa;
 use super::result::Start;
-use super::{BeyondBorders, Mask, MaskCache, Position, Scratch, TokenOrigin, Waiting, Workspace};
+use super::{Mask, MaskCache, Position, Scratch, TokenOrigin, Waiting, Workspace};
 use crate::fast_path::FastPath;
 use crate::parser::{Item, NONE, Parser};
 use crate::shared::Shared;
@@ -67,7 +70,6 @@ pub(crate) struct Search<'s, 'a> {
     pub(super) shared: &'s Shared,
     cache: &'s MaskCache,
     pub(super) mask: &'s mut Mask,
-    beyond: &'s mut BeyondBorders,
     pub(super) scratch: &'s mut Scratch,
     pub(super) effort: Effort,
     pub(super) trace: Option<Trace<'s>>,
@@ -84,7 +86,7 @@ impl<'s, 'a> Search<'s, 'a> {
         parser: &'s mut Parser<'a>,
         shared: &'s Shared,
         cache: &'s MaskCache,
-        Workspace { mask, beyond, scratch }: &'s mut Workspace,
+        Workspace { mask, scratch }: &'s mut Workspace,
         effort: Effort,
     ) -> Self {
         Self {
@@ -92,7 +94,6 @@ impl<'s, 'a> Search<'s, 'a> {
             shared,
             cache,
             mask,
-            beyond,
             scratch,
             effort,
             trace: None,
@@ -126,18 +127,24 @@ impl<'s, 'a> Search<'s, 'a> {
         let trie = self.shared.vocabulary.trie();
         let root = Position::root(trie.id, trie.node(Trie::ROOT).height, None);
         let whole = items.iter().map(|&item| Waiting { position: root, borders: 0, item });
-        if self.take_cached(whole.clone()) {
+        if self.may_use_cache()
+            && let Some(found) = self.cache.get(
+                &self.shared.store,
+                self.parser.arena,
+                &mut self.scratch.key,
+                whole.clone(),
+            )
+        {
+            self.add_cached(found);
             return Ok(());
         }
         self.scratch.waiting.clear();
-        let extent = self.parser.arena.extent();
         self.parser.expand(items)?;
-        let is_lasting = self.parser.arena.extent() == extent;
         self.collect_named();
         self.collect_ready(root, &trie.node(Trie::ROOT).children, 0)?;
         let before = self.parser.fuel.spent();
-        if !self.scratch.waiting.is_empty() {
-            self.add_beyond_borders(is_lasting)?;
+        if !self.scratch.waiting.all.is_empty() {
+            self.cross_borders()?;
         }
         let across = self.parser.fuel.spent() - before;
         if !self.mask.context_dependent.is_empty() {
@@ -148,7 +155,8 @@ impl<'s, 'a> Search<'s, 'a> {
             && !items.iter().any(|item| self.parser.is_in_distinct_key(item))
         {
             self.mask.context_dependent.clear();
-            self.cache.insert(self.shared, self.parser, &mut self.scratch.key, whole, self.mask);
+            let all = (&*self.mask, Start::default());
+            self.cache.insert(self.shared, self.parser, &mut self.scratch.key, whole, all);
         }
         Ok(())
     }
@@ -161,81 +169,65 @@ impl<'s, 'a> Search<'s, 'a> {
         if is_long { Err(Halt::GaveUp) } else { Ok(()) }
     }
 
-    /// Adds the cache's entry for `items` to the mask, if there is one. An entry does not say where
-    /// tokens lead, so a trace has no use for it.
+    /// The cache does not say where tokens lead, so a trace has no use for it.
     #[inline]
-    fn take_cached(&mut self, items: impl Iterator<Item = Waiting> + Clone) -> bool {
-        let (Shared { store, paths, .. }, key) = (self.shared, &mut self.scratch.key);
-        if self.trace.is_none()
-            && let Some((cached, oldest)) = self.cache.get(store, self.parser.arena, key, items)
-            && paths.take(FastPath::MaskCache)
-        {
-            self.parser.oldest_frame = self.parser.oldest_frame.min(oldest);
-            self.hits += 1;
-            self.mask.context_dependent.extend(&cached.context_dependent);
-            self.mask.refused.extend(&cached.refused);
-            self.mask.cached = Some(cached);
-        }
-        self.mask.cached.is_some()
+    fn may_use_cache(&self) -> bool {
+        self.trace.is_none() && self.shared.paths.is_on(FastPath::MaskCache)
     }
 
     fn is_worth_caching(&self, fuel: usize) -> bool {
-        let paths = &self.shared.paths;
-        fuel >= paths.threshold(FUEL_WORTH_CACHING, 4)
-            && self.trace.is_none()
-            && paths.is_on(FastPath::MaskCache)
+        fuel >= self.shared.paths.threshold(FUEL_WORTH_CACHING, 4) && self.may_use_cache()
+    }
+
+    /// Adds an entry of the cache to the mask. It may depend on frames down to `oldest`.
+    #[inline]
+    fn add_cached(&mut self, (cached, oldest): (Arc<CachedMask>, u32)) {
+        self.shared.paths.take(FastPath::MaskCache);
+        self.parser.oldest_frame = self.parser.oldest_frame.min(oldest);
+        self.hits += 1;
+        self.mask.context_dependent.extend(&cached.context_dependent);
+        self.mask.refused.extend(&cached.refused);
+        self.mask.cached = Some(cached);
     }
 
     /// Adds the tokens of the waiting items, and of all that they lead to. These items are the same
     /// all through a key or a number, and wherever the same value comes again, so this part of a
-    /// mask is kept by itself. If `is_lasting`, what they point to stays in the arena.
-    fn add_beyond_borders(&mut self, is_lasting: bool) -> Result<(), Halt> {
-        let (paths, waiting) = (&self.shared.paths, &self.scratch.waiting);
-        if self.trace.is_none()
-            && self.beyond.items == waiting.as_slice()
-            && paths.take(FastPath::SameBorders)
+    /// mask is cached by itself.
+    fn cross_borders(&mut self) -> Result<(), Halt> {
+        let (shared, may_use_cache) = (self.shared, self.may_use_cache());
+        let Scratch { key, waiting, .. } = &mut *self.scratch;
+        let items = waiting.all.iter().copied();
+        if may_use_cache
+            && let Some(found) = self.cache.get(&shared.store, self.parser.arena, key, items)
         {
-            self.mask.add_from(&self.beyond.tokens, Start::default());
-            self.parser.oldest_frame = self.parser.oldest_frame.min(self.beyond.oldest_frame);
+            self.add_cached(found);
             return Ok(());
         }
-        // If this search stops early, the items are not put back.
-        let mut items = std::mem::take(&mut self.beyond.items);
-        items.clear();
-        items.extend_from_slice(waiting.as_slice());
-        let (start, fuel) = (self.mask.end(), self.parser.fuel.spent());
+        let (count, start, fuel) = (waiting.all.len(), self.mask.end(), self.parser.fuel.spent());
         // Only the frames that are read from here on must be in the cache's key.
         let oldest_before = std::mem::replace(&mut self.parser.oldest_frame, NONE);
-        let was_cached = self.take_cached(items.iter().copied());
-        while let Some(next) = self.scratch.waiting.pop().filter(|_| !was_cached) {
-            self.search_position(next)?;
+        while let Some((position, borders)) = self.scratch.waiting.pop(&mut self.scratch.seeds) {
+            self.search_position(position, borders)?;
         }
-        self.beyond.tokens.clear();
-        self.beyond.tokens.add_from(self.mask, start);
+        debug_assert!(self.mask.refused.is_empty(), "only `finish` refuses tokens");
         if self.is_worth_caching(self.parser.fuel.spent() - fuel) {
-            let (key, part) = (&mut self.scratch.key, &self.beyond.tokens);
-            self.cache.insert(self.shared, self.parser, key, items.iter().copied(), part);
+            let Scratch { key, waiting, .. } = &mut *self.scratch;
+            let items = waiting.all[..count].iter().copied();
+            self.cache.insert(shared, self.parser, key, items, (self.mask, start));
         }
-        items.truncate(if is_lasting { items.len() } else { 0 });
-        (self.beyond.items, self.beyond.oldest_frame) = (items, self.parser.oldest_frame);
         self.parser.oldest_frame = self.parser.oldest_frame.min(oldest_before);
         Ok(())
     }
 
-    /// Adds the tokens of `first` and of the other items that wait at its position.
-    fn search_position(&mut self, first: Waiting) -> Result<(), Halt> {
+    /// Adds the tokens of the seeds, which wait at `position` after as many as `borders`.
+    fn search_position(&mut self, position: Position, borders: u32) -> Result<(), Halt> {
         let (Shared { tables, paths, .. }, parser) = (self.shared, &mut *self.parser);
-        let (Scratch { waiting, seeds, .. }, position) = (&mut *self.scratch, first.position);
-        seeds.clear();
-        seeds.push(first.item);
-        while waiting.peek().is_some_and(|it| it.position.source_id() == position.source_id()) {
-            seeds.extend(waiting.pop().map(|it| it.item));
-        }
+        let seeds = &mut self.scratch.seeds;
         // In each of these cases, reading the tokens that are left is quicker than searching on.
-        if first.borders > paths.threshold(MOST_BORDERS, 2)
+        if borders > paths.threshold(MOST_BORDERS, 2)
             || parser.fuel.spent() > paths.threshold(MOST_SEARCH_FUEL, 400)
             || self.carried > paths.threshold(MOST_CARRIED, 300)
-            || (first.borders >= 2 && seeds.len() > MOST_SEEDS)
+            || (borders >= 2 && seeds.len() > MOST_SEEDS)
         {
             return self.read_rest(position, self.take_shallow_stacks());
         }
@@ -248,7 +240,7 @@ impl<'s, 'a> Search<'s, 'a> {
         // An expansion that needed the text of a key may be wrong, so whole tokens must decide.
         match parser.unsure {
             true => self.read_rest(position, false),
-            false => self.collect_ready(position, &bytes, first.borders),
+            false => self.collect_ready(position, &bytes, borders),
         }
     }
 }

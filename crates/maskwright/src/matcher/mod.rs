@@ -332,7 +332,6 @@ impl Matcher {
 
     fn forget_masks(&mut self) {
         (self.buffers.mask_is_current, self.buffers.steered) = (false, None);
-        self.buffers.workspace.forget();
     }
 
     /// An independent matcher in the same state, with the same history.

@@ -238,6 +238,11 @@ impl Program {
         }
     }
 
+    /// Whether some terminal starts with a letter, as prose or a name does and nothing in JSON.
+    pub fn has_prose(&self) -> bool {
+        self.terminals.iter().any(|terminal| terminal.first.contains(b'e'))
+    }
+
     /// Whether some node takes `token` by name.
     #[inline]
     pub fn names(&self, token: TokenId) -> bool {

@@ -75,9 +75,8 @@ impl Program {
         lowering.program.terminals = lowering.analysis.terminals;
         let mut program = lowering.program;
         // In JSON alone, FIRST sets are seldom needed twice and take a few steps to find, so room for
-        // them would only slow compiling down. A terminal that starts with a letter is prose or a name.
-        let has_prose = program.terminals.iter().any(|terminal| terminal.first.contains(b'e'));
-        if has_prose || program.lists.is_empty() {
+        // them would only slow compiling down.
+        if program.has_prose() || program.lists.is_empty() {
             program.first_bytes.resize_with(program.nodes.len(), Default::default);
         }
         Ok(Self { start, ..program })
