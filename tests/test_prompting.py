@@ -57,14 +57,14 @@ def scripted(tokenizer: Any, prompt: list[int], script: list[int]) -> Any:
 
 
 def test_the_description_of_a_type(tiny: Any) -> None:
-    form = """Answer in JSON (One order.) with these fields:
+    form = """Hi
+
+Answer in JSON (One order.) with these fields:
 - count: integer (above 0); how many items
 - day: date, written as "YYYY-MM-DD", or null if the text does not give it; optional
 - priority: "low" or "high"; optional; default "low"
 - part.name: string (at most 9 characters)
-- part.parts: list of object like part; optional
-
-Hi"""
+- part.parts: list of object like part; optional<|im_end|>"""
     assert form in shown(tiny, "Hi", Order, all_fields=False)
     assert form.replace("; optional", "") in shown(tiny, "Hi", Order)
     assert form in shown(tiny, "Hi", mw.Grammar.json_schema(Order.model_json_schema()))

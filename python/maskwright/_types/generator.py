@@ -38,7 +38,9 @@ class Plain(GenerateJsonSchema):
     def decimal_schema(self, schema: Any) -> Json:
         # Told that it may write a string, a model starts on `"$12.50"`, and the masks mangle that.
         written = super().decimal_schema(schema)
-        return next((it for it in written.get("anyOf", ()) if it.get("type") == "number"), written)
+        number = next((it for it in written.get("anyOf", ()) if it.get("type") == "number"), written)
+        step = {"multipleOf": 10**-places} if (places := schema.get("decimal_places")) else {}
+        return {**step, **number, "format": "decimal"}
 
     def default_schema(self, schema: Any) -> Json:
         written = super().default_schema(schema)

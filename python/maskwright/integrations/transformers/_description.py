@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import Any
 
 from maskwright._schema import subschema_at
@@ -132,6 +133,8 @@ class _Writer:
             first = _list(keywords.get("prefixItems")) or (items if isinstance(items, list) else [])
             phrases = [self.phrase(it, f"{path}[{n}]", case) for n, it in enumerate(first)]
             kind = f"[{', '.join(phrases)}]" if first else f"list of {self.phrase(items, path + '[]', case)}"
+        elif kind == "number" and keywords.get("format") == "decimal":
+            kind = "decimal number"
         elif kind == "string" and isinstance(name := keywords.get("format"), str):
             kind = _FORMATS.get(name, f"{_line(name)} string")
         return f"{kind} ({', '.join(notes)})" if (notes := _notes(keywords)) else kind
@@ -160,13 +163,17 @@ class _Writer:
 
 def _notes(keywords: Keywords) -> list[str]:
     notes = [f"{words} {keywords[name]}" for name, words in _BOUNDS.items() if _is_number(keywords.get(name))]
-    if _is_number(keywords.get("multipleOf")):
-        notes.append(f"a multiple of {keywords['multipleOf']}")
+    if _is_number(step := keywords.get("multipleOf")):
+        _, digits, exponent = Decimal(str(step)).normalize().as_tuple()
+        places = -int(exponent) if digits == (1,) else 0
+        notes.append(f"up to {places} digits after the point" if places > 0 else f"a multiple of {step}")
     for size, unit in _SIZES.items():
         for bound, words in (("min", "at least"), ("max", "at most")):
             if _is_number(keywords.get(bound + size)) and "prefixItems" not in keywords:
                 notes.append(f"{words} {keywords[bound + size]} {unit}")
-    if isinstance(pattern := keywords.get("pattern"), str) and len(pattern) <= _LONGEST_PATTERN:
+    # A small model copies from a pattern, so words are preferred where the schema has some.
+    pattern = None if _description(keywords) else keywords.get("pattern")
+    if isinstance(pattern, str) and len(pattern) <= _LONGEST_PATTERN:
         notes.append(f"matching {_line(pattern)}")
     if keywords.get("x-quote"):
         notes.append("quoted word for word")

@@ -201,17 +201,18 @@ def _as_list(prompt: Any) -> Any:
 
 
 def _with_instructions(prompt: Any, instructions: str) -> Any:
-    """Puts them before the user's last message: every template shows that, and a batch reads them once."""
+    """Adds them to the user's last message, which every template shows. A small model gets more fields
+    right if they come after the text than before it, or in the system message."""
     if not instructions:
         return prompt
     if isinstance(prompt, str):
-        return f"{instructions}\n\n{prompt}"
+        return f"{prompt}\n\n{instructions}"
     turns = [i for i, item in enumerate(prompt) if isinstance(item, Mapping) and item.get("role") == "user"]
     if not turns:
         return prompt
     content = prompt[turns[-1]].get("content") or ""
     if isinstance(content, str):
-        content = f"{instructions}\n\n{content}"
+        content = f"{content}\n\n{instructions}"
     else:
-        content = [{"type": "text", "text": f"{instructions}\n\n"}, *content]
+        content = [*content, {"type": "text", "text": f"\n\n{instructions}"}]
     return [*prompt[: turns[-1]], {**prompt[turns[-1]], "content": content}, *prompt[turns[-1] + 1 :]]
