@@ -39,6 +39,8 @@ fast_paths! {
     OnlyLongTokens,
     /// A large subtree that leaves a terminal after one byte is referred to, not copied.
     LargeExits,
+    /// Leftovers are dropped if they start with a kind of byte that cannot follow their terminal.
+    Followers,
     /// The most used tables are found without a lock or a reference count.
     PinnedTables,
 

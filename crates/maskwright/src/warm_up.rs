@@ -101,11 +101,11 @@ pub(crate) fn head_start(
         terminals.filter(|it| !it.counts_tokens).map(|it| (it, it.start, it.window)),
     );
     while let Some((terminal, state, window)) = open.pop_front() {
-        let (automaton, is_last) = (&terminal.automaton, terminal.is_last);
+        let (automaton, followers) = (&terminal.automaton, terminal.followers);
         shared.tables.build(
             source,
             automaton,
-            TableQuery { state, window, without: None, is_last },
+            TableQuery { state, window, without: None, followers },
         )?;
         // Few tokens end within an escape, or within a character.
         let usual = ByteSet::ASCII & !ByteSet::from_iter(*b"\\");

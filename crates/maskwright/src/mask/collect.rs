@@ -142,7 +142,7 @@ impl Search<'_, '_> {
         }
         window.max -= u32::from(terminal.counts_tokens);
         let mut query =
-            TableQuery { state: item.state, window, without: None, is_last: terminal.is_last };
+            TableQuery { state: item.state, window, without: None, followers: terminal.followers };
         let mut dependent = Vec::new();
         let after = match self.parser.program[item.node] {
             Node::Terminal { next, .. } => item.to(next),

@@ -13,7 +13,7 @@ use maskwright_grammar::regular::{ByteSet, StateId, Window};
 
 pub(crate) use resolve::Names;
 
-use crate::tables::SharedAutomaton;
+use crate::tables::{Followers, SharedAutomaton};
 use crate::vocabulary::{TokenId, TokenSet};
 
 /// The one byte at which an [endless](CompiledTerminal::is_endless) terminal can end.
@@ -141,8 +141,8 @@ pub(crate) struct CompiledTerminal {
     pub window: Window,
     /// Whether `window` counts tokens.
     pub counts_tokens: bool,
-    /// Whether nothing can follow.
-    pub is_last: bool,
+    /// What can come after it, in any of its uses.
+    pub followers: Followers,
     /// Whether this is a quoted string that, until its closing quote, can go on in endlessly many ways.
     pub is_endless: bool,
 }

@@ -14,6 +14,7 @@ use super::resolve::{self, Names, Piece};
 use super::{CompiledTerminal, TerminalId};
 use crate::Result;
 use crate::shared::Shared;
+use crate::tables::Followers;
 
 /// The least that an expression matches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,7 +87,7 @@ impl<'a> Analysis<'a> {
             automaton,
             window,
             counts_tokens: lifted.max_tokens.is_some(),
-            is_last,
+            followers: if is_last { Followers::NONE } else { Followers::ALL },
             is_endless,
         });
         self.terminal_ids.insert((terminal, is_last), (id, productivity));

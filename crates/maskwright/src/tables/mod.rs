@@ -53,8 +53,41 @@ pub(crate) struct TableQuery {
     pub window: Window,
     /// Entries that start with this byte are left out.
     pub without: Option<u8>,
-    /// Whether no text can follow the terminal, so that leftovers are of no use.
-    pub is_last: bool,
+    /// Leftovers that start with any other byte are of no use.
+    pub followers: Followers,
+}
+
+/// The kinds of byte that can follow a terminal: lower case, upper case, past ASCII, and the rest.
+///
+/// Thousands of tokens leave a name at a capital or an accent, where few grammars can go on. Exact
+/// sets would leave out little more than these do, and would keep grammars from sharing tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Followers(u8);
+
+impl Followers {
+    pub const NONE: Self = Self(0);
+    pub const ALL: Self = Self(0b1111);
+
+    /// These, and the kind of `byte`.
+    #[inline]
+    pub fn with(self, byte: u8) -> Self {
+        let kind = match byte {
+            b'a'..=b'z' => 1,
+            b'A'..=b'Z' => 2,
+            0x80.. => 4,
+            _ => 8,
+        };
+        Self(self.0 | kind)
+    }
+
+    pub fn or(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    #[inline]
+    fn may_hold(self, byte: u8) -> bool {
+        self.with(byte) == self
+    }
 }
 
 /// A source, an automaton and a query, packed to be quick to hash and compare.
@@ -65,11 +98,11 @@ impl TableKey {
     #[inline]
     fn new((trie, node): SourceId, automaton: &SharedAutomaton, query: TableQuery) -> Self {
         let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
-        let TableQuery { state, window, without, is_last } = query;
+        let TableQuery { state, window, without, followers } = query;
         let without = without.map_or(0, |byte| u64::from(byte) + 1);
         Self([
             trie.0,
-            automaton.id << 10 | without << 1 | u64::from(is_last),
+            automaton.id << 13 | without << 4 | u64::from(followers.0),
             pair(node.0, state.0),
             pair(window.min, window.max),
         ])

@@ -8,7 +8,7 @@ use maskwright_grammar::regular::{Automaton, Counting, StateId, Window};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::TableQuery;
+use super::{Followers, TableQuery};
 use crate::Result;
 use crate::fast_path::{FastPath, FastPaths};
 use crate::vocabulary::{ClassTrie, Link};
@@ -124,7 +124,7 @@ impl<'a> StateSets<'a> {
             sets: vec![StateSet { states: States::new(), ..start }; SetId::START.0 as usize],
             ids: FxHashMap::default(),
             automaton,
-            is_last: query.is_last,
+            is_last: query.followers == Followers::NONE,
             has_stand_in: stand_in.is_some(),
             shortcuts,
             members,

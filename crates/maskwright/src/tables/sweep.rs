@@ -13,7 +13,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::outcomes::{Departures, Outcomes, Span};
 use super::state_sets::{Outcome, Past, SetId, StateSet, StateSets, counted, fits};
-use super::{Source, TableQuery, Tables};
+use super::{Followers, Source, TableQuery, Tables};
 use crate::Result;
 use crate::fast_path::FastPath;
 use crate::vocabulary::{Entry, Link, Trie, TrieNodeId, prefetch};
@@ -254,9 +254,12 @@ impl Sweep<'_> {
         let automaton = self.automaton;
         self.fuel.spend(1 + text.len() / 4)?;
         let (mut state, mut count, known) = (self.query.state, 0, self.exits.len());
+        // Where one class holds letters and punctuation, this text says nothing of the others' bytes.
+        let is_coarse = self.merged.contains(b'.') && self.query.followers != Followers::NONE;
+        let followers = if is_coarse { Followers::ALL } else { self.query.followers };
         for (offset, &byte) in (0..).zip(text) {
             let from = automaton.state(state);
-            if from.accepting && offset > 0 && !self.query.is_last {
+            if from.accepting && offset > 0 && followers.may_hold(byte) {
                 let (entries, first_byte) = (entries.clone(), text[0]);
                 self.exits.push(Exit { entries, first_byte, next_byte: byte, offset, count });
             }

@@ -44,7 +44,7 @@ fn source<'a>(vocabulary: &'a Vocabulary, path: &[u8]) -> Source<'a> {
 }
 
 fn query(state: StateId, window: Window) -> TableQuery {
-    TableQuery { state, window, without: None, is_last: false }
+    TableQuery { state, window, without: None, followers: Followers::ALL }
 }
 
 /// Checks the table's accepted tokens, and that it keeps every way for the others to leave.
@@ -72,7 +72,7 @@ fn check(tables: &Tables, source: Source, automaton: &SharedAutomaton, query: Ta
         if at.is_some() {
             accepted.insert(entry.token);
         } else {
-            for (exit, byte) in own {
+            for (exit, byte) in own.into_iter().filter(|it| query.followers.may_hold(it.1)) {
                 let is_skipped =
                     |it: &Skipped| it.first.contains(byte) && it.tokens.contains(&exit.token);
                 let is_known = kept.contains(&exit) || referred.contains(&exit);
@@ -123,7 +123,17 @@ fn tables_agree_with_running_each_token() {
                 {
                     if automaton.fits(state, window).unwrap() {
                         let source = source(&vocabulary, path.as_bytes());
-                        check(&tables, source, automaton, query(state, window));
+                        let some = b"aZ.\xc3".iter().copied().cycle().skip(pattern.len()).take(2);
+                        for followers in
+                            [Followers::ALL, some.fold(Followers::NONE, Followers::with)]
+                        {
+                            check(
+                                &tables,
+                                source,
+                                automaton,
+                                TableQuery { followers, ..query(state, window) },
+                            );
+                        }
                     }
                 }
             }

@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 use super::productivity::{Analysis, Productivity};
 use super::resolve::{self, Names, Piece};
 use super::{Literal, Node, NodeId, Program, Span, TokensId};
+use crate::fast_path::FastPath;
 use crate::shared::Shared;
 use crate::vocabulary::TokenSet;
 use crate::{Grammar, GrammarError, Result};
@@ -78,6 +79,11 @@ impl Program {
         // them would only slow compiling down.
         if program.has_prose() || program.lists.is_empty() {
             program.first_bytes.resize_with(program.nodes.len(), Default::default);
+        }
+        // JSON's terminals keep all their leftovers, so that every grammar shares their tables.
+        let is_text = shared.paths.threshold(program.has_prose(), true);
+        if is_text && program.lists.is_empty() && shared.paths.take(FastPath::Followers) {
+            program.find_followers();
         }
         Ok(Self { start, ..program })
     }
