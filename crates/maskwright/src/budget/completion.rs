@@ -2,6 +2,8 @@
 //!
 //! The same functions add up and write, so what is written never takes more tokens than it cost.
 
+use std::collections::hash_map::Entry;
+
 use maskwright_grammar::work::deeper;
 
 use super::spelling::SuffixId;
@@ -129,8 +131,8 @@ impl Pricing<'_, '_> {
         self.memo.callers.insert(FrameId(NONE), (0, None));
         let (mut edges, mut open) = (Vec::new(), vec![stack]);
         while let Some(frame) = open.pop() {
-            if !self.memo.callers.contains_key(&frame) {
-                self.memo.callers.insert(frame, (ENDLESS, None));
+            if let Entry::Vacant(unknown) = self.memo.callers.entry(frame) {
+                unknown.insert((ENDLESS, None));
                 for index in Vec::from_iter(self.parser.arena.edges_of(frame)) {
                     let edge = self.parser.arena.edges[index];
                     let cost = self.finish_frame(edge.node, edge.register, &mut None)?;
