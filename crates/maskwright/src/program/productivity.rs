@@ -2,19 +2,23 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::ops::Range;
 use std::rc::Rc;
 
 use maskwright_grammar::Grammar;
 use maskwright_grammar::ir::{Definition, Expr, ExprId, Members, Other};
 use maskwright_grammar::regular::{Spelling, Terminal};
 use maskwright_grammar::work::{Meter, deeper};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::resolve::{self, Names, Piece};
 use super::{CompiledTerminal, TerminalId};
 use crate::Result;
 use crate::shared::Shared;
 use crate::tables::Followers;
+
+/// About as many as a JSON Schema has.
+const USUAL_TERMINALS: usize = 14;
 
 /// The least that an expression matches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,7 +45,8 @@ pub(super) struct Analysis<'a> {
 
 impl<'a> Analysis<'a> {
     pub fn new(shared: &'a Shared, names: Names) -> Self {
-        let (terminals, terminal_ids, grammars) = Default::default();
+        let (terminals, grammars) = (Vec::with_capacity(USUAL_TERMINALS), FxHashMap::default());
+        let terminal_ids = FxHashMap::with_capacity_and_hasher(USUAL_TERMINALS, FxBuildHasher);
         Self { shared, names, terminals, fuel: Meter::mask(&shared.limits), terminal_ids, grammars }
     }
 
@@ -110,30 +115,38 @@ impl<'a> Analysis<'a> {
             return Ok(known.clone());
         }
         let mut productivities = vec![Productivity::NoMatch; definition.exprs.len()];
-        let mut changed = Vec::new();
+        // Only a call can refer to a later expression. Such calls are settled as soon as all their
+        // rules have been seen, which for JSON's "any value" involves just its own few expressions.
+        let (mut stale, mut last_body) = (Vec::new(), 0);
         for (index, expr) in definition.exprs.iter().enumerate() {
             productivities[index] = deeper(|| self.expr(definition, expr, &productivities))?;
-            if matches!(expr, Expr::Call(rule) if definition[*rule].body.0 as usize >= index) {
-                changed.push(Reverse(index));
+            if let Expr::Call(rule) = *expr
+                && let body = definition[rule].body.0 as usize
+                && body >= index
+            {
+                stale.push(Reverse(index));
+                last_body = last_body.max(body);
             }
-        }
-        if !changed.is_empty() {
-            self.settle(definition, &mut productivities, changed.into())?;
+            if let Some(&Reverse(first)) = stale.first().filter(|_| index == last_body) {
+                let stale = std::mem::take(&mut stale).into();
+                self.settle(definition, first..index + 1, &mut productivities, stale)?;
+            }
         }
         let productivities: Rc<[Productivity]> = productivities.into();
         self.grammars.insert(definition, productivities.clone());
         Ok(productivities)
     }
 
-    /// Evaluates `stale` expressions again, and then whatever uses one that changed.
+    /// Evaluates `stale` expressions again, and then whatever in `range` uses one that changed.
     fn settle(
         &mut self,
         definition: &'a Definition,
+        range: Range<usize>,
         productivities: &mut [Productivity],
         mut stale: BinaryHeap<Reverse<usize>>,
     ) -> Result<()> {
-        let mut uses = Vec::new();
-        for (user, expr) in definition.exprs.iter().enumerate() {
+        let mut uses = Vec::with_capacity(2 * range.len());
+        for (user, expr) in range.clone().zip(&definition.exprs[range]) {
             for_each_operand(definition, expr, |operand| uses.push((operand.0 as usize, user)));
         }
         uses.sort_unstable();
