@@ -122,3 +122,11 @@ def test_samples_have_spaces_only_where_a_reader_expects_them():
         assert re.fullmatch(r'GET NOT NOT [a-z]+\.[a-z]+, "[a-z]*"', query.sample(seed=seed))
     moment = mw.Grammar.json_schema(STRING | {"format": "date-time"})
     assert all(moment.sample(seed=seed)[11] == "T" for seed in range(10))
+
+
+@pytest.mark.parametrize("names", [{}, {"propertyNames": {"enum": ["next", "long name", "a"]}}])
+def test_a_minimum_of_keys_is_not_filled_by_recursion(names):
+    properties = {"next": {"$ref": "#"}, "long name": {"const": "a long text, which is dear"}}
+    schema = {"type": "object", "properties": properties, "minProperties": 2, **names}
+    for seed in range(30):
+        jsonschema.validate(json.loads(mw.Grammar.json_schema(schema).sample(seed=seed)), schema)

@@ -47,8 +47,13 @@ def describe_type(annotation: Any, limits: Limits | None, *, all_fields: bool = 
 
 
 def plain_schema(annotation: Any, *, all_fields: bool = False) -> dict[str, Any]:
-    """Pydantic's own schema for `annotation`, which is shorter and looser, for a model to read."""
+    """Nearly Pydantic's own schema for `annotation`, which is shorter and looser, for a model to read."""
     return _schema_of(annotation, "Plain", all_fields)
+
+
+def pydantics_schema(annotation: Any) -> dict[str, Any]:
+    """The schema as Pydantic writes it, which no release of this package changes."""
+    return _schema_of(annotation, "GenerateJsonSchema", False)
 
 
 def _schema_of(annotation: Any, generator: str, all_fields: bool) -> dict[str, Any]:

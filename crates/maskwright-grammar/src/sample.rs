@@ -26,7 +26,8 @@ impl Grammar {
     pub fn sample(&self, seed: u64) -> Result<String> {
         let meter = Meter::mask(&Limits::default());
         let (random, lengths) = (Rng::with_seed(seed), Lengths::default());
-        let mut sampler = Sampler { random, lengths, meter, output: Vec::new(), may_space: false };
+        let mut sampler =
+            Sampler { random, lengths, meter, output: Vec::new(), may_space: false, depth: 0 };
         let definition = self.definition();
         sampler.lengths.measure(definition, &mut sampler.meter)?;
         if sampler.lengths.of(definition, definition.root) == NO_TEXT {
@@ -44,14 +45,23 @@ struct Sampler<'a> {
     output: Vec<u8>,
     /// Whether the last terminal may take one more space.
     may_space: bool,
+    depth: usize,
 }
 
 impl<'a> Sampler<'a> {
     /// Writes a text of an expression that has one, and returns the slack that is left.
     fn write(&mut self, definition: &'a Definition, id: ExprId, slack: u64) -> Result<u64> {
-        self.meter.spend(1)?;
+        // Depth is charged for, so that the limit is met long before the stack has taken all memory.
+        self.meter.spend(1 + self.depth / 64)?;
+        self.depth += 1;
+        let left = deeper(|| self.write_parts(definition, id, slack));
+        self.depth -= 1;
+        left
+    }
+
+    fn write_parts(&mut self, definition: &'a Definition, id: ExprId, slack: u64) -> Result<u64> {
         let shortest = self.lengths.of(definition, id);
-        deeper(|| match &definition[id] {
+        match &definition[id] {
             Expr::Literal(text) | Expr::Markup(text) => Ok(self.push(text, slack)),
             Expr::Terminal(terminal) => {
                 let (text, may_space) = self.text(terminal, usize::from(slack > 0), 0)?;
@@ -91,7 +101,7 @@ impl<'a> Sampler<'a> {
                 Ok(slack)
             }
             Expr::Members(members) => self.members(definition, members, slack),
-        })
+        }
     }
 
     fn push(&mut self, text: &str, slack: u64) -> u64 {
@@ -146,7 +156,6 @@ impl<'a> Sampler<'a> {
         let mut classes: Vec<_> = members.others.iter().filter(|it| it.required).collect();
         let mut count = (classes.len() + is_chosen.iter().filter(|it| **it).count()) as u32;
 
-        // The members that the minimum calls for come from the same ranking as the shortest length.
         let mut optional = Vec::from_iter(
             (0..declared.len()).filter(|&it| !is_chosen[it] && declared[it] < NO_TEXT),
         );
@@ -154,21 +163,27 @@ impl<'a> Sampler<'a> {
         let class =
             (0..others.len()).min_by_key(|&it| others[it]).filter(|&it| others[it] < NO_TEXT);
         let cheapest_class = class.map_or(NO_TEXT, |class| others[class]);
-        let least =
-            optional.iter().map(|&it| declared[it]).min().unwrap_or(NO_TEXT).min(cheapest_class);
-        optional.sort_by_key(|&it| declared[it].saturating_sub(least + slack));
+        // What the shortest length has paid for each member that the minimum still calls for. A
+        // dearer one must take the difference from the slack, or a recursion might never end.
+        let mut paid = Vec::from_iter(optional.iter().map(|&it| declared[it].min(cheapest_class)));
+        paid.sort_unstable();
+        paid.truncate(members.min.saturating_sub(count) as usize);
         let is_map = optional.is_empty() && count == 0;
         let (most, mut extras) = (members.max.unwrap_or(u32::MAX), 0);
-        for index in optional {
-            let is_needed = count < members.min
-                && (declared[index] <= cheapest_class.saturating_add(slack) || members.distinct);
-            // A long list of optional keys or of unique values is shown by a few of them.
-            if is_needed
-                || (count < most && self.buys_another(extras / 4, declared[index], &mut slack))
-            {
-                slack = slack.saturating_sub(if is_needed { declared[index] - least } else { 0 });
-                (is_chosen[index], count, extras) = (true, count + 1, extras + 1);
+        for &index in &optional {
+            let place = paid.partition_point(|&it| it < declared[index]).min(paid.len().max(1) - 1);
+            if let Some(more) = paid.get(place).map(|&it| declared[index].saturating_sub(it)) {
+                is_chosen[index] = more <= slack;
+                if is_chosen[index] {
+                    slack -= more;
+                    paid.remove(place);
+                }
+            } else if count < most {
+                // A long list of optional keys or of unique values is shown by a few of them.
+                is_chosen[index] = self.buys_another(extras / 4, declared[index], &mut slack);
             }
+            count += u32::from(is_chosen[index]);
+            extras += u32::from(is_chosen[index]);
         }
         // Undeclared keys say little about an object, unless it has no others.
         while let Some(class) = class
@@ -184,21 +199,24 @@ impl<'a> Sampler<'a> {
 
         let mut taken: FxHashSet<_> =
             members.declared.iter().map(|it| it.key.as_bytes().to_vec()).collect();
-        let mut is_first = true;
-        let chosen = members.declared.iter().zip(is_chosen).filter(|it| it.1);
-        let mut list: Vec<_> =
-            chosen.map(|(it, _)| (it.key.as_bytes().to_vec(), it.value)).collect();
+        let mut undeclared = Vec::new();
         for class in classes {
-            match self.new_key(class, &mut taken, members.distinct)? {
-                Some(key) => list.push((key, class.value)),
-                None if list.len() >= members.min as usize && !class.required => break,
-                None => {
-                    return Err(GrammarError::invalid(
-                        "too few distinct keys were found for a sample",
-                    ));
-                }
+            if let Some(key) = self.new_key(class, &mut taken, members.distinct)? {
+                undeclared.push((key, class.value));
+            } else if count > members.min && !class.required {
+                count -= 1;
+            } else {
+                // The class has run out of keys, so a declared one has to take this place.
+                let spare = optional.iter().filter(|&&it| !is_chosen[it] && !class.required);
+                let fault =
+                    || GrammarError::invalid("too few distinct keys were found for a sample");
+                let index = *spare.min_by_key(|&&it| declared[it]).ok_or_else(fault)?;
+                is_chosen[index] = true;
             }
         }
+        let chosen = members.declared.iter().zip(is_chosen).filter(|it| it.1);
+        let list = chosen.map(|(it, _)| (it.key.as_bytes().to_vec(), it.value)).chain(undeclared);
+        let mut is_first = true;
         for (key, value) in list {
             if !std::mem::take(&mut is_first) {
                 self.write(definition, members.separator, 0)?;

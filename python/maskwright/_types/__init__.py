@@ -5,6 +5,8 @@ grammar is made from the validator's core schema, as a subset of what the type a
 be said in a schema becomes an `x-warning`.
 """
 
+from pydantic.json_schema import GenerateJsonSchema
+
 from .generator import Plain, Sound
 
-__all__ = ["Plain", "Sound"]
+__all__ = ["GenerateJsonSchema", "Plain", "Sound"]

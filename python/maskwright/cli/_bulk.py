@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from maskwright import Grammar
-from maskwright._schema import is_type, plain_schema
+from maskwright._schema import is_type, pydantics_schema
 
 from ._conversation import read_prompt, with_system
 from ._inputs import build_grammar
@@ -49,7 +49,7 @@ def generate_rows(arguments: Namespace) -> int:
 def _constraint_of(grammar: Grammar) -> Any:
     """What the user asked for. How it is enforced may change between an interruption and its resumption."""
     if is_type(grammar._schema):
-        return plain_schema(grammar._schema)
+        return pydantics_schema(grammar._schema)
     if grammar._tools:
         return grammar._tools.chat_tools
     source = grammar._recipe.arguments[0]

@@ -137,10 +137,14 @@ class Task:
 
     def _rendered(self, prompt: Prompt, schema: str) -> list[int]:
         """It ends inside the model's own reasoning block, if that is to be used."""
-        instructions = [schema, INSTRUCTION if self._thinking and not self._markers else ""]
+        # A small model gets more fields right with the schema after the text. But asked to think in
+        # plain text, it does better with all instructions before the text.
+        before, after = "", schema
+        if self._thinking and not self._markers:
+            before, after = "\n".join(filter(None, [schema, INSTRUCTION])), ""
         ids = prompt_ids(
             self._tokenizer,
-            _with_instructions(prompt, "\n".join(filter(None, instructions))),
+            _with_instructions(prompt, before, after),
             self.compiled.grammar._tools,
             self._template_options,
             reasoning="open" if self._markers else None,
@@ -200,19 +204,20 @@ def _as_list(prompt: Any) -> Any:
     return [item.model_dump(exclude_none=True) if hasattr(item, "model_dump") else item for item in prompt]
 
 
-def _with_instructions(prompt: Any, instructions: str) -> Any:
-    """Adds them to the user's last message, which every template shows. A small model gets more fields
-    right if they come after the text than before it, or in the system message."""
-    if not instructions:
+def _with_instructions(prompt: Any, before: str, after: str) -> Any:
+    """Puts them around the user's last message, which every template shows."""
+    if not before and not after:
         return prompt
     if isinstance(prompt, str):
-        return f"{prompt}\n\n{instructions}"
+        return "\n\n".join(filter(None, [before, prompt, after]))
     turns = [i for i, item in enumerate(prompt) if isinstance(item, Mapping) and item.get("role") == "user"]
     if not turns:
         return prompt
     content = prompt[turns[-1]].get("content") or ""
     if isinstance(content, str):
-        content = f"{content}\n\n{instructions}"
+        content = _with_instructions(content, before, after)
     else:
-        content = [*content, {"type": "text", "text": f"\n\n{instructions}"}]
+        first = [{"type": "text", "text": f"{before}\n\n"}] if before else []
+        last = [{"type": "text", "text": f"\n\n{after}"}] if after else []
+        content = [*first, *content, *last]
     return [*prompt[: turns[-1]], {**prompt[turns[-1]], "content": content}, *prompt[turns[-1] + 1 :]]
