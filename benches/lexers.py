@@ -1,6 +1,6 @@
 """How many random outputs of a Lark grammar Lark's own parsers read, with and without `longest_match`.
 
-python benches/lexers.py GRAMMAR.lark ... [--count 500] [--source walks]
+python benches/lexers.py GRAMMAR.lark ... [--count 500] [--source walks] [--parsers lalr earley]
 
 Outputs come from `Grammar.sample`, or from random walks under the masks of a byte vocabulary.
 """
@@ -52,6 +52,7 @@ def main() -> None:
     flags.add_argument("grammars", nargs="+", type=Path)
     flags.add_argument("--count", type=int, default=500)
     flags.add_argument("--source", choices=("samples", "walks"), default="samples")
+    flags.add_argument("--parsers", nargs="+", choices=("lalr", "earley"), default=["lalr"])
     arguments = flags.parse_args()
     for path in arguments.grammars:
         source, outputs = path.read_text("utf-8"), {}
@@ -61,6 +62,8 @@ def main() -> None:
             is_walked = arguments.source == "walks"
             outputs[longest_match] = list(walks(grammar, source, arguments.count) if is_walked else samples)
         for mode, (algorithm, lexer) in MODES.items():
+            if algorithm not in arguments.parsers:
+                continue
             try:
                 parser = lark.Lark(source, parser=algorithm, lexer=lexer)
             except lark.GrammarError:
