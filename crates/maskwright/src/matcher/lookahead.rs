@@ -3,7 +3,7 @@
 use maskwright_grammar::regular::ByteSet;
 
 use super::Matcher;
-use crate::parser::{Item, Parser, Symbol};
+use crate::parser::{Excluded, Item, Parser, Symbol};
 use crate::program::Node;
 use crate::{Error, Result, TokenId};
 
@@ -41,19 +41,27 @@ impl Continuations {
         parser.expand(items)?;
         let mut bytes = ByteSet::NONE;
         for item in &parser.scratch.ready {
-            let mut candidates = ByteSet::NONE;
-            match (parser.program[item.node], parser.terminal_of(item.node)) {
+            let (mut untried, terminal) = (ByteSet::NONE, parser.terminal_of(item.node));
+            match (parser.program[item.node], terminal) {
                 (Node::End, _) => self.may_stop = true,
                 (Node::Token { tokens, .. }, _) => {
                     self.tokens.extend(parser.program[tokens].iter())
                 }
-                (_, Some(terminal)) => candidates = terminal.automaton.state(item.state).first,
+                (_, Some(terminal)) => untried = terminal.automaton.state(item.state).first,
                 (_, None) => {
-                    candidates = parser.program.next_bytes(item.literals, item.depth, &ByteSet::ALL)
+                    untried = parser.program.next_bytes(item.literals, item.depth, &ByteSet::ALL)
                 }
             }
-            for byte in (candidates & !bytes).iter() {
-                bytes = bytes | parser.read(item, byte)?.map(|_| byte).into_iter().collect();
+            // One byte speaks for its class, unless it could matter which key it spells.
+            let classes = terminal.filter(|it| it.is_endless || Excluded::of(item).is_nothing());
+            untried = untried & !bytes;
+            while let Some(byte) = untried.first() {
+                let class = classes.map(|it| it.automaton.class_of(byte) & untried);
+                let alike = class.unwrap_or_else(|| ByteSet::from_iter([byte]));
+                untried = untried & !alike;
+                if parser.read(item, byte)?.is_some() {
+                    bytes = bytes | alike;
+                }
             }
         }
         self.bytes.extend(bytes.iter());
