@@ -63,8 +63,14 @@ def _accepting(theirs: Callable[..., bool]) -> Callable[..., bool]:
     def accept_tokens(self: Any, request: Any, new_token_ids: list[int]) -> bool:
         state = request.structured_output_request
         if state is not None and state.reasoning_ended and new_token_ids:
-            matcher = state._grammar
-            if new_token_ids[-1] not in matcher.stops:
+            matcher, token = state._grammar, new_token_ids[-1]
+            if token not in matcher.stops:
+                # A token that is refused or raises changes nothing, and `accept_all` then deals with it.
+                try:
+                    if len(new_token_ids) == 1 and matcher.live.accept_token(token):
+                        return True
+                except Exception:
+                    pass
                 return matcher.accept_all(new_token_ids)  # type: ignore[no-any-return]
         return theirs(self, request, new_token_ids)
 
