@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::fast_path::{FastPath, Tuning};
-use crate::pool::Pool;
+use crate::pool::{self, Pool};
 use crate::program::Names;
 use crate::shared::{CacheInfo, Shared};
 use crate::{
@@ -98,7 +98,9 @@ impl Masker {
                 return Err(error);
             }
         }
-        if has_objects && !has_helpers {
+        // In a burst of compiles, head starts would queue up, and keep the helpers from the batches.
+        let is_unwanted = if has_helpers { !pool::all_idle() } else { has_objects };
+        if is_unwanted {
             return Ok(());
         }
         let terminals = warm_up::new_terminals(compiled);
