@@ -135,6 +135,10 @@ def gain(vocabulary: mw.Vocabulary, workload: Workload, path: str, rounds: int) 
     return off / on
 
 
+def shown(ratio: float) -> str:
+    return f"{ratio:.2f}" if ratio < 10 else f"{ratio:.0f}"
+
+
 def descriptions() -> dict[str, str]:
     """Each path's comment in the engine's list."""
     listed = SOURCE.read_text().split("\nfast_paths! {")[1].split("\n}")[0]
@@ -163,7 +167,7 @@ def main() -> None:
     print(f"| fast path | what it does | {' | '.join(loads)} |\n|---|---|{'--:|' * len(loads)}")
     for path in arguments.paths:
         gains = [
-            f"{gain(vocabulary, workload, path, arguments.rounds):.3g}" if taken[name][path] else ""
+            shown(gain(vocabulary, workload, path, arguments.rounds)) if taken[name][path] else ""
             for name, workload in loads.items()
         ]
         print(f"| `{path}` | {descriptions()[path]} | {' | '.join(gains)} |", flush=True)
