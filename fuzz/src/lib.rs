@@ -33,11 +33,13 @@ pub fn options() -> Options {
 pub fn exercise(text: &str, parsed: Result<Grammar, GrammarError>) {
     match parsed {
         Err(error) => {
-            let message = error.to_string();
-            assert!(
-                message.chars().count() < 1500 && !message.contains(char::is_control),
-                "{message:?}"
-            );
+            // An error that lists several constructs has a line for each.
+            for line in error.to_string().split(";\n") {
+                assert!(
+                    line.chars().count() < 1500 && !line.contains(char::is_control),
+                    "{line:?}"
+                );
+            }
         }
         Ok(grammar) => {
             let seed = text.bytes().fold(0u16, |seed, byte| seed.rotate_left(3) ^ u16::from(byte));
