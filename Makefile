@@ -13,7 +13,7 @@ ARGS ?=
 VENV := $(MASKWRIGHT_CACHE)/venv
 # The environment holds only dependencies. The package is built from this clone and installed here.
 SITE := $(CURDIR)/target/site
-RUN := PATH="$(SITE)/bin:$(VENV)/bin:$$PATH" PYTHONPATH="$(SITE)"
+RUN := PATH="$(SITE)/bin:$(VENV)/bin:$$PATH" PYTHONPATH="$(SITE):$(CURDIR)"
 PIP := "$(VENV)/bin/python" -m pip --disable-pip-version-check install --quiet --no-compile
 
 export MASKWRIGHT_CACHE CARGO_TARGET_DIR

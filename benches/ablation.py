@@ -18,9 +18,9 @@ from typing import NamedTuple
 import compare
 import numpy as np
 import slow_steps
-import workloads
 
 import maskwright as mw
+from support import workloads
 
 SOURCE = Path(__file__).parents[1] / "crates/maskwright/src/fast_path.rs"
 # Without some paths a workload would take minutes. It is then cut short, and the steps so far count.

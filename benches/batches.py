@@ -17,9 +17,9 @@ from typing import Any
 import llguidance
 import llguidance.numpy
 import llguidance.tiktoken
-import workloads
 
 import maskwright as mw
+from support import workloads
 
 Step = Callable[[list[Any], list[int]], None]
 

@@ -16,9 +16,9 @@ from typing import Any
 import jsonschema
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
-from wheels import open_wheel
 
 import maskwright as mw
+from support.wheels import open_wheel
 
 SETTINGS = {"no masks": None, "masks, tool_choice auto": "auto", "masks, tool_choice required": "required"}
 # Without a worked example, the unmasked model copies the declaration instead of calling it.

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 from zipfile import ZipFile
 
-from wheels import open_wheel
-
 import maskwright as mw
+from support.wheels import open_wheel
 
 DATA = "bfcl_eval/data/"
 

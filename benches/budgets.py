@@ -8,9 +8,8 @@ import json
 from collections.abc import Iterator
 from time import process_time
 
-import workloads
-
 import maskwright as mw
+from support import workloads
 
 BUDGETS = (None, 4096, 1024, 256)
 RUNS = 3

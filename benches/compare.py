@@ -32,8 +32,9 @@ from time import perf_counter_ns
 from typing import NamedTuple
 
 import numpy as np
-import workloads
 from contenders import ENGINES, Compiler, Decoder
+
+from support import workloads
 
 DEFAULT_ENGINES = ["maskwright", "llguidance", "xgrammar-lazy", "glrmask"]
 OUTCOMES = ["passed", "refused", "rejected valid", "accepted invalid", "timed out", "crashed"]

@@ -13,8 +13,9 @@ import time
 from dataclasses import dataclass
 
 import openai
-import workloads
-from vllm_server import MODEL, serve
+
+from support import workloads
+from support.vllm_server import MODEL, serve
 
 
 @dataclass(frozen=True)

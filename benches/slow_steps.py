@@ -9,9 +9,10 @@ import json
 from time import thread_time
 
 import numpy as np
-import workloads
 from compare import print_table
 from contenders import ENGINES, Compiler
+
+from support import workloads
 
 PROSE = (
     "The committee met on a rainy morning to review the budget and agreed to publish the plan " * 2 + "today"

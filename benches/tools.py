@@ -14,11 +14,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-import workloads
 import xgrammar
 from xgrammar.builtin_structural_tag import get_model_structural_tag
 
 import maskwright as mw
+from support import workloads
 
 PROSE = "I will look that up for you, and then we can decide what to do about the delivery."
 KINDS = [

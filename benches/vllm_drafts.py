@@ -10,7 +10,8 @@ import time
 
 import openai
 import orders
-from vllm_server import MODEL, draft_counts, ngram, serve
+
+from support.vllm_server import MODEL, draft_counts, ngram, serve
 
 SCHEMA = {"type": "json_schema", "json_schema": {"name": "order", "schema": orders.Order.model_json_schema()}}
 

@@ -15,7 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-import workloads
+from support import workloads
 
 MODEL = workloads.CACHE / "llama3-without-weights"
 BACKENDS = {"maskwright": "xgrammar", "xgrammar": "xgrammar", "llguidance": "guidance"}

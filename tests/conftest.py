@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-import workloads
 
 import maskwright as mw
+from support import workloads
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

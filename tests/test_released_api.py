@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
-from public_api import describe, describe_call
+
+from support.public_api import describe, describe_call
 
 RELEASED = json.loads((Path(__file__).parent / "data" / "released_api.json").read_text())
 

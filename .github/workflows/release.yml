@@ -30,7 +30,7 @@ jobs:
         shell: bash
         run: |
           python -m pip install dist/*.whl pytest pydantic tiktoken
-          python -m pytest tests/test_grammar_api.py tests/test_matcher.py tests/test_batches.py
+          python -m pytest tests/grammar/test_grammar_api.py tests/engine/test_matcher.py tests/engine/test_batches.py
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.runner }}

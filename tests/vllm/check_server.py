@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import jsonschema
 import openai
 import pytest
-from openai_client import check_budget, hold_tool_loop, json_format
-from vllm_server import LOGS, MODEL, draft_counts, ngram, serve
+
+from support.openai_client import check_budget, hold_tool_loop, json_format
+from support.vllm_server import LOGS, MODEL, draft_counts, ngram, serve
 
 OURS = ["--enable-auto-tool-choice", "--tool-call-parser", "maskwright"]
 SERVERS = {"plain": OURS, "ngram": [*OURS, *ngram(3)], "hermes": [*OURS[:-1], "hermes"]}

@@ -7,7 +7,6 @@ import random
 import numpy as np
 import pytest
 import vllm
-from masks import ids
 from scripted_server import Reasoner, make_config
 from vllm.config import StructuredOutputsConfig
 from vllm.sampling_params import SamplingParams, StructuredOutputsParams
@@ -15,6 +14,7 @@ from vllm.v1.request import Request
 from vllm.v1.structured_output import StructuredOutputManager
 
 from maskwright.integrations.vllm import _backend
+from support.masks import ids
 
 TRIM = "trim_spec_tokens" if hasattr(StructuredOutputManager, "trim_spec_tokens") else "validate_tokens"
 SCHEMA = {"type": "array", "items": {"enum": [1, "two"]}, "maxItems": 3}

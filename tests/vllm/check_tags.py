@@ -7,9 +7,9 @@ import pytest
 from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
 from vllm.parser import harmony as harmony_parser
 from vllm.tool_parsers.structural_tag_registry import get_model_structural_tag
-from vllm_server import MODEL
 
 from maskwright.integrations._serving import Compiler, Settings
+from support.vllm_server import MODEL
 
 WEATHER = {"type": "object", "properties": {"city": {"type": "string", "minLength": 2}}, "required": ["city"]}
 TOOLS = [

@@ -27,9 +27,9 @@ from vllm.v1.kv_cache_interface import KVCacheConfig
 from vllm.v1.outputs import DraftTokenIds, ModelRunnerOutput
 from vllm.v1.request import Request
 from vllm.v1.structured_output import StructuredOutputManager
-from vllm_server import MODEL
 
 from maskwright.integrations.vllm import register
+from support.vllm_server import MODEL
 
 BLOCK, BLOCKS = 16, 1000
 

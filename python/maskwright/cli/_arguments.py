@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from maskwright import __version__
-from maskwright.tools._families import FORMAT_NAMES
+from maskwright.tools._adapters import FORMAT_NAMES
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -67,13 +67,13 @@ def read_constraint(kind: str, text: str, settings: Settings) -> Grammar:
 
 def write_turn(format: Format, answer: tuple[str, str] | None, **fields: Any) -> str:
     """The text of a `TURN`. `answer` is a constraint's kind and text, and `fields` are a request's."""
-    from maskwright.tools._data import to_data
+    from maskwright.tools._adapters import to_data
 
     return json.dumps({"type": "maskwright_turn", "format": to_data(format), "answer": answer, **fields})
 
 
 def _read_turn(turn: dict[str, Any], settings: Settings, options: dict[str, Any]) -> Grammar:
-    from maskwright.tools._data import from_data
+    from maskwright.tools._adapters import from_data
 
     return Grammar.tools(
         turn["tools"],

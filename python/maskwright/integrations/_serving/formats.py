@@ -7,10 +7,7 @@ from typing import Any
 
 from maskwright import Vocabulary
 from maskwright.tools import Format
-from maskwright.tools._build import read_format
-from maskwright.tools._conversation import chosen_format, format_for
-from maskwright.tools._derive import read
-from maskwright.tools._derive.sources import Source
+from maskwright.tools._adapters import Source, chosen_format, format_for, read, read_format
 
 
 def served_format(

@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from maskwright import ChatStream, Grammar
 from maskwright.tools import Format
-from maskwright.tools._build import read_format
-from maskwright.tools._conversation import align_reasoning, conversation_for
-from maskwright.tools._derive.template import ChatTemplate
+from maskwright.tools._adapters import ChatTemplate, align_reasoning, conversation_for, read_format
 
 from .._serving.formats import served_format
 from ._completion import Completion

@@ -11,13 +11,17 @@ from maskwright import CompiledGrammar, Grammar, Masker, Vocabulary
 from maskwright._grammar import tools_grammar
 from maskwright._vocabulary.pretrained import chat_stop_ids
 from maskwright._vocabulary.table import as_token_ids
-from maskwright.tools._conversation import own_format
-from maskwright.tools._derive import read
-from maskwright.tools._derive.reading import Reading
-from maskwright.tools._derive.sources import inner_tokenizer, of_tokenizer
-from maskwright.tools._families import FAMILIES, MISTRAL_LIST
-from maskwright.tools._format import Format
-from maskwright.tools._request import Request
+from maskwright.tools._adapters import (
+    FAMILIES,
+    MISTRAL_LIST,
+    Format,
+    Reading,
+    Request,
+    inner_tokenizer,
+    of_tokenizer,
+    own_format,
+    read,
+)
 
 # The inner key holds what can change while a tokenizer lives: its length and its stop tokens.
 _maskers: weakref.WeakKeyDictionary[Any, dict[tuple[int, ...], Masker]] = weakref.WeakKeyDictionary()

@@ -10,7 +10,7 @@ from maskwright import Grammar
 from maskwright._grammar import tools_grammar
 from maskwright._native import dump_json
 from maskwright._schema import with_schema_text
-from maskwright.tools._declarations import Tool
+from maskwright.tools._adapters import Tool
 
 # No JSON string holds this, since its quotes would be escaped there.
 _OPEN_QUOTE = re.compile(r'(?<!\\)"x-quote"\s*:\s*true')

@@ -6,18 +6,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from maskwright.tools._conversation import (
+from maskwright.tools._adapters import (
+    FAMILIES,
     UNTAUGHT,
+    Conventions,
+    Description,
+    Format,
+    Reasoning,
     chosen_format,
     conversation_for,
+    inner_tokenizer,
     instructions,
     leave_reasoning,
+    plain,
 )
-from maskwright.tools._derive.sources import inner_tokenizer
-from maskwright.tools._families import FAMILIES
-from maskwright.tools._fields import plain
-from maskwright.tools._format import Conventions, Format, Reasoning
-from maskwright.tools._marks import Description
 
 from ._constraints import is_mistral_common, reading_for
 

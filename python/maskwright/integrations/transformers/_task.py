@@ -12,7 +12,7 @@ from maskwright import CompiledGrammar, Grammar
 from maskwright._grammar import tools_grammar
 from maskwright._quote import without_quote_warnings
 from maskwright._schema import is_type, plain_schema
-from maskwright.tools._derive.sources import inner_tokenizer
+from maskwright.tools._adapters import inner_tokenizer
 
 from ._all_fields import with_all_fields
 from ._batch import Batch

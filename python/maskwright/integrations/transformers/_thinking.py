@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from maskwright import CompiledGrammar, Grammar, Masker
-from maskwright.tools._derive.sources import inner_tokenizer
+from maskwright.tools._adapters import inner_tokenizer
 
 #: For a model without a reasoning block: what it is asked, and the texts around its reasoning.
 INSTRUCTION = "Before you answer, think it through briefly in plain text."

@@ -77,7 +77,7 @@ def _constrain_turns(renderer: Any) -> None:
             return await theirs(self, *arguments, **keywords)
         from vllm.renderers.inputs.preprocess import extract_prompt_components
 
-        from maskwright.tools._conversation import conversation_for
+        from maskwright.tools._adapters import conversation_for
 
         turns, request, tools = self._maskwright, given["request"], given.get("tool_dicts")
         with refusing():

@@ -15,9 +15,7 @@ from vllm.v1.structured_output.request import get_structured_output_key
 
 from maskwright import CompiledGrammar
 from maskwright.tools import Format
-from maskwright.tools._build import read_format
-from maskwright.tools._conversation import align_reasoning
-from maskwright.tools._fields import plain
+from maskwright.tools._adapters import align_reasoning, plain, read_format
 
 from .._serving.compiler import TURN, TURN_PREFIX, write_turn
 from .._serving.formats import served_format

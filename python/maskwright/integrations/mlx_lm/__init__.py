@@ -1,0 +1,5 @@
+"""mlx-lm: a logits processor."""
+
+from ._processor import GrammarLogitsProcessor
+
+__all__ = ["GrammarLogitsProcessor"]

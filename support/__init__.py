@@ -1,0 +1,1 @@
+"""Workloads, models and server launchers that both tests and benchmarks use."""

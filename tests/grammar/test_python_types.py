@@ -1,0 +1,55 @@
+"""A Python type accepts every output of its grammar."""
+
+import random
+from typing import Any
+
+import numpy as np
+import pytest
+from pydantic import TypeAdapter
+
+import maskwright as mw
+from support.type_cases import CASES, WARNED
+
+OUTPUTS = 100
+STOP = 256
+
+
+@pytest.fixture(scope="module")
+def byte_masker() -> mw.Masker:
+    return mw.Masker(mw.Vocabulary([*(bytes([byte]) for byte in range(256)), b"stop"], stop_token_ids=[STOP]))
+
+
+def random_output(compiled: mw.CompiledGrammar, dice: random.Random) -> bytes:
+    """Some walks keep to the lowest or highest digits, since bounds fail at their edges."""
+    matcher, bitmask = compiled.matcher(max_tokens=dice.choice([50, 120])), mw.allocate_bitmask(1, STOP + 1)
+    favourites = dice.choice([b"", b"0", b"9", b'"]}', b"0123456789", b" \\tn"])
+    output = bytearray()
+    while True:
+        matcher.fill_bitmask(bitmask)
+        allowed = np.flatnonzero(np.unpackbits(bitmask.view(np.uint8), bitorder="little")).tolist()
+        liked = [byte for byte in favourites if byte in allowed]
+        token = dice.choice(liked if liked and dice.random() < 0.7 else allowed)
+        if token == STOP:
+            return bytes(output)
+        matcher.accept_token(token)
+        output.append(token)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_random_outputs_are_accepted_by_the_type(byte_masker: mw.Masker, name: str) -> None:
+    kind, usual = CASES[name]
+    adapter, grammar = TypeAdapter(kind), mw.Grammar.json_schema(kind, whitespace="standard")
+    assert grammar.warnings == []
+    assert [text for text in usual if not grammar.accepts(text)] == []
+    compiled, dice = byte_masker.compile(grammar), random.Random(name)
+    outputs = [random_output(compiled, dice) for _ in range(OUTPUTS)]
+    outputs += [grammar.sample(seed=seed) for seed in range(10)]
+    for output in {*usual, *outputs}:
+        adapter.validate_json(output)
+
+
+@pytest.mark.parametrize("word", WARNED)
+def test_what_cannot_be_enforced_is_named(word: str) -> None:
+    kind: Any = WARNED[word]
+    [warning] = mw.Grammar.json_schema(list[kind]).warnings
+    assert word in warning
