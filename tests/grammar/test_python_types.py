@@ -1,14 +1,16 @@
 """A Python type accepts every output of its grammar."""
 
 import random
-from typing import Any
+from decimal import Decimal
+from typing import Any, Literal
 
 import numpy as np
 import pytest
-from pydantic import TypeAdapter
+from pydantic import BaseModel, Field, TypeAdapter
 
 import maskwright as mw
-from support.type_cases import CASES, WARNED
+from maskwright._types import parse
+from support.type_cases import CASES, WARNED, Tree
 
 OUTPUTS = 100
 STOP = 256
@@ -53,3 +55,41 @@ def test_what_cannot_be_enforced_is_named(word: str) -> None:
     kind: Any = WARNED[word]
     [warning] = mw.Grammar.json_schema(list[kind]).warnings
     assert word in warning
+
+
+class Charge(BaseModel):
+    kind: Literal["charge"]
+    amount: Decimal = Field(alias="sum", strict=True)
+
+
+class Reading(BaseModel):
+    kind: Literal["reading"]
+    amount: float = Field(alias="sum", strict=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "expected"),
+    [
+        (Decimal, "1.123456789012345678", "Decimal('1.123456789012345678')"),
+        (
+            list[Decimal | None],
+            "[12.50, 12.5, null, 3]",
+            "[Decimal('12.50'), Decimal('12.5'), None, Decimal('3')]",
+        ),
+        (tuple[float, Decimal, str], '[1.50, 1.50, "1.50"]', "(1.5, Decimal('1.50'), '1.50')"),
+        (dict[int, Decimal | str], '{"1": 0.10}', "{1: Decimal('0.10')}"),
+        (tuple[Any, float | Decimal], "[[1.50], 1.50]", "([1.5], 1.5)"),
+        (
+            list[Reading | Charge],
+            '[{"kind": "charge", "sum": 2.00}, {"kind": "reading", "sum": 2.00}]',
+            "[Charge(kind='charge', amount=Decimal('2.00')), Reading(kind='reading', amount=2.0)]",
+        ),
+        (
+            TypeAdapter(Tree),
+            '{"value": 1.0, "children": [{"value": 2.50}]}',
+            "Tree(value=Decimal('1.0'), children=[Tree(value=Decimal('2.50'), children=[])])",
+        ),
+    ],
+)
+def test_a_decimal_keeps_its_digits(kind: Any, text: str, expected: str) -> None:
+    assert repr(parse(kind, text)) == expected

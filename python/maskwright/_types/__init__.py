@@ -8,5 +8,6 @@ be said in a schema becomes an `x-warning`.
 from pydantic.json_schema import GenerateJsonSchema
 
 from .generator import Plain, Sound
+from .parsing import parse
 
-__all__ = ["GenerateJsonSchema", "Plain", "Sound"]
+__all__ = ["GenerateJsonSchema", "Plain", "Sound", "parse"]
