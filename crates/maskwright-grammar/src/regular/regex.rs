@@ -228,6 +228,12 @@ impl Regex {
         Self::graph(graph)
     }
 
+    /// The spans of any one of `sources`, the empty one too.
+    pub fn quotes(sources: &[&str]) -> Self {
+        let spans = |text: &&str| Self::substrings(&Vec::from_iter(text.split_inclusive(|_| true)));
+        Self::choice(sources.iter().map(spans).chain([Self::empty()]))
+    }
+
     /// The parts of a sequence, or else this alone.
     pub(crate) fn parts(&self) -> &[Self] {
         if let Shape::Sequence(parts) = self.shape() { parts } else { std::slice::from_ref(self) }
