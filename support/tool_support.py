@@ -24,6 +24,7 @@ TOKENS = {
     "qwen3_xml": (QWEN, ["<|im_end|>"]),
     "llama3": (["<|python_tag|>"], ["<|eot_id|>", "<|eom_id|>"]),
     "mistral": (["[TOOL_CALLS]", "[ARGS]", "[THINK]", "[/THINK]"], ["</s>"]),
+    "mistral_list": (["[TOOL_CALLS]"], ["</s>"]),
     "deepseek": (
         [f"<｜tool▁{name}｜>" for name in ("calls▁begin", "calls▁end", "call▁begin", "call▁end", "sep")]
         + THINK,

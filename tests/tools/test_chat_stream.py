@@ -10,7 +10,7 @@ from openai.types.chat import ChatCompletionChunk
 
 import maskwright as mw
 from maskwright import Mode
-from maskwright.tools._families import FORMAT_NAMES
+from maskwright.tools._format.families import FAMILIES, FORMAT_NAMES
 from support.tool_support import KINDS, TOOLS, function, small_model
 
 CALL = '⟦<tool_call>⟧\n{"name": "find", "arguments": {"query": "é🦀"}}\n⟦</tool_call>⟧'
@@ -132,7 +132,7 @@ def test_the_message_follows_a_rollback_past_what_was_pushed():
 @pytest.mark.parametrize("format", FORMAT_NAMES)
 def test_a_forced_call_comes_whatever_the_sampler_does(format, kind, name):
     generator = random.Random(format + kind)
-    midway = {"reasoning": "open"} if format != "llama3" else {}
+    midway = {"reasoning": "open"} if FAMILIES[format].think else {}
     for text, request in [("", {}), ("", {"response_format": {"type": "json_object"}}), ("a", midway)]:
         client = start(text, format, kind, max_tokens=220, **request)
         client.stream.force_tool(name)

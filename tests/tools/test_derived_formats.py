@@ -11,7 +11,7 @@ import pytest
 
 import maskwright as mw
 from maskwright.tools import Format, for_history
-from maskwright.tools._data import from_data, to_data
+from maskwright.tools._format.data import from_data, to_data
 from support.template_support import (
     INVENTED,
     REAL,

@@ -10,7 +10,7 @@ import pytest
 
 import maskwright as mw
 from maskwright.tools import Format
-from maskwright.tools._families import FORMAT_NAMES
+from maskwright.tools._format.families import FORMAT_NAMES
 from support.tool_support import KINDS, SCHEMAS, TOKENS, TOOLS, Model, function, real_model, small_model
 
 # Both files are model-labelled.
@@ -79,6 +79,7 @@ def test_free_text_cannot_spell_a_marker(format, kind):
     openings = {
         "harmony": ["⟦<|channel|>⟧final⟦<|message|>⟧a", "⟦<|channel|>⟧analysis⟦<|message|>⟧a"],
         "llama3": ["", "a"],
+        "mistral_list": ["", "a"],
         "mistral": ["", "a", "⟦[THINK]⟧a"],
     }
     for opening in openings.get(format, ["", "a", "⟦<think>⟧a"]):

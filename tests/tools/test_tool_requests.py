@@ -11,8 +11,8 @@ import pytest
 from openai.types.responses import FunctionTool
 
 import maskwright as mw
-from maskwright.tools._families import FAMILIES, FORMAT_NAMES
-from maskwright.tools._writer import write_calls
+from maskwright.tools._format.families import FAMILIES, FORMAT_NAMES
+from maskwright.tools._prompt.writer import write_calls
 from support.tool_support import TOKENS, TOOLS, function, small_model
 
 SCHEMA = {"properties": {"city": {"type": "string"}, "unit": {"enum": ["C", "F"]}}, "required": ["city"]}

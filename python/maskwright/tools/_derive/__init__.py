@@ -15,9 +15,10 @@ from maskwright._native import Vocabulary as NativeVocabulary
 from maskwright._vocabulary import Vocabulary
 from maskwright._vocabulary.pretrained import chat_stop_ids
 from maskwright.tools._derive import sources
-from maskwright.tools._derive.reading import Reading
-from maskwright.tools._derive.template import ChatTemplate
-from maskwright.tools._format import Format
+from maskwright.tools._derive.reading import Reading, chosen_format, own_format
+from maskwright.tools._format.families import read_format
+from maskwright.tools._format.format import Format
+from maskwright.tools._prompt.template import ChatTemplate, Renderer
 
 Options = Mapping[str, Any] | None
 
@@ -30,6 +31,17 @@ def read(source: sources.Source, vocabulary: NativeVocabulary, options: Options,
     stop = b"".join(map(vocabulary.token_bytes, vocabulary.stop_token_ids[:1])).decode(errors="replace")
     template = given.with_options({"eos_token": stop, **source.variables, **given.options})
     return Reading(template, vocabulary, source.response_template)
+
+
+def format_for(
+    template: str | Renderer,
+    vocabulary: NativeVocabulary,
+    options: Options,
+    chosen: str | Format | None = None,
+) -> Format:
+    """The template's own format, or the `chosen` one. Prompts teach one that the template does not show."""
+    reading = read(sources.Source(template, {}, None), vocabulary, options, "this model")
+    return own_format(reading) if chosen is None else chosen_format(reading, read_format(chosen))
 
 
 def from_chat_template(template: str, vocabulary: Vocabulary, options: Options) -> Format:

@@ -10,7 +10,7 @@ from maskwright.tools._derive.calls import CallFrame
 from maskwright.tools._derive.reasoning import Block
 from maskwright.tools._derive.turns import Misfit, Turns
 from maskwright.tools._derive.units import ID_SLOT, INDEX_SLOT, NAME_SLOT, SLOTS, TAG, Units
-from maskwright.tools._format import Format, Piece, Slot
+from maskwright.tools._format.format import Format, Piece, Slot
 
 _SLOTS = {NAME_SLOT: Slot.NAME, ID_SLOT: Slot.ID, INDEX_SLOT: Slot.INDEX}
 # An id that follows the name, as a JSON member or after a tag of its own. The server makes ids up,

@@ -12,7 +12,7 @@ from maskwright.tools._derive.reasoning import Block
 from maskwright.tools._derive.sentinels import Message
 from maskwright.tools._derive.turns import Misfit, Turns
 from maskwright.tools._derive.units import ARGUMENTS_SLOT, ID_SLOT, INDEX_SLOT, NAME_SLOT
-from maskwright.tools._format import Parameters
+from maskwright.tools._format.format import Parameters
 
 _JSON_ARGUMENTS = re.compile(rf'\{{\s*"{s.COUNT}"\s*:\s*{s.NUMBER}\s*\}}')
 _JSON_OR_PYTHON = Parameters(

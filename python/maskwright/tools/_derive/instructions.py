@@ -9,9 +9,9 @@ from typing import Any
 
 from maskwright.tools._derive import sentinels as s
 from maskwright.tools._derive.turns import Turns
-from maskwright.tools._families import FAMILIES
-from maskwright.tools._format import Format
-from maskwright.tools._writer import write_calls
+from maskwright.tools._format.families import FAMILIES
+from maskwright.tools._format.format import Format
+from maskwright.tools._prompt.writer import write_calls
 
 _PLACEHOLDERS = (s.NAME, s.COUNT, str(s.NUMBER))
 
@@ -49,7 +49,7 @@ def response_format(response_template: Any) -> Format | None:
     if not markers or field.get("content") != "json" or not is_whole_call:
         return None
     begin, end = markers
-    hermes = replace(FAMILIES["hermes"], _name=None, markers=markers, call_begin=begin)
+    hermes = replace(FAMILIES["hermes"], markers=markers, call_begin=begin)
     if field.get("transform_each"):
         listed: dict[str, Any] = {"call_begin": "", "before_name": '{"name": "', "call_end": "}"}
         return replace(hermes, **listed, section_begin=f"{begin}[", separator=", ", section_end=f"]{end}")

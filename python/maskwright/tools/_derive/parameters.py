@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from maskwright.tools._derive import sentinels as s
 from maskwright.tools._derive.turns import Misfit
 from maskwright.tools._derive.units import KEY_SLOT, Units
-from maskwright.tools._format import Parameters, Piece, Slot, Values
+from maskwright.tools._format.format import Parameters, Piece, Slot, Values
 
 #: Gives a call with these arguments, from its name to the stop token.
 Write = Callable[[dict[str, Any]], str]

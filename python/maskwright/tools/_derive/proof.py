@@ -9,15 +9,15 @@ from dataclasses import replace
 
 from maskwright._native import CompiledGrammar, GrammarError, Masker
 from maskwright._vocabulary import Vocabulary
-from maskwright.tools._build import turn_block
 from maskwright.tools._derive import sentinels as s
 from maskwright.tools._derive.reasoning import Block
 from maskwright.tools._derive.sentinels import Call, Message
 from maskwright.tools._derive.turns import Misfit, Turns
 from maskwright.tools._derive.units import any_of_texts
-from maskwright.tools._format import Format
-from maskwright.tools._request import read_request
-from maskwright.tools._stream import ChatStream
+from maskwright.tools._format.format import Format
+from maskwright.tools._grammar.build import turn_block
+from maskwright.tools._request.request import read_request
+from maskwright.tools._stream.stream import ChatStream
 
 _HARD_TEXT = 'Zoë\'s "1 < 2",\na\\b {c}'
 

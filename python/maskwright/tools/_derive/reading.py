@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -13,11 +14,11 @@ from maskwright.tools._derive.calls import find_calls
 from maskwright.tools._derive.instructions import response_format, response_markers, spelled_format, spells
 from maskwright.tools._derive.proof import prove
 from maskwright.tools._derive.reasoning import Block, find_block
-from maskwright.tools._derive.template import ChatTemplate
 from maskwright.tools._derive.turns import Misfit, Turns
 from maskwright.tools._derive.units import Units
-from maskwright.tools._families import FAMILIES
-from maskwright.tools._format import Conventions, Format
+from maskwright.tools._format.families import FAMILIES
+from maskwright.tools._format.format import Conventions, Format
+from maskwright.tools._prompt.template import ChatTemplate
 
 # These know what models write but templates never show, such as channels and `<|python_tag|>`.
 # So they are preferred wherever they pass the proof.
@@ -37,7 +38,11 @@ class Reading:
     @cached_property
     def conventions(self) -> Conventions:
         on, off = (tuple(options.items()) for options in self.turns.thinking_switch)
-        conventions = replace(self.turns.conventions, thinking_on=on, thinking_off=off)
+        header = self.turns.header.rstrip().removesuffix(self.block.think[0] if self.block.think else "")
+        units = self.turns.units.split(header)
+        last_tag = max((at for at, unit in enumerate(units) if self.turns.units.is_tag(unit)), default=0)
+        opener = "".join(units[last_tag:]).strip()
+        conventions = replace(self.turns.conventions, thinking_on=on, thinking_off=off, turn_opener=opener)
         if conventions.reasoning_key is None and on:
             thinking = Turns(self.turns.template.with_options(dict(on)), self.turns.units)
             conventions = replace(conventions, reasoning_key=thinking.conventions.reasoning_key)
@@ -88,3 +93,43 @@ class Reading:
             return format
         answer = format.answer or (("", "") if format.padding else None)
         return replace(format, think=self.block.think, reasoning=self.block.state, answer=answer)
+
+
+def own_format(reading: Reading) -> Format:
+    """The template's format or, where it has none, hermes, which the prompt will then teach."""
+    if reading.format is not None:
+        return reading.format
+    if reading.conventions.shows_tools:
+        warnings.warn(
+            "the chat template lists tools but does not show how the model calls them; "
+            "the prompt teaches the hermes format instead, unless you give a format",
+            stacklevel=2,
+        )
+    return reading.with_reasoning(_taught(FAMILIES["hermes"], reading))
+
+
+def chosen_format(reading: Reading, format: Format) -> Format:
+    """A format that the caller chose, with what is known of the template."""
+    conventions = reading.conventions
+    try:
+        own = reading.format
+    except UnsupportedError:
+        own = None
+    if own == format or reading.agrees_with(format):
+        return replace(format, _conventions=conventions)
+    if own is None and not conventions.shows_calls:
+        return replace(format, _conventions=replace(conventions, teaches_format=False))
+    name = next((f"the {name}" for name, named in FAMILIES.items() if named == format), "this")
+    advice = "; leave the format out to use that" if own else ""
+    warnings.warn(
+        f"{name} format contradicts the chat template, so the prompt teaches it "
+        f"and not the model's own{advice}",
+        stacklevel=2,
+    )
+    return _taught(format, reading)
+
+
+def _taught(format: Format, reading: Reading) -> Format:
+    # Without the calls, a template may refuse their results.
+    conventions = replace(reading.conventions, shows_tools=False, shows_calls=False, shows_results=False)
+    return replace(format, _conventions=conventions)

@@ -9,7 +9,7 @@ from maskwright.tools._derive import sentinels as s
 from maskwright.tools._derive.sentinels import Message
 from maskwright.tools._derive.turns import Turns
 from maskwright.tools._derive.units import TAG
-from maskwright.tools._format import Reasoning
+from maskwright.tools._format.format import Reasoning
 
 Think = tuple[str, str]
 

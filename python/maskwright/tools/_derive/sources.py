@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 
 from maskwright._native import UnsupportedError
 from maskwright._vocabulary.pretrained import locate_files, read_config
+from maskwright.tools._prompt.template import Renderer
 
 
 class Source(NamedTuple):
-    template: str | None
+    template: str | Renderer | None
     #: The special tokens, by the names under which transformers passes them to a template.
     variables: dict[str, Any]
     response_template: Any
 
-    def required_template(self, owner: str) -> str:
+    def required_template(self, owner: str) -> str | Renderer:
         if self.template is None:
             raise UnsupportedError(f"{owner} has no chat template to read a tool format from; name a format")
         return self.template

@@ -11,9 +11,9 @@ from typing import Any
 
 from maskwright.tools._derive import sentinels as s
 from maskwright.tools._derive.sentinels import Message
-from maskwright.tools._derive.template import ChatTemplate
 from maskwright.tools._derive.units import Units, any_of_texts
-from maskwright.tools._format import Conventions
+from maskwright.tools._format.format import Conventions
+from maskwright.tools._prompt.template import ChatTemplate
 
 _USER = {"role": "user", "content": s.QUESTION}
 _REASONING_KEYS = ("reasoning_content", "thinking", "reasoning", "thought", "tool_plan")
@@ -181,7 +181,9 @@ class Turns:
         off: dict[str, Any] = {}
         for name, yes, no in _THINKING_SWITCHES:
             # A template that does not know a word such as "no_think" might only print it.
-            if name in self.template.text and (not isinstance(no, str) or no in self.template.text):
+            if not isinstance(no, str) or no in self.template.text:
+                if self.template.text and name not in self.template.text:
+                    continue
                 prompts = {self._render([], add_generation_prompt=True, **{name: it}) for it in (yes, no)}
                 if len(prompts - {None}) == 2:
                     on[name], off[name] = yes, no

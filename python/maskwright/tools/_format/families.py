@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from maskwright import _native as native
-from maskwright._block import Block
-from maskwright.tools._format import Format, Parameters, Slot
+from maskwright.tools._format.format import Conventions, Format, Harmony, Parameters, Pattern, Slot
 
 _THINK = ("<think>", "</think>")
 _QWEN_MARKERS = ("<tool_call>", "</tool_call>", "<|im_start|>", "<|im_end|>")
@@ -26,15 +23,15 @@ def _tag_style(name: str, *, line_end: str = "", python_scalars: bool = False) -
     )
 
 
-_FAMILIES = {
-    # Harmony's turns have a grammar of their own. These pieces are its usual spelling.
-    "harmony": Format(
+FAMILIES = {
+    "harmony": Harmony(
         markers=("<|start|>", "<|end|>", "<|channel|>", "<|constrain|>", "<|message|>"),
         call_begin="<|channel|>commentary to=",
         before_name="functions.",
         before_arguments=" <|constrain|>json<|message|>",
         separator=None,
         think=("<|channel|>analysis<|message|>", "<|end|><|start|>assistant"),
+        _conventions=Conventions(reasoning_key="thinking", has_room_for_all=False),
     ),
     "hermes": Format(
         markers=_QWEN_MARKERS,
@@ -62,9 +59,9 @@ _FAMILIES = {
         markers=("<|python_tag|>", "<|eot_id|>", "<|eom_id|>", "<|start_header_id|>", "<|end_header_id|>"),
         section_begin="<|python_tag|>",
         unmarked=_LLAMA_OPENING,
-        call_begin=Block.regex(_LLAMA_OPENING),
-        after_name=Block.regex(r'",[ \n]{0,8}"parameters":') + Block.literal(" "),
-        call_end=Block.choice(["}", "\n}"]),
+        call_begin=Pattern(_LLAMA_OPENING),
+        after_name=(Pattern(r'",[ \n]{0,8}"parameters":'), " "),
+        call_end=(Pattern("\n?"), "}"),
         separator="; ",
     ),
     "mistral": Format(
@@ -72,6 +69,17 @@ _FAMILIES = {
         call_begin="[TOOL_CALLS]",
         before_arguments="[ARGS]",
         think=("[THINK]", "[/THINK]"),
+        call_ids="short",
+    ),
+    "mistral_list": Format(
+        markers=("[TOOL_CALLS]",),
+        section_begin=("[TOOL_CALLS]", Pattern(r" ?\[")),
+        call_begin='{"name": "',
+        after_name='", "arguments": ',
+        call_end=(Slot.ID, "}"),
+        optional_id=(', "id": "', '"'),
+        separator=", ",
+        section_end="]",
         call_ids="short",
     ),
     "deepseek": Format(
@@ -123,18 +131,19 @@ _FAMILIES = {
     ),
 }
 
-FAMILIES = {name: replace(format, _name=name) for name, format in _FAMILIES.items()}
 FORMAT_NAMES = tuple(FAMILIES)
 
-#: Mistral's tokenizers before version 11, which have no `[ARGS]` and no template to read.
-MISTRAL_LIST = Format(
-    markers=("[TOOL_CALLS]",),
-    section_begin=("[TOOL_CALLS]", Block.regex(r" ?\[")),
-    call_begin='{"name": "',
-    after_name='", "arguments": ',
-    call_end=(Slot.ID, "}"),
-    optional_id=(', "id": "', '"'),
-    separator=", ",
-    section_end="]",
-    call_ids="short",
-)
+
+def read_format(format: str | Format) -> Format:
+    if isinstance(format, Format):
+        return format
+    if not isinstance(format, str):
+        raise TypeError(f"format must be a name or a maskwright.tools.Format, not {type(format).__name__}")
+    if format not in FAMILIES:
+        raise ValueError(f"unknown format {format!r:.72}; use a Format or one of {', '.join(FAMILIES)}")
+    return FAMILIES[format]
+
+
+def mistral_format(vocabulary: native.Vocabulary) -> Format:
+    """For a mistral-common tokenizer, which has no template. Before version 11 it has no `[ARGS]` either."""
+    return FAMILIES["mistral_list" if vocabulary._find("[ARGS]") is None else "mistral"]

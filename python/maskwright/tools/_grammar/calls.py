@@ -6,15 +6,14 @@ from functools import cached_property
 from itertools import compress
 
 from maskwright._block import Block
-from maskwright._native import UnsupportedError
-from maskwright.tools._arguments import Arguments
-from maskwright.tools._blocks import any_of, mark, sequence, stop_token
-from maskwright.tools._declarations import Tool
-from maskwright.tools._fields import for_function, for_tool, quote
-from maskwright.tools._format import Piece, Slot, parts_of
-from maskwright.tools._marks import Label
-from maskwright.tools._pieces import Pieces
-from maskwright.tools._request import Request
+from maskwright.tools._format.format import Piece, Slot, parts_of
+from maskwright.tools._grammar.arguments import Arguments
+from maskwright.tools._grammar.blocks import any_of, mark, sequence, stop_token
+from maskwright.tools._grammar.marks import Label
+from maskwright.tools._grammar.pieces import Pieces
+from maskwright.tools._request.declarations import Tool
+from maskwright.tools._request.fields import for_function, for_tool
+from maskwright.tools._request.request import Request
 
 
 class Calls:
@@ -84,10 +83,6 @@ class Calls:
     def _named_call(self, index: int, tool: Tool) -> Block:
         """A call from its name to the end of its arguments. Names come first, to share one trie."""
         format, name, named = self._format, tool.name, mark(Label.FIRST_TOOL + index)
-        if tool.built_in:
-            raise UnsupportedError(
-                f"tool {quote(name)} is built into the harmony format only; declare a function"
-            )
         is_own = _repeats_name(format.after_name) or _repeats_name(format.before_arguments)
         parts: list[Block | Label | str] = [name, self._header_end(name) if is_own else self._shared_header]
         if tool.parameters is None:

@@ -7,11 +7,11 @@ from typing import Any
 
 from maskwright._block import Block, make, schema_options
 from maskwright._schema import json_text
-from maskwright.tools._blocks import any_of, json_escaped, sequence
-from maskwright.tools._declarations import CUSTOM_KEY
-from maskwright.tools._format import JSON_TYPES, Slot, parts_of
-from maskwright.tools._marks import Label
-from maskwright.tools._pieces import Pieces
+from maskwright.tools._format.format import JSON_TYPES, Slot, parts_of
+from maskwright.tools._grammar.blocks import any_of, json_escaped, sequence
+from maskwright.tools._grammar.marks import Label
+from maskwright.tools._grammar.pieces import Pieces
+from maskwright.tools._request.declarations import CUSTOM_KEY
 
 # What an undeclared key cannot contain: inside a tag, and where it stands bare among punctuation.
 _NOT_IN_TAGS = '<>"\n'

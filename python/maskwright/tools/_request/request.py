@@ -8,9 +8,9 @@ from typing import Any, get_args
 
 from maskwright._block import Block
 from maskwright._native import GrammarError
-from maskwright.tools._declarations import BUILT_IN, Tool, qualified, read_tools
-from maskwright.tools._fields import blame, plain, quote, unwrap
-from maskwright.tools._format import Reasoning
+from maskwright.tools._format.format import Reasoning
+from maskwright.tools._request.declarations import BUILT_IN, OWN_KINDS, Tool, kind_of, qualified, read_tools
+from maskwright.tools._request.fields import blame, plain, quote, unwrap
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def read_choice(choice: Any, tools: list[Tool]) -> Choice:
         mode, subset = fields.get("mode", "auto"), fields.get("tools")
         if mode not in ("auto", "required") or not isinstance(subset, (list, tuple)):
             raise ValueError('allowed_tools needs a mode, "auto" or "required", and a list of tools')
-        names = frozenset(name for tool in subset for name in _named(plain(tool), declared))
+        names = frozenset(name for tool in subset for name in _allowed(plain(tool), declared))
     elif mode not in ("auto", "required", "any"):
         return Choice(frozenset(_named(choice, declared)), must_call=True, at_most_one=True)
     if mode != "auto" and not names:
@@ -97,9 +97,17 @@ def read_choice(choice: Any, tools: list[Tool]) -> Choice:
     return Choice(names, mode != "auto", bool(choice.get("disable_parallel_tool_use")))
 
 
+def _allowed(reference: Any, declared: frozenset[str]) -> list[str]:
+    """A list of allowed tools may name a hosted one that this model lacks."""
+    kind = kind_of(reference)
+    if kind in (*OWN_KINDS, "tool", "built_in"):
+        return _named(reference, declared)
+    return [tool.name for tool in BUILT_IN.get(kind, ()) if tool.name in declared]
+
+
 def _named(reference: Any, declared: frozenset[str]) -> list[str]:
     kind = reference.get("type") if isinstance(reference, Mapping) else None
-    if kind in ("function", "custom", "tool"):
+    if kind in ("function", "custom", "tool", "built_in"):
         fields = unwrap(reference, kind)
         names = [qualified(fields.get("namespace"), fields.get("name", ""))]
     elif kind == "namespace":

@@ -6,11 +6,11 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from maskwright.tools._build import read_format
-from maskwright.tools._declarations import CUSTOM_KEY
-from maskwright.tools._fields import plain, quote
-from maskwright.tools._format import Conventions, Format
-from maskwright.tools._writer import Call, write_calls
+from maskwright.tools._format.families import read_format
+from maskwright.tools._format.format import Format
+from maskwright.tools._prompt.writer import Call, write_calls
+from maskwright.tools._request.declarations import CUSTOM_KEY
+from maskwright.tools._request.fields import plain, quote
 
 _REASONING_KEYS = ("reasoning", "reasoning_content", "thinking")
 
@@ -28,8 +28,7 @@ def for_history(message: Any, format: str | Format | None = None) -> dict[str, A
     if message["role"] != "assistant":
         return dict(message)
     if format is not None:
-        format = read_format(format)
-        return for_template(message, format, conventions_of(format))
+        return for_template(message, read_format(format))
     calls = [plain(call) for call in message.get("tool_calls") or ()]
     fields = _other_fields(message)
     if not calls:
@@ -37,18 +36,9 @@ def for_history(message: Any, format: str | Format | None = None) -> dict[str, A
     return {**fields, "content": message.get("content"), "tool_calls": [_for_openai(call) for call in calls]}
 
 
-def conventions_of(format: Format) -> Conventions:
-    is_harmony = format._name == "harmony"
-    return format._conventions or Conventions(
-        shows_tools=True,
-        shows_calls=True,
-        reasoning_key="thinking" if is_harmony else "reasoning_content",
-        has_room_for_all=not is_harmony,
-    )
-
-
-def for_template(message: Mapping[str, Any], format: Format, conventions: Conventions) -> dict[str, Any]:
+def for_template(message: Mapping[str, Any], format: Format) -> dict[str, Any]:
     """An assistant's message for a template. Those know only functions, and take `[]` for a call."""
+    conventions = format._conventions
     fields, content = _other_fields(message), message.get("content") or ""
     given = [plain(call) for call in message.get("tool_calls") or ()]
     calls = [_read_call(call) for call in given]
@@ -69,12 +59,22 @@ def for_template(message: Mapping[str, Any], format: Format, conventions: Conven
 
 
 def text_of(content: Any) -> str:
-    """Content, which may be a list of parts, as text."""
+    """A message's content as text. Parts go on lines of their own, as vLLM joins them."""
     if isinstance(content, (list, tuple)):
-        return "".join(part if isinstance(part, str) else plain(part).get("text") or "" for part in content)
+        return "\n".join(_text_of_part(plain(part)) for part in content)
     if content is None:
         return ""
     return content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
+
+
+def _text_of_part(part: Any) -> str:
+    fields = part if isinstance(part, Mapping) else {"text": part, "type": type(part).__name__}
+    text = fields.get("text", fields.get("refusal"))
+    if not isinstance(text, str):
+        raise ValueError(
+            f"a message has a part of the type {quote(fields.get('type'))}; only text is supported"
+        )
+    return text
 
 
 def _other_fields(message: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from functools import cached_property
 
 from maskwright._block import Block
-from maskwright.tools._blocks import any_of, if_token, marker, sequence, stop_token, text_unless
-from maskwright.tools._calls import Calls
-from maskwright.tools._format import Format
-from maskwright.tools._marks import Label
-from maskwright.tools._pieces import Pieces
-from maskwright.tools._request import Request
+from maskwright.tools._format.format import Format
+from maskwright.tools._grammar.blocks import any_of, if_token, marker, sequence, stop_token, text_unless
+from maskwright.tools._grammar.calls import Calls
+from maskwright.tools._grammar.marks import Label
+from maskwright.tools._grammar.pieces import Pieces
+from maskwright.tools._request.request import Request
 
 
 class Turn:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from maskwright._block import Block, make
-from maskwright.tools._marks import Label
+from maskwright.tools._grammar.marks import Label
 
 
 @lru_cache(maxsize=1024)

@@ -7,12 +7,12 @@ import inspect
 import json
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 from maskwright._block import Block
 from maskwright._native import GrammarError, LimitError, Limits, UnsupportedError, dump_json
 from maskwright._schema import describe_type, plain_schema
-from maskwright.tools._fields import blame, plain, quote, unwrap
+from maskwright.tools._request.fields import blame, plain, quote, unwrap
 
 #: Outside Harmony, a custom tool is written as a function with this one string parameter.
 CUSTOM_KEY = "input"
@@ -29,7 +29,8 @@ class Tool:
     description: str | None = None
     parameters: dict[str, Any] | None = None
     grammar: Block | None = None
-    built_in: Literal["browser", "python"] | None = None
+    #: Whether Harmony calls it by its bare name, and not as one of the `functions`.
+    built_in: bool = False
     #: What part of its declaration was passed over, and why.
     warning: str | None = None
     #: For the prompt, where `parameters` spells a Python type out for the masks.
@@ -43,7 +44,7 @@ class Tool:
 def _browser(action: str, required: list[str], **types: str | list[str]) -> Tool:
     properties = {key: {"type": kind} for key, kind in types.items()}
     schema = {**_NO_ARGUMENTS, "properties": properties, "required": required}
-    return Tool(f"browser.{action}", parameters=schema, built_in="browser")
+    return Tool(f"browser.{action}", parameters=schema, built_in=True)
 
 
 _BROWSER = [
@@ -60,8 +61,10 @@ _BROWSER = [
     ),
     _browser("find", ["pattern"], pattern="string", cursor="integer"),
 ]
-_PYTHON = [Tool("python", built_in="python")]
+_PYTHON = [Tool("python", built_in=True)]
 
+#: The types of tool that a client runs. Any other is hosted by a provider, or built into a model.
+OWN_KINDS = ("function", "custom", "namespace")
 BUILT_IN = {
     "browser": _BROWSER,
     "web_search": _BROWSER,
@@ -106,6 +109,10 @@ def _is_name(text: str) -> bool:
     return 0 < len(text) <= _LONGEST_NAME and text.isprintable() and text == text.strip()
 
 
+def kind_of(declaration: Any) -> str:
+    return str(declaration.get("type") or "function") if isinstance(declaration, Mapping) else "function"
+
+
 def qualified(namespace: Any, name: Any) -> Any:
     """The name under which a namespace's tool is called. vLLM joins the two in the same way."""
     return f"{namespace}__{name}" if namespace and isinstance(name, str) else name
@@ -127,12 +134,16 @@ def _read(declaration: Any, index: int, limits: Limits | None, lenient: bool) ->
         brief.pop("description", None)
         return [Tool(name, about, _object_schema(name, schema, limits), shown_parameters=brief)]
 
-    kind = declaration.get("type") or "function"
-    if isinstance(kind, str) and kind in BUILT_IN:
+    kind = kind_of(declaration)
+    if kind in BUILT_IN:
         return BUILT_IN[kind]
+    if kind == "built_in":
+        name, given = declaration.get("name", ""), declaration.get("parameters")
+        parameters = None if given is None else _object_schema(name, given, limits)
+        return [Tool(name, parameters=parameters, built_in=True)]
     if kind == "namespace":
         return _read_namespace(declaration, index, limits, lenient)
-    if kind not in ("function", "custom"):
+    if kind not in OWN_KINDS:
         raise UnsupportedError(
             f"tools[{index}]: the type {quote(kind)} is not supported; "
             f"use function, custom, namespace or one of {', '.join(BUILT_IN)}"

@@ -3,36 +3,39 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, NoReturn
 
 from maskwright._native import GrammarError
 
+#: A template that is written in code: `render(messages, tools=..., **variables)` gives the prompt's text.
+Renderer = Callable[..., str]
+
 
 class ChatTemplate:
-    """A template, and the variables that every render is given."""
+    """A template, and the variables that every render is given. One in code has no `text`."""
 
-    def __init__(self, text: str, options: Mapping[str, Any] | None = None) -> None:
-        if not isinstance(text, str):
-            raise TypeError(f"template must be the text of a Jinja template, not {type(text).__name__}")
+    def __init__(self, source: str | Renderer, options: Mapping[str, Any] | None = None) -> None:
+        if not isinstance(source, str) and not callable(source):
+            raise TypeError(f"template must be the text of a Jinja template, not {type(source).__name__}")
         if not isinstance(options, (Mapping, type(None))):
             raise TypeError(f"template_options must be a dict, not {type(options).__name__}")
-        self.text, self.options = text, dict(options or {})
-        self._compiled = _compile(text.removeprefix("\ufeff"))
+        self.text, self.options = source if isinstance(source, str) else "", dict(options or {})
+        self._source = source
+        self._render = _compile(source.removeprefix("\ufeff")) if isinstance(source, str) else source
 
     def with_options(self, options: Mapping[str, Any]) -> ChatTemplate:
-        return ChatTemplate(self.text, {**self.options, **options})
+        return ChatTemplate(self._source, {**self.options, **options})
 
     def render(self, messages: Sequence[Any], tools: Sequence[Any] | None, **more: Any) -> str:
         """A template is a program, so this may raise any exception."""
-        given = {"bos_token": "", "eos_token": "", "documents": None, **self.options, **more}
-        return str(self._compiled.render({**given, "messages": messages, "tools": tools}))
+        return self._render(messages, **{**self.options, **more, "tools": tools})
 
 
 @lru_cache(maxsize=16)
-def _compile(text: str) -> Any:
+def _compile(text: str) -> Renderer:
     try:
         import jinja2.ext
         import jinja2.sandbox
@@ -59,10 +62,11 @@ def _compile(text: str) -> Any:
         raise_exception=refuse, strftime_now=lambda form: datetime.now().strftime(form)
     )
     try:
-        return environment.from_string(text)
+        template = environment.from_string(text, {"bos_token": "", "eos_token": "", "documents": None})
     except jinja2.TemplateSyntaxError as error:
         invalid = GrammarError(f"the chat template is not valid Jinja: line {error.lineno}: {error.message}")
         raise invalid from None
+    return lambda messages, **variables: template.render({**variables, "messages": messages})
 
 
 def _to_json(

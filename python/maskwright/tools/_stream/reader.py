@@ -12,8 +12,8 @@ import string
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from maskwright.tools._literals import Literal, to_json
-from maskwright.tools._marks import Description, Label
+from maskwright.tools._grammar.marks import Description, Label
+from maskwright.tools._stream.literals import Literal, to_json
 
 _WHOLE_ESCAPES = re.compile(r"(?:[^\\]+|\\[^u]|\\u....)*")
 _BRACKETS: dict[int, tuple[str, str]] = {Label.OBJECT: ("{", "}"), Label.ARRAY: ("[", "]")}
@@ -87,7 +87,7 @@ class Reader:
         """Takes the next bytes of the current region."""
         state = self.state
         data, region = state.undecoded + data, state.region
-        text, used = codecs.utf_8_decode(data, "replace", is_last)
+        text, used = codecs.utf_8_decode(data, "ignore", is_last)
         state.undecoded = data[used:]
         if not text:
             return

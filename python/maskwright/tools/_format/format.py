@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
@@ -28,11 +28,19 @@ class Slot(enum.Enum):
     KEY = "key"  # An argument's key, where its closing tag repeats it.
 
 
-Piece: TypeAlias = str | Block | Sequence[str | Block | Slot]
+@dataclass(frozen=True)
+class Pattern:
+    """A part of a piece that models spell in several ways. Unlike a `Grammar`, it is plain data."""
+
+    regex: str
 
 
-def parts_of(piece: Piece) -> Sequence[str | Block | Slot]:
-    return (piece,) if isinstance(piece, (str, Block)) else piece
+Part: TypeAlias = str | Block | Pattern | Slot
+Piece: TypeAlias = str | Block | Pattern | Sequence[Part]
+
+
+def parts_of(piece: Piece) -> Sequence[Part]:
+    return (piece,) if isinstance(piece, (str, Block, Pattern)) else piece
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,8 +97,8 @@ class Parameters:
 class Conventions:
     """What a chat template expects of the conversation that it is given."""
 
-    shows_tools: bool  # Whether it describes the tools.
-    shows_calls: bool  # Whether it writes an earlier message's `tool_calls`.
+    shows_tools: bool = True  # Whether it describes the tools.
+    shows_calls: bool = True  # Whether it writes an earlier message's `tool_calls`.
     teaches_format: bool = True  # Whether that description leads the model to the format.
     shows_results: bool = True  # Whether it tells a tool's result from what the user says.
     has_system: bool = True  # Whether it takes a system message.
@@ -102,6 +110,7 @@ class Conventions:
     # The template options that switch thinking on, and off.
     thinking_on: tuple[tuple[str, Any], ...] = ()
     thinking_off: tuple[tuple[str, Any], ...] = ()
+    turn_opener: str = ""  # The end of the header of an assistant's message, if that is known.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,9 +174,14 @@ class Format:
     stop_after_calls: Sequence[str] = ()
     stop_after_answer: Sequence[str] = ()
     call_ids: CallIds = "random"
-    # The built-in format that this one is, and what is known of the template that it was read from.
-    _name: str | None = field(default=None, repr=False, compare=False)
-    _conventions: Conventions | None = field(default=None, repr=False, compare=False)
+    # What is known of the template that the format was read from, or else what most templates take.
+    _conventions: Conventions = field(
+        default=Conventions(reasoning_key="reasoning_content"), repr=False, compare=False
+    )
+
+    @property
+    def _name(self) -> str | None:
+        return "harmony" if isinstance(self, Harmony) else None
 
     def __post_init__(self) -> None:
         for name in ("markers", "think", "stop_after_calls", "stop_after_answer"):
@@ -233,17 +247,20 @@ class Format:
         return from_pretrained(name_or_path, revision, template_options)
 
 
+class Harmony(Format):
+    """The format of gpt-oss, whose turn is a list of messages and so has a grammar of its own.
+
+    Its pieces are the usual spelling of a call, for prompts.
+    """
+
+
 def _check_slots(owner: object, allowed: Mapping[str, Sequence[Slot]]) -> None:
     for name, slots in allowed.items():
-        for part in _checked_parts(name, getattr(owner, name)):
+        piece = getattr(owner, name)
+        if piece is None and name == "separator":
+            continue
+        for part in piece if isinstance(piece, (tuple, list)) else [piece]:
+            if not isinstance(part, Part) or isinstance(piece, Slot):
+                raise TypeError(f"{name} must be a string, a Grammar, or a tuple of those and of Slots")
             if isinstance(part, Slot) and part not in slots:
                 raise ValueError(f"{name} cannot hold {part}")
-
-
-def _checked_parts(name: str, piece: object) -> Iterator[object]:
-    if piece is None and name == "separator":
-        return
-    for part in piece if isinstance(piece, (tuple, list)) else [piece]:
-        if not isinstance(part, (str, Block, Slot)) or (part is piece and isinstance(part, Slot)):
-            raise TypeError(f"{name} must be a string, a Grammar, or a tuple of those and of Slots")
-        yield part

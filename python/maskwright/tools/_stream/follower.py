@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from maskwright._native import Matcher
-from maskwright.tools._marks import Description
-from maskwright.tools._reader import Mode, Reader, Snapshot
+from maskwright.tools._grammar.marks import Description
+from maskwright.tools._stream.reader import Mode, Reader, Snapshot
 
 # A rollback reads again from the last checkpoint, so these bound what it costs beyond what it
 # undoes. Each takes some tens of microseconds to read, and a checkpoint about two to make.

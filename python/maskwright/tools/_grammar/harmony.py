@@ -6,12 +6,12 @@ The prompt ends with `<|start|>assistant`, so a turn begins inside a header.
 from __future__ import annotations
 
 from maskwright._block import Block
-from maskwright.tools._arguments import json_arguments
-from maskwright.tools._blocks import any_of, mark, marker, sequence
-from maskwright.tools._declarations import Tool
-from maskwright.tools._fields import for_function, for_tool
-from maskwright.tools._marks import Label
-from maskwright.tools._request import Request
+from maskwright.tools._grammar.arguments import json_arguments
+from maskwright.tools._grammar.blocks import any_of, mark, marker, sequence
+from maskwright.tools._grammar.marks import Label
+from maskwright.tools._request.declarations import Tool
+from maskwright.tools._request.fields import for_function, for_tool
+from maskwright.tools._request.request import Request
 
 _NAMES = [f"<|{name}|>" for name in ("start", "end", "channel", "constrain", "message", "call", "return")]
 _START, _END, _CHANNEL, _CONSTRAIN, _MESSAGE, _CALL, _RETURN = map(marker, _NAMES)
@@ -71,12 +71,11 @@ def _calls(request: Request) -> list[Block]:
 
     # force_tool takes the model's usual order, unless the channel would rule out some tools.
     channel_first, recipient_first = (Label.UNUSUAL, "") if functions and built_in else ("", Label.UNUSUAL)
-    # A function belongs on commentary, but models also call one in the middle of their analysis.
-    unusual = [(name, sequence(Label.UNUSUAL, body)) for name, body in functions]
     messages = []
-    for channel, calls in [("commentary", functions), ("analysis", built_in + unusual)]:
-        header = sequence(_CHANNEL, channel)
-        usage = channel_first if channel == "commentary" or built_in else Label.UNUSUAL
+    # A function belongs on commentary and a built-in tool on analysis, but models also swap them.
+    for channel, usual, others in [("commentary", functions, built_in), ("analysis", built_in, functions)]:
+        calls = usual + [(name, sequence(Label.UNUSUAL, body)) for name, body in others]
+        header, usage = sequence(_CHANNEL, channel), channel_first if usual else Label.UNUSUAL
         for opening, after_name in [
             (sequence(header, " to=", usage), ()),
             (sequence(" to=", recipient_first), (header,)),

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import secrets
-import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from maskwright._native import CompiledGrammar, Matcher
-from maskwright.tools._fields import quote
-from maskwright.tools._follower import Follower
-from maskwright.tools._marks import Description, Label
-from maskwright.tools._reader import Mode
+from maskwright.tools._grammar.marks import Description, Label
+from maskwright.tools._request.fields import quote
+from maskwright.tools._stream.chunks import CompletionWriter
+from maskwright.tools._stream.follower import Follower
+from maskwright.tools._stream.reader import Mode
+
+# One of these completes any start of a character in UTF-8.
+_CHARACTER_ENDINGS = [first + b"\x80" * more for more in range(3) for first in (b"\x80", b"\xa0")]
 
 
 class ChatStream:
@@ -29,7 +31,7 @@ class ChatStream:
         self._description: Description = compiled.grammar._tools
         self._matcher = compiled.matcher(max_tokens=max_tokens)
         self._follower = Follower(self._matcher, self._description)
-        self._envelope: dict[str, Any] | None = None  # What all chunks share, once the first is sent.
+        self._writer: CompletionWriter | None = None
         self._has_sent_finish = False
 
     @property
@@ -67,23 +69,16 @@ class ChatStream:
 
         The turn's first chunk has the `role`, and its last has the `finish_reason`.
         """
-        choices: list[tuple[dict[str, Any], str | None]] = [(it, None) for it in (*deltas, *self.deltas())]
-        if self._envelope is None:
-            id = f"chatcmpl-{secrets.token_hex(12)}"
-            self._envelope = {"id": id, "object": "chat.completion.chunk", "created": int(time.time())}
-            choices.insert(0, ({"role": "assistant"}, None))
+        writer = self._writer = self._writer or CompletionWriter(model)
+        writer.model = model
+        chunks = writer.chunks(())
+        for delta in (*deltas, *self.deltas()):
+            chunks += writer.chunks([delta])
         reason = self.finish_reason
         if reason and not self._has_sent_finish:
-            choices.append(({}, reason))
+            chunks += writer.finish(reason)
         self._has_sent_finish = reason is not None
-        return [
-            {
-                **self._envelope,
-                "model": model,
-                "choices": [{"index": 0, "delta": delta, "finish_reason": end}],
-            }
-            for delta, end in choices
-        ]
+        return chunks
 
     def message(self) -> dict[str, Any]:
         """The assistant message so far: `role`, `content`, `reasoning` and `tool_calls`."""
@@ -126,3 +121,34 @@ class ChatStream:
             guided._require([*opening, spelling])
         others = [Label.FIRST_TOOL + other for other in range(len(description.names)) if other != index]
         return guided._path_to_mark([Label.FIRST_TOOL + index], [*avoiding, *others])
+
+
+def has_open_call(stream: ChatStream) -> bool:
+    """Whether the last call of the stream's message still lacks some of its arguments."""
+    return stream._follower.reader().state.in_arguments
+
+
+def accept_forced(matcher: Matcher, token: int) -> bool:
+    """`accept_token` for a server that overrules masks, as vLLM does when a thinking budget runs out.
+
+    That may happen inside a character, which is then completed first, in an accept call of its own.
+    """
+    if matcher.accept_token(token):
+        return True
+    for ending in _CHARACTER_ENDINGS:
+        trial = matcher.fork()
+        if trial.accept_bytes(ending) and trial.accept_token(token):
+            return matcher.accept_bytes(ending) and matcher.accept_token(token)
+    return False
+
+
+def push_forced(stream: ChatStream, token: int) -> list[dict[str, Any]]:
+    """`stream.push` for the same tokens as `accept_forced`. The broken character is left out."""
+    try:
+        return stream.push(token)
+    except ValueError:
+        state = stream._follower.reader().state
+        if not accept_forced(stream.matcher, token):
+            raise
+        state.undecoded = b""  # Without its start, the reader ignores the ending too.
+        return stream.deltas()

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from maskwright._block import Block
-from maskwright.tools._format import Format, Parameters, Piece, Slot, parts_of
+from maskwright.tools._format.format import Format, Parameters, Pattern, Piece, Slot, parts_of
 
 #: A call's id, its tool's name and its arguments.
 Call = tuple[str, str, Mapping[str, Any]]
@@ -73,8 +73,9 @@ def _text(piece: Piece, slots: Mapping[Slot, str]) -> str:
     )
 
 
-def _example(grammar: Block) -> str:
-    """A short output of a piece that is a grammar."""
+def _example(part: Block | Pattern) -> str:
+    """A short output of a part that is not fixed text."""
+    grammar = Block.regex(part.regex) if isinstance(part, Pattern) else part
     text, used = b"", Counter[int]()
     while len(text) < _LONGEST_EXAMPLE and (mismatch := grammar._mismatch(text)) and mismatch[1]:
         # Taking the least used byte leads out of a loop.

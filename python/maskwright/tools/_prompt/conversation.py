@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 import json
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from maskwright._native import UnsupportedError, Vocabulary
-from maskwright.tools._derive import read
-from maskwright.tools._derive.reading import Reading
-from maskwright.tools._derive.sources import Source
-from maskwright.tools._families import FAMILIES
-from maskwright.tools._format import Conventions, Format, Reasoning
-from maskwright.tools._history import conventions_of, for_template, text_of
-from maskwright.tools._writer import write_calls
+from maskwright.tools._format.format import Conventions, Format, Reasoning
+from maskwright.tools._prompt.history import for_template, text_of
+from maskwright.tools._prompt.writer import write_calls
 
 Message = Mapping[str, Any]
 
@@ -24,58 +18,21 @@ _INSTRUCTIONS = "You can call these functions:\n{tools}\n\nTo call one, write:\n
 UNTAUGHT = Conventions(shows_tools=False, shows_calls=False, shows_results=False)
 
 
-def format_for(template: str, vocabulary: Vocabulary, options: Mapping[str, Any] | None) -> Format:
-    return own_format(read(Source(template, {}, None), vocabulary, options, "this model"))
-
-
-def own_format(reading: Reading) -> Format:
-    """The template's format or, where it has none, hermes, which the prompt will then teach."""
-    if reading.format is not None:
-        return reading.format
-    if reading.conventions.shows_tools:
-        warnings.warn(
-            "the chat template lists tools but does not show how the model calls them; "
-            "the prompt teaches the hermes format instead, unless you give a format",
-            stacklevel=2,
-        )
-    return reading.with_reasoning(_taught(FAMILIES["hermes"], reading))
-
-
-def chosen_format(reading: Reading, format: Format) -> Format:
-    """A format that the caller chose, with what is known of the template."""
-    conventions = reading.conventions
-    try:
-        own = reading.format
-    except UnsupportedError:
-        own = None
-    if own == format or reading.agrees_with(format):
-        return replace(format, _conventions=conventions)
-    if own is None and not conventions.shows_calls:
-        return replace(format, _conventions=replace(conventions, teaches_format=False))
-    name = f"the {format._name} format" if format._name else "this format"
-    advice = "; leave the format out to use that" if own else ""
-    warnings.warn(
-        f"{name} contradicts the chat template, so the prompt teaches it and not the model's own{advice}",
-        stacklevel=2,
-    )
-    return _taught(format, reading)
-
-
-def _taught(format: Format, reading: Reading) -> Format:
-    # Without the calls, a template may refuse their results.
-    conventions = replace(reading.conventions, shows_tools=False, shows_calls=False, shows_results=False)
-    return replace(format, _conventions=conventions)
+def is_shown_whole(format: Format) -> bool:
+    """Whether the template itself shows tools, calls and results, so that nothing needs adapting."""
+    known = format._conventions
+    return known.shows_tools and known.shows_calls and known.shows_results
 
 
 def conversation_for(
     format: Format, messages: Sequence[Message], tools: Sequence[Mapping[str, Any]] | None
 ) -> tuple[list[Message], list[Mapping[str, Any]] | None]:
     """The messages and the tools to give to the template. What it does not show is written as text."""
-    conventions = conventions_of(format)
+    conventions = format._conventions
     adapted: list[Message] = []
     for index, message in enumerate(messages):
         if message["role"] == "assistant":
-            message = for_template(message, format, conventions)
+            message = for_template(message, format)
         elif message["role"] == "tool" and not conventions.shows_results and not conventions.shows_calls:
             text = f"<tool_response>\n{text_of(message['content'])}\n</tool_response>"
             if index and messages[index - 1]["role"] == "tool":  # Many templates demand that roles alternate.
@@ -103,11 +60,16 @@ def instructions(format: Format, tools: Sequence[Mapping[str, Any]]) -> str:
 def align_reasoning(format: Format, prompt: str) -> Format:
     """`format` with the reasoning state in which this very prompt ends.
 
-    A template may end its prompt otherwise after a tool's result than after a user's message.
+    A template may end its prompt otherwise after a tool's result than after a user's message, and a
+    client may have begun the thought.
     """
     if format.think is None:
         return format
-    if prompt.rstrip().endswith(format.think[0]):
+    # What a user wrote about the markers does not count, so a thought must stand at the turn's start.
+    before, found, thought = prompt.rpartition(format.think[0])
+    opener = format._conventions.turn_opener
+    is_over = any(text in thought for text in (format.think[1], *format.markers, opener) if text)
+    if found and (not thought.strip() or (before.rstrip().endswith(opener) and not is_over)):
         return replace(format, reasoning="open")
     if _empty_block(format.think, prompt):
         return replace(format, reasoning="off")

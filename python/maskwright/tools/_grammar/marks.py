@@ -6,8 +6,8 @@ import enum
 from dataclasses import dataclass
 from typing import Any
 
-from maskwright.tools._format import Format, Reasoning
-from maskwright.tools._request import Request
+from maskwright.tools._format.format import Format, Reasoning
+from maskwright.tools._request.request import Request
 
 
 class Label(enum.IntEnum):

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 
 from maskwright._block import Block
-from maskwright.tools._blocks import any_of, marker, sequence
-from maskwright.tools._format import Format, Piece, Slot, parts_of
-from maskwright.tools._marks import Label
+from maskwright.tools._format.format import Format, Part, Pattern, Piece, Slot, parts_of
+from maskwright.tools._grammar.blocks import any_of, marker, sequence
+from maskwright.tools._grammar.marks import Label
 
 _SHORT_ID, _ANY_ID, _INDEX = "[A-Za-z0-9]{9}", "[A-Za-z0-9_.:-]{1,64}", "[0-9]{1,5}"
 
@@ -29,9 +29,11 @@ class Pieces:
     def is_padding(self, piece: Piece) -> bool:
         return bool(self.format.padding) and isinstance(piece, str) and not piece.strip(self.format.padding)
 
-    def _part(self, part: str | Block | Slot, name: str) -> Block | str:
+    def _part(self, part: Part, name: str) -> Block | str:
         if isinstance(part, Block):
             return part
+        if isinstance(part, Pattern):
+            return Block.regex(part.regex)
         if isinstance(part, str):
             texts = self._markers.split(part)
             return sequence(
