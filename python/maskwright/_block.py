@@ -2,34 +2,48 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
 import os
-import pickle
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, SupportsIndex
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
 from maskwright import _native as native
 from maskwright._native import Limits
 from maskwright._recipe import Recipe
-from maskwright._schema import describe_type, is_type, json_text, read_documents
+from maskwright._schema import (
+    JsonSource,
+    KeyOrder,
+    SchemaOptions,
+    Whitespace,
+    describe_type,
+    is_type,
+    json_text,
+    read_documents,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-Whitespace = Literal["flexible", "natural", "standard", "compact"]
-KeyOrder = Literal["schema", "any"]
+    from maskwright.tools._marks import Description
+    from maskwright.tools._request import Request
+
+
+class GrammarWarning(str):
+    """A warning's text, for people. Programs read `code`."""
+
+    code: str
 
 
 class Block:
     """A `Grammar`, or a part of one that the package made for itself."""
 
-    __slots__ = ("__weakref__", "_recipe", "_schema", "_tools")
+    __slots__ = ("__weakref__", "_json", "_recipe", "_tools")
 
     _recipe: Recipe
-    # The Python type or JSON text that a JSON grammar stands for, and what `ChatStream` needs to know.
-    _schema: Any
-    _tools: Any
+    #: Set if the grammar is one JSON schema.
+    _json: JsonSource | None
+    #: Set if it is a turn with tools: what `ChatStream` needs, or just the request until there is a format.
+    _tools: Description | Request | None
 
     def __init__(self, *_: NoReturn) -> None:
         raise TypeError("make a Grammar with a static method, such as Grammar.json_schema or Grammar.regex")
@@ -39,7 +53,7 @@ class Block:
         cls,
         schema: Any,
         *,
-        whitespace: Whitespace = "flexible",
+        whitespace: Whitespace = "natural",
         key_order: KeyOrder = "schema",
         closed_objects: bool | None = None,
         assert_formats: bool = True,
@@ -53,13 +67,10 @@ class Block:
         to do so for Python types only. `documents` maps URIs to the schemas that `$ref` may name.
         `lenient` drops what cannot be enforced, instead of raising, and lists it in `warnings`.
         """
-        typed = is_type(schema)
-        text = describe_type(schema, limits) if typed else json_text(schema, "schema", limits)
-        closed = typed if closed_objects is None else closed_objects
-        options = _pack(whitespace, key_order, closed, assert_formats, documents, lenient, limits)
-        grammar = cls._make("json_schema", text, options)
-        grammar._schema = schema if typed else text
-        return grammar
+        closed = is_type(schema) if closed_objects is None else closed_objects
+        named = read_documents(documents, limits)
+        options = SchemaOptions(whitespace, key_order, closed, assert_formats, named, lenient, limits)
+        return cls._from_schema(schema, options)
 
     @classmethod
     def json_object(cls) -> Self:
@@ -82,7 +93,7 @@ class Block:
         return cls._make("gbnf", _string(text, "text"), limits)
 
     @classmethod
-    def lark(cls, text: str, *, longest_match: bool = False, limits: Limits | None = None) -> Self:
+    def lark(cls, text: str, *, longest_match: bool = True, limits: Limits | None = None) -> Self:
         """A grammar in Lark's notation, starting at its rule `start`.
 
         `longest_match` splits the text as a lexer does, so that a keyword neither runs into a name
@@ -149,9 +160,13 @@ class Block:
         )
 
     @property
-    def warnings(self) -> list[str]:
-        """What was read as meant, can never be written or was dropped, each with its location."""
-        return self._native.warnings
+    def warnings(self) -> list[GrammarWarning]:
+        """What was read as meant, can never be written or was dropped: strings that have a `code`."""
+        warnings = []
+        for text, code in self._native.warnings:
+            warnings.append(GrammarWarning(text))
+            warnings[-1].code = code
+        return warnings
 
     def __str__(self) -> str:
         """The rules, for people to read."""
@@ -167,10 +182,7 @@ class Block:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        schema = None
-        with contextlib.suppress(Exception):
-            schema = pickle.dumps(self._schema)
-        return _restore, (type(self), self._recipe, schema, self._tools)
+        return self._from_recipe, (self._recipe, self._json, self._tools)
 
     @property
     def _native(self) -> native.Grammar:
@@ -179,7 +191,42 @@ class Block:
 
     @property
     def _is_json(self) -> bool:
-        return self._recipe.constructor == "json_schema"
+        return self._json is not None
+
+    @property
+    def _schema(self) -> Any:
+        return self._json and (self._json.text if self._json.type is None else self._json.type)
+
+    @property
+    def _has_open_quotes(self) -> bool:
+        """Whether a quote still lacks its source, in which case the grammar does not compile."""
+        return self._native.has_open_quotes
+
+    def _with_quote_sources(self, texts: Sequence[str]) -> Self:
+        """The same grammar, in which each quote that has no source is a span of one of `texts`."""
+        if not self._has_open_quotes:
+            return self
+        sources = tuple(_strings(texts, "texts"))
+
+        def filled(argument: Any) -> Any:
+            is_options = isinstance(argument, SchemaOptions) and argument.quote_sources is None
+            return argument._replace(quote_sources=sources) if is_options else argument
+
+        json = self._json and self._json._replace(options=filled(self._json.options))
+        return self._from_recipe(self._recipe.with_arguments(filled), json, self._tools)
+
+    def _with_all_fields(self) -> Self:
+        """The same grammar, in which every field that has a default is required, if a value can be so."""
+        if self._json is None:
+            return self
+        annotation, text, options = self._json
+        if annotation is not None:
+            # The schema does not show a default that a factory makes.
+            text = describe_type(annotation, options.limits, all_fields=True)
+        try:
+            return self._from_json(JsonSource(annotation, text, options._replace(all_fields=True)))
+        except native.GrammarError:
+            return self
 
     def _mismatch(self, text: str | bytes) -> tuple[int, bytes, bool] | None:
         """The first bad byte's offset, the bytes that could be there, and whether the text could end."""
@@ -194,9 +241,23 @@ class Block:
         return cls._from_recipe(recipe)
 
     @classmethod
-    def _from_recipe(cls, recipe: Recipe, schema: Any = None, tools: Any = None) -> Self:
+    def _from_schema(cls, schema: Any, options: SchemaOptions) -> Self:
+        if is_type(schema):
+            return cls._from_json(JsonSource(schema, describe_type(schema, options.limits), options))
+        return cls._from_json(JsonSource(None, json_text(schema, "schema", options.limits), options))
+
+    @classmethod
+    def _from_json(cls, source: JsonSource) -> Self:
+        recipe = Recipe("json_schema", (source.text, source.options), None)
+        recipe.construct(None)
+        return cls._from_recipe(recipe, source)
+
+    @classmethod
+    def _from_recipe(
+        cls, recipe: Recipe, json: JsonSource | None = None, tools: Description | Request | None = None
+    ) -> Self:
         block = object.__new__(cls)
-        block._recipe, block._schema, block._tools = recipe, schema, tools
+        block._recipe, block._json, block._tools = recipe, json, tools
         return block
 
     def _join(self, constructor: str, other: Block) -> Self:
@@ -207,38 +268,19 @@ class Block:
 make = Block._make
 
 
-def _restore(kind: type[Block], recipe: Recipe, schema: bytes | None, tools: object) -> Block:
-    grammar = kind._from_recipe(recipe, tools=tools)
-    if grammar._is_json:
-        # A Python type may be local, or unknown in this process. Then its schema stands in for it.
-        grammar._schema = recipe.arguments[0]
-        with contextlib.suppress(Exception):
-            grammar._schema = pickle.loads(schema or b"")
-    return grammar
-
-
 _DEFAULTS = inspect.getfullargspec(Block.json_schema).kwonlydefaults or {}
 
 
-def schema_options(**given: Any) -> native._SchemaOptions:
+def schema_options(bare: bool = False, /, **given: Any) -> SchemaOptions:
     """`Grammar.json_schema`'s keywords as the extension takes them. Its signature has the defaults."""
     for name in given:
         if name not in _DEFAULTS:
             raise TypeError(f"there is no option {name!r:.60}; the options are {', '.join(_DEFAULTS)}")
-    return _pack(**(_DEFAULTS | given))
-
-
-def _pack(
-    whitespace: Whitespace,
-    key_order: KeyOrder,
-    closed_objects: bool | None,
-    assert_formats: bool,
-    documents: Mapping[str, Any] | None,
-    lenient: bool,
-    limits: Limits | None,
-) -> native._SchemaOptions:
-    closed = False if closed_objects is None else closed_objects
-    return whitespace, key_order, closed, assert_formats, read_documents(documents, limits), lenient, limits
+    options = _DEFAULTS | given
+    options["documents"] = read_documents(options["documents"], options["limits"])
+    if options["closed_objects"] is None:
+        options["closed_objects"] = bare
+    return SchemaOptions(**options, bare=bare)
 
 
 def _string(value: object, name: str) -> str:

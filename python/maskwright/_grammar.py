@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal, final
 
-from maskwright._block import Block
+from maskwright._block import Block, schema_options
 
 # The tool formats build their blocks when imported, so that waits until they are wanted.
 if TYPE_CHECKING:
@@ -53,6 +53,15 @@ class Grammar(Block):
             **options,
         )
         return tools_grammar(request, format)
+
+
+def bare_schema(schema: Any, **options: Any) -> Grammar:
+    """What a schema means that is handed to `generate`, a processor or a server, and not to `Grammar`.
+
+    Its objects are closed, and without a `type`, `properties` means an object and `items` an array.
+    `options` are `Grammar.json_schema`'s keywords.
+    """
+    return Grammar._from_schema(schema, schema_options(True, **options))
 
 
 def tools_grammar(request: Request, format: str | Format | None) -> Grammar:

@@ -28,5 +28,4 @@ class Quote:
 
 
 def without_quote_warnings(warnings: list[str]) -> list[str]:
-    """A grammar warns of a quote without a source, but `generate` will give it one."""
-    return [warning for warning in warnings if "x-quote: true is enforced only by generate()" not in warning]
+    return warnings

@@ -5,6 +5,7 @@ A recipe may be nested to any depth, so nothing here recurses.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -42,6 +43,18 @@ class Recipe:
             self.built = constructor(*self.arguments)
         else:
             self.built = constructor(*self.arguments, [part.built or part.build() for part in operands])
+
+    def with_arguments(self, change: Callable[[Any], Any]) -> Recipe:
+        """A copy with `change` applied to every argument. The parts that it leaves alone stay built."""
+        copies: dict[int, Recipe] = {}
+        for part, operands in _bottom_up(self, lambda part: part.operands):
+            arguments = tuple(map(change, part.arguments))
+            inner = operands and [copies[id(operand)] for operand in operands]
+            is_same = all(
+                map(operator.is_, (*arguments, *(inner or ())), (*part.arguments, *(operands or ())))
+            )
+            copies[id(part)] = part if is_same else Recipe(part.constructor, arguments, inner)
+        return copies[id(self)]
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A flat list, because pickle would recurse once for each level of a nested one.

@@ -4,13 +4,66 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, get_origin
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_origin
 from urllib.parse import unquote
 
+from maskwright import _native as native
 from maskwright._native import GrammarError, Limits, dump_json
 
 if TYPE_CHECKING:
     from maskwright._grammar import Grammar
+
+Whitespace = Literal["natural", "flexible", "standard", "compact"]
+KeyOrder = Literal["schema", "any"]
+
+
+class SchemaOptions(NamedTuple):
+    """How a schema is read. The extension takes these by position."""
+
+    whitespace: Whitespace
+    key_order: KeyOrder
+    closed_objects: bool
+    assert_formats: bool
+    #: Each a URI and its JSON text.
+    documents: tuple[tuple[str, str], ...]
+    lenient: bool
+    limits: Limits | None
+    #: Whether `properties` or `items` without a `type` implies one.
+    bare: bool = False
+    #: Whether a field that has a default is required.
+    all_fields: bool = False
+    #: The texts for the quotes that have no source of their own.
+    quote_sources: tuple[str, ...] | None = None
+
+
+class JsonSource(NamedTuple):
+    """The schema that a JSON grammar was made from."""
+
+    #: The Python type that `text` describes, if there is one.
+    type: Any
+    text: str
+    options: SchemaOptions
+
+    @property
+    def documents(self) -> dict[str, str]:
+        return dict(self.options.documents)
+
+    def parse(self, text: str) -> Any:
+        """The value of a finished output."""
+        if self.type is None:
+            return json.loads(text)
+        from maskwright import _types
+
+        return _types.parse(self.type, text)
+
+    def outline(self) -> dict[str, Any]:
+        """The schema as it is understood: unwrapped, mended, and with every `$ref` into its `$defs`."""
+        text = self.text
+        if self.type is not None:
+            plain = plain_schema(self.type, all_fields=self.options.all_fields)
+            text = dump_json(plain, self.options.limits)
+        outline: dict[str, Any] = json.loads(native.Grammar.outline(text, self.options))
+        return outline
 
 
 def is_type(schema: object) -> bool:
@@ -85,14 +138,13 @@ def subschema_at(root: Any, reference: str) -> Any:
 
 def with_schema_text(grammar: Grammar, text: str) -> Grammar:
     """A JSON grammar with the options and the result type of `grammar`, for a narrower schema."""
-    narrowed = grammar._make("json_schema", text, grammar._recipe.arguments[1])
-    narrowed._schema = grammar._schema
-    return narrowed
+    assert grammar._json is not None
+    return grammar._from_json(grammar._json._replace(text=text))
 
 
-def read_documents(documents: Mapping[str, Any] | None, limits: Limits | None) -> list[tuple[str, str]]:
+def read_documents(documents: Mapping[str, Any] | None, limits: Limits | None) -> tuple[tuple[str, str], ...]:
     if documents is None:
-        return []
+        return ()
     if not isinstance(documents, Mapping) or not all(isinstance(uri, str) for uri in documents):
         raise TypeError("documents must be a dict from URIs, as strings, to schemas")
-    return [(uri, json_text(schema, f"documents[{uri[:60]!r}]", limits)) for uri, schema in documents.items()]
+    return tuple((uri, json_text(it, f"documents[{uri[:60]!r}]", limits)) for uri, it in documents.items())

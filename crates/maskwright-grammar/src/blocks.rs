@@ -7,7 +7,7 @@ pub(crate) use json_escaped::Escaper;
 
 use crate::ir::{Builder, Expr, ExprId, Mark, TokenSet};
 use crate::regular::{Regex, Terminal};
-use crate::{Grammar, GrammarError, Result};
+use crate::{Grammar, GrammarError, Result, WarningCode};
 
 impl Grammar {
     /// Exactly this text.
@@ -106,17 +106,17 @@ impl Grammar {
     pub fn about(&self, subject: &str) -> Self {
         Builder::build(|builder| {
             for warning in self.warnings() {
-                builder.warn(format!("{subject}: {warning}"));
+                builder.warn_as(warning.code, format!("{subject}: {warning}"));
             }
             builder.add(Expr::Embed(self.clone()))
         })
     }
 
-    /// This grammar, with further `warnings`.
+    /// This grammar, with further `warnings` of what was left out of it.
     #[doc(hidden)]
     pub fn warned(&self, warnings: Vec<String>) -> Self {
         Builder::build(|builder| {
-            warnings.into_iter().for_each(|warning| builder.warn(warning));
+            warnings.into_iter().for_each(|warning| builder.warn_as(WarningCode::Dropped, warning));
             builder.embed(self)
         })
     }

@@ -10,9 +10,9 @@ use std::collections::HashSet;
 use std::ops::{Index, RangeInclusive};
 use std::sync::Arc;
 
-use crate::Grammar;
 use crate::regular::Terminal;
 use crate::work::deeper;
+use crate::{Grammar, Location, Warning, WarningCode};
 
 /// An expression of one [`Definition`]. Its operands always have smaller ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -123,7 +123,9 @@ pub struct Definition {
     pub exprs: Vec<Expr>,
     pub rules: Vec<Rule>,
     pub root: ExprId,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
+    /// The place of a quote that has no source, here or in an embedded grammar.
+    pub open_quote: Option<Location>,
 }
 
 impl Index<ExprId> for Definition {
@@ -156,7 +158,13 @@ pub struct Builder(Definition);
 impl Default for Builder {
     fn default() -> Self {
         let exprs = vec![Expr::Literal("".into()), Expr::Choice(Vec::new())];
-        Self(Definition { exprs, rules: Vec::new(), root: Self::NOTHING, warnings: Vec::new() })
+        Self(Definition {
+            exprs,
+            rules: Vec::new(),
+            root: Self::NOTHING,
+            warnings: Vec::new(),
+            open_quote: None,
+        })
     }
 }
 
@@ -179,6 +187,11 @@ impl Builder {
     }
 
     pub fn add(&mut self, expr: Expr) -> ExprId {
+        if let Expr::Embed(inner) = &expr
+            && let Some(place) = &inner.0.open_quote
+        {
+            self.leave_quote_open(place.clone());
+        }
         self.0.exprs.push(expr);
         ExprId(self.0.exprs.len() as u32 - 1)
     }
@@ -230,9 +243,7 @@ impl Builder {
 
     /// Also takes over the grammar's warnings.
     pub(crate) fn embed(&mut self, grammar: &Grammar) -> ExprId {
-        for warning in grammar.warnings() {
-            self.warn(warning.clone());
-        }
+        self.0.warnings.extend_from_slice(grammar.warnings());
         self.add(Expr::Embed(grammar.clone()))
     }
 
@@ -257,8 +268,17 @@ impl Builder {
         self.call(rule)
     }
 
-    pub(crate) fn warn(&mut self, warning: String) {
-        self.0.warnings.push(warning);
+    /// Warns of something in a GBNF or Lark grammar.
+    pub(crate) fn warn(&mut self, text: String) {
+        self.warn_as(WarningCode::Notation, text);
+    }
+
+    pub(crate) fn warn_as(&mut self, code: WarningCode, text: String) {
+        self.0.warnings.push(Warning { code, text });
+    }
+
+    pub(crate) fn leave_quote_open(&mut self, place: Location) {
+        self.0.open_quote.get_or_insert(place);
     }
 
     pub fn finish(mut self, root: ExprId) -> Grammar {

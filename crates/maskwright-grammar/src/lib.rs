@@ -18,6 +18,7 @@ mod regex;
 mod sample;
 mod side;
 mod structural_tag;
+mod warning;
 
 #[doc(hidden)]
 #[allow(missing_docs)]
@@ -36,5 +37,6 @@ pub use error::Remedy;
 pub use error::{ErrorKind, GrammarError, Location};
 pub use grammar::Grammar;
 pub use limits::Limits;
+pub use warning::{Warning, WarningCode};
 
 type Result<T, E = GrammarError> = std::result::Result<T, E>;

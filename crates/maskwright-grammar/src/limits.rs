@@ -34,6 +34,31 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// Each field with its name.
+    #[doc(hidden)]
+    pub fn fields(&mut self) -> [(&'static str, &mut usize); 6] {
+        [
+            ("source_bytes", &mut self.source_bytes),
+            ("nesting", &mut self.nesting),
+            ("normalization_work", &mut self.normalization_work),
+            ("automaton_states", &mut self.automaton_states),
+            ("mask_work", &mut self.mask_work),
+            ("number_digits", &mut self.number_digits),
+        ]
+    }
+
+    /// The field called `name`.
+    #[doc(hidden)]
+    pub fn field(&mut self, name: &str) -> Result<&mut usize> {
+        let names = self.fields().map(|field| field.0);
+        self.fields().into_iter().find(|field| field.0 == name).map(|field| field.1).ok_or_else(
+            || {
+                let (name, names) = (GrammarError::excerpt(name), names.join(", "));
+                GrammarError::invalid(format!("there is no limit '{name}'; the limits are {names}"))
+            },
+        )
+    }
+
     pub(crate) fn check_source(&self, source: &str) -> Result<()> {
         if source.len() > self.source_bytes {
             let what = "the source's size";

@@ -28,9 +28,7 @@ const STRINGS: [&str; 7] = [
 pub(crate) fn grammar(dice: &mut Dice) -> Result<Grammar, GrammarError> {
     let mut options = Options::default();
     options.key_order = dice.pick(&[KeyOrder::Schema, KeyOrder::Any]);
-    options.whitespace =
-        dice.pick(&[Whitespace::Compact, Whitespace::Standard, Whitespace::Flexible]);
-    options.natural_whitespace = options.whitespace == Whitespace::Flexible && dice.one_in(2);
+    options.whitespace = dice.pick(&Whitespace::NAMES).1;
     Grammar::json_schema(&container(dice, 1), &options)
 }
 

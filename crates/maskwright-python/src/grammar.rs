@@ -5,37 +5,32 @@ use maskwright::{Grammar as Core, GrammarError};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
+use pyo3::types::PyTuple;
 
 use crate::arguments::{Integer, each, text_or_bytes};
 use crate::errors::{OrRaise, wrong_type};
 use crate::gil;
 use crate::limits::Chosen;
 
-/// The keywords of `Grammar.json_schema`, from a tuple in the order of its signature.
+/// From the Python package's `SchemaOptions`, which is a tuple.
 struct SchemaOptions(Options);
 
 impl<'py> FromPyObject<'_, 'py> for SchemaOptions {
     type Error = PyErr;
 
     fn extract(values: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let values: [Bound<'py, PyAny>; 7] = values.extract()?;
-        let [whitespace, key_order, closed, formats, documents, lenient, limits] = &values;
-        let styles = [
-            ("flexible", (Whitespace::Flexible, false)),
-            ("standard", (Whitespace::Standard, false)),
-            ("compact", (Whitespace::Compact, false)),
-            ("natural", (Whitespace::Flexible, true)),
-        ];
-        let orders = [("schema", KeyOrder::Schema), ("any", KeyOrder::Any)];
-        let mut options = Options::default();
-        (options.whitespace, options.natural_whitespace) =
-            one_of(whitespace, "whitespace", &styles)?;
-        options.key_order = one_of(key_order, "key_order", &orders)?;
-        options.closed_objects = flag(closed, "closed_objects")?;
-        options.assert_formats = flag(formats, "assert_formats")?;
-        options.documents = documents.extract()?;
-        options.lenient = flag(lenient, "lenient")?;
-        options.limits = limits.extract::<Chosen>()?.0;
+        let values = values.cast::<PyTuple>()?;
+        let field = |index| values.get_borrowed_item(index);
+        let mut options = if field(7)?.is_truthy()? { Options::bare() } else { Options::default() };
+        options.whitespace = one_of(&*field(0)?, "whitespace", &Whitespace::NAMES)?;
+        options.key_order = one_of(&*field(1)?, "key_order", &KeyOrder::NAMES)?;
+        options.closed_objects = flag(&*field(2)?, "closed_objects")?;
+        options.assert_formats = flag(&*field(3)?, "assert_formats")?;
+        options.documents = field(4)?.extract()?;
+        options.lenient = flag(&*field(5)?, "lenient")?;
+        options.limits = field(6)?.extract::<Chosen>()?.0;
+        options.all_fields = field(8)?.is_truthy()?;
+        options.quote_sources = field(9)?.extract()?;
         Ok(Self(options))
     }
 }
@@ -251,9 +246,20 @@ impl Grammar {
         wrap(py, || Ok(inner.warned(warnings)))
     }
 
+    #[staticmethod]
+    fn outline(py: Python<'_>, schema: &str, options: SchemaOptions) -> PyResult<String> {
+        gil::interruptible(py, || Core::outline(schema, &options.0))?.or_raise(py)
+    }
+
+    /// Each as its text and its code.
     #[getter]
-    fn warnings(&self) -> Vec<String> {
-        self.0.warnings().to_vec()
+    fn warnings(&self) -> Vec<(&str, &str)> {
+        self.0.warnings().iter().map(|warning| (warning.text(), warning.code().name())).collect()
+    }
+
+    #[getter]
+    fn has_open_quotes(&self) -> bool {
+        self.0.definition().open_quote.is_some()
     }
 
     fn accepts(&self, text: &Bound<'_, PyAny>) -> PyResult<bool> {

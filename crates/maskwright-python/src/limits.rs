@@ -12,18 +12,6 @@ use crate::errors::wrong_type;
 #[derive(PartialEq)]
 pub struct Limits(maskwright::Limits);
 
-fn fields(limits: &mut maskwright::Limits) -> impl Iterator<Item = (&'static str, &mut usize)> {
-    [
-        ("source_bytes", &mut limits.source_bytes),
-        ("nesting", &mut limits.nesting),
-        ("normalization_work", &mut limits.normalization_work),
-        ("automaton_states", &mut limits.automaton_states),
-        ("mask_work", &mut limits.mask_work),
-        ("number_digits", &mut limits.number_digits),
-    ]
-    .into_iter()
-}
-
 /// An argument that is a `Limits`, or `None` for the defaults.
 #[derive(Default)]
 pub struct Chosen(pub maskwright::Limits);
@@ -42,13 +30,7 @@ impl FromPyObject<'_, '_> for Chosen {
 
 impl Limits {
     fn values(&self) -> Vec<(&'static str, usize)> {
-        fields(&mut self.0.clone()).map(|(name, value)| (name, *value)).collect()
-    }
-
-    fn unknown(&self, name: &str) -> String {
-        let names: Vec<_> = self.values().into_iter().map(|(name, _)| name).collect();
-        let name = maskwright::GrammarError::excerpt(name);
-        format!("there is no limit '{name}'; the limits are {}", names.join(", "))
+        self.0.clone().fields().map(|(name, value)| (name, *value)).into()
     }
 }
 
@@ -60,17 +42,14 @@ impl Limits {
         let mut chosen = Self(maskwright::Limits::default());
         for (name, value) in limits.into_iter().flatten() {
             let name: &str = name.extract()?;
-            let Some((_, field)) = fields(&mut chosen.0).find(|field| field.0 == name) else {
-                return Err(PyTypeError::new_err(chosen.unknown(name)));
-            };
+            let field = chosen.0.field(name).map_err(|it| PyTypeError::new_err(it.to_string()))?;
             *field = value.extract::<Integer>()?.count(name)?;
         }
         Ok(chosen)
     }
 
     fn __getattr__(&self, name: &str) -> PyResult<usize> {
-        let field = self.values().into_iter().find(|field| field.0 == name);
-        field.map(|(_, value)| value).ok_or_else(|| PyAttributeError::new_err(self.unknown(name)))
+        self.0.clone().field(name).copied().map_err(|it| PyAttributeError::new_err(it.to_string()))
     }
 
     fn __getnewargs_ex__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {

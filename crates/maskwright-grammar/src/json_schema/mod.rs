@@ -40,6 +40,21 @@ impl Grammar {
         Ok(builder.finish(root))
     }
 
+    /// The schema in `text` as it is understood, for people and models to read: without wrappers,
+    /// slips or unreachable parts, and with every reference pointing into its own `$defs`.
+    #[doc(hidden)]
+    pub fn outline(text: &str, options: &Options) -> Result<String> {
+        let schema = parse_json(text, &options.limits)?;
+        let documents: Vec<_> = options.documents.iter().map(|_| OnceCell::new()).collect();
+        let references = References::new(&schema, unwrapped(&schema)?, options, &documents);
+        let mut sets = Sets::new(options, references);
+        // Writing and dropping the outline recurse as deep as the source nests.
+        let written = source::with_stack_for(options.limits.nesting.min(1 << 16), || {
+            read::outline(&mut sets).map(|outline| outline.to_string())
+        });
+        written.map_err(|fault| reported(&fault, &sets))
+    }
+
     /// Any JSON object.
     pub fn json_object() -> Self {
         Self::json_schema(r#"{"type": "object"}"#, &Options::default())
@@ -55,10 +70,7 @@ pub(crate) fn emit(
     options: &Options,
     parameters: Option<&Parameters>,
 ) -> Result<ExprId> {
-    let root = wrapper::unwrap(schema).map_err(|Fault { error, at }| {
-        let pointer = at.and_then(|at| pointer_to(schema, at)).unwrap_or_default();
-        error.at(Location::Pointer(format!("#{pointer}")))
-    })?;
+    let root = unwrapped(schema)?;
     let documents: Vec<_> = options.documents.iter().map(|_| OnceCell::new()).collect();
     let mut sets = Sets::new(options, References::new(schema, root, options, &documents));
     let (root, scope) = sets.references.root();
@@ -81,11 +93,23 @@ pub(crate) fn emit(
     {
         return Err(fault.error);
     }
-    let parts: Vec<_> = sets.notes.warnings.iter().map(|(part, _)| *part).collect();
-    for (place, (_, warning)) in sets.references.locate(&parts).iter().zip(&sets.notes.warnings) {
-        builder.warn(format!("{place}: {warning}"));
+    let parts: Vec<_> = sets.notes.warnings.iter().map(|(part, ..)| *part).collect();
+    for (place, (_, code, warning)) in
+        sets.references.locate(&parts).iter().zip(&sets.notes.warnings)
+    {
+        builder.warn_as(*code, format!("{place}: {warning}"));
+    }
+    if let Some(quote) = sets.notes.open_quote {
+        builder.leave_quote_open(sets.references.locate(&[quote]).remove(0));
     }
     Ok(written)
+}
+
+fn unwrapped(schema: &Value) -> Result<&Value> {
+    wrapper::unwrap(schema).map_err(|Fault { error, at }| {
+        let pointer = at.and_then(|at| pointer_to(schema, at)).unwrap_or_default();
+        error.at(Location::Pointer(format!("#{pointer}")))
+    })
 }
 
 /// The error for a fault that ended the reading.

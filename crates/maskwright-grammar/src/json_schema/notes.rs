@@ -4,6 +4,7 @@ use rustc_hash::FxHashSet;
 use serde_json::Value;
 
 use super::fault::{Fault, pointer_to};
+use crate::WarningCode::{self, Dropped};
 
 /// A set of parts of a schema, which are compared by address.
 #[derive(Default)]
@@ -27,7 +28,9 @@ impl Parts {
 #[derive(Default)]
 pub(super) struct Notes<'a> {
     /// In the order in which they arose, each with the part that it is about.
-    pub warnings: Vec<(&'a Value, String)>,
+    pub warnings: Vec<(&'a Value, WarningCode, String)>,
+    /// The first `"x-quote": true` that has no sources.
+    pub open_quote: Option<&'a Value>,
     /// A subschema may be read several times, and warns only once.
     given: FxHashSet<(*const Value, String)>,
     /// The faulty subschemas that a lenient reading takes to allow any value.
@@ -39,10 +42,11 @@ pub(super) struct Notes<'a> {
 }
 
 impl<'a> Notes<'a> {
-    pub fn warn(&mut self, at: &'a Value, message: impl Into<String>) {
+    #[cold]
+    pub fn warn(&mut self, code: WarningCode, at: &'a Value, message: impl Into<String>) {
         let message = message.into();
         if self.given.insert((at, message.clone())) {
-            self.warnings.push((at, message));
+            self.warnings.push((at, code, message));
         }
     }
 
@@ -61,11 +65,12 @@ impl<'a> Notes<'a> {
         };
         if keyword.is_some_and(|keyword| self.waived_keywords.insert(keyword)) {
             self.warn(
+                Dropped,
                 keyword.filter(|_| std::ptr::eq(at, schema)).unwrap_or(at),
                 format!("dropped: {cause}"),
             );
         } else if !std::ptr::eq(schema, root) && self.waived_schemas.insert(schema) {
-            self.warn(at, format!("any value is allowed here: {cause}"));
+            self.warn(Dropped, at, format!("any value is allowed here: {cause}"));
         } else {
             return false;
         }

@@ -33,7 +33,7 @@ impl Drop for Json {
     }
 }
 
-fn with_stack_for<T>(depth: usize, work: impl FnOnce() -> T) -> T {
+pub(super) fn with_stack_for<T>(depth: usize, work: impl FnOnce() -> T) -> T {
     let needed = (depth + SPARE_LEVELS) * STACK_PER_LEVEL;
     stacker::maybe_grow(needed, needed + (64 << 10), work)
 }

@@ -154,10 +154,13 @@ impl Translator<'_> {
     fn embed(&mut self, source: &Node, grammar: Result<Grammar>) -> Result<ExprId> {
         let grammar = grammar.map_err(|error| source.locate(error))?;
         for warning in grammar.warnings() {
-            self.builder.warn(match warning.strip_prefix('#') {
-                Some(rest) => format!("{}{rest}", source.pointer),
-                None => format!("{}: {warning}", source.pointer),
-            });
+            self.builder.warn_as(
+                warning.code,
+                match warning.text.strip_prefix('#') {
+                    Some(rest) => format!("{}{rest}", source.pointer),
+                    None => format!("{}: {warning}", source.pointer),
+                },
+            );
         }
         Ok(self.builder.add(Expr::Embed(grammar)))
     }

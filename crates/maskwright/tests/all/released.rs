@@ -27,7 +27,6 @@ const _: fn(&Grammar, u32, Option<u32>) -> Made = Grammar::repeat;
 const _: fn() -> Grammar = Grammar::json_object;
 const _: [fn(&str, &Options) -> Made; 2] = [Grammar::json_schema, Grammar::structural_tag];
 const _: [fn(&str, &Limits) -> Made; 3] = [Grammar::regex, Grammar::gbnf, Grammar::lark];
-const _: fn(&Grammar) -> &[String] = Grammar::warnings;
 const _: fn(&Grammar, &[u8]) -> Result<bool, GrammarError> = accepts;
 
 const _: fn(&GrammarError) -> ErrorKind = GrammarError::kind;
@@ -87,12 +86,6 @@ implement!([Debug + Clone + Eq + Display] for Location);
 implement!([Clone + Eq + std::error::Error] for Error, GrammarError);
 implement!([Display] for Grammar);
 implement!([Logit] for f32, Float16, BFloat16);
-
-/// These two enums are not `non_exhaustive`, so a new variant would break a match like this one.
-const _: fn(Whitespace, KeyOrder) = |whitespace, key_order| {
-    let (Whitespace::Flexible | Whitespace::Standard | Whitespace::Compact) = whitespace;
-    let (KeyOrder::Schema | KeyOrder::Any) = key_order;
-};
 
 const _: fn(Options, MaskerOptions, CacheInfo) = |json, masker, cache| {
     let _: (Whitespace, KeyOrder, Limits) = (json.whitespace, json.key_order, json.limits);

@@ -103,8 +103,10 @@ impl<'s, 'e, 'a> Speller<'s, 'e, 'a> {
     /// The texts of the arrays and objects of each of `sets`. These are all the sets whose values
     /// can stand at one place of an item, since a value in two of them must be spelled alike.
     pub fn containers(&mut self, sets: &[SetId]) -> Outcome<'a, Vec<Regex>> {
-        let forms =
-            sets.iter().map(|&set| self.emitter.sets.form(set)).collect::<Outcome<Vec<_>>>()?;
+        let forms = sets
+            .iter()
+            .map(|&set| self.emitter.sets.meant_form(set))
+            .collect::<Outcome<Vec<_>>>()?;
         let mut place =
             sets.iter().map(|&set| self.emitter.sets.resolve(set)).collect::<Outcome<Vec<_>>>()?;
         place.sort_unstable();
@@ -142,7 +144,7 @@ impl<'s, 'e, 'a> Speller<'s, 'e, 'a> {
         if !sets.is_empty() && !self.known.contains_key(&key) {
             let mut texts = self.containers(&sets)?;
             for (text, &set) in texts.iter_mut().zip(&sets) {
-                let form = self.emitter.sets.form(set)?;
+                let form = self.emitter.sets.meant_form(set)?;
                 *text = any_of([self.scalars(&form)?, text.clone()]);
             }
             self.known.insert(key.clone(), texts);
@@ -232,7 +234,7 @@ impl<'s, 'e, 'a> Speller<'s, 'e, 'a> {
                 });
                 let mut starts: Vec<_> = strings.chain(numbers).collect();
                 starts.retain(|_| self.detail == Detail::Full);
-                let form = self.emitter.sets.form(set)?;
+                let form = self.emitter.sets.meant_form(set)?;
                 let others = Regex::choice(starts.clone()).complement();
                 let scalars = self.scalars(&form)?;
                 let starts = starts.into_iter().filter(|_| !scalars.is_nothing());

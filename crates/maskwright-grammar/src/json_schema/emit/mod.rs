@@ -17,7 +17,7 @@ use punctuation::{DEEPEST, Punctuation, Sign};
 
 use super::fault::Outcome;
 use super::sets::{Form, SetId, Sets, Types};
-use super::{Parameters, Values};
+use super::{Parameters, Values, Whitespace};
 use crate::ir::{Builder, ExprId};
 use crate::regular::{Escapes, Regex, Spelling};
 use crate::work::deeper;
@@ -106,7 +106,8 @@ impl<'a> Emitter<'_, 'a> {
     }
 
     fn written(&mut self, set: SetId) -> &mut Written {
-        let depth = if self.sets.options.natural_whitespace { self.depth } else { 0 };
+        let depth =
+            if self.sets.options.whitespace == Whitespace::Natural { self.depth } else { 0 };
         let written = &mut self.written[depth];
         if written.len() <= set.index() {
             written.resize(2 * set.index() + 32, Written::default());
@@ -124,7 +125,7 @@ impl<'a> Emitter<'_, 'a> {
         if let Some(value) = self.written(set).value {
             return Ok(value);
         }
-        let form = self.sets.form(set)?;
+        let form = self.sets.meant_form(set)?;
         let name = if set == SetId::ANY { "any" } else { name };
         let is_large = form.types().has(Types::ARRAY | Types::OBJECT)
             || form.strings.listed.len() > LONGEST_INLINED_LIST;

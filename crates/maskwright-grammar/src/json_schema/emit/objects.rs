@@ -60,6 +60,7 @@ impl<'e, 'a> Emitter<'e, 'a> {
         notation: &Notation<'_, 'e, 'a>,
         rivals: &mut usize,
     ) -> Outcome<'a, (ExprId, bool)> {
+        let shape = &*self.sets.with_all_fields(shape)?;
         let may_be_empty = shape.count.min == 0
             && shape.witnesses.is_empty()
             && !shape.properties.iter().any(|property| property.required);

@@ -134,6 +134,7 @@ impl<'e, 'a> Emitter<'e, 'a> {
             arrays: if types.has(Types::ARRAY) { form.arrays.clone() } else { Vec::new() },
             objects: if types.has(Types::OBJECT) { form.objects.clone() } else { Vec::new() },
             loose: form.loose,
+            unmeant: Types::NONE,
         };
         // Types with the same frame are written together, so that a parser reads the frame once.
         let mut groups: Vec<(Frame, Alternatives)> = Vec::new();

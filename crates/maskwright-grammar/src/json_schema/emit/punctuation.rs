@@ -99,7 +99,7 @@ impl Punctuation {
         options: &Options,
     ) -> ExprId {
         let (before, text, after) = SIGNS[sign as usize];
-        let depth = if options.natural_whitespace { depth } else { 0 };
+        let depth = if options.whitespace == Whitespace::Natural { depth } else { 0 };
         *self.0[depth][sign as usize].get_or_insert_with(|| {
             match (options.whitespace, options.max_whitespace) {
                 (Whitespace::Standard, _) if before && after => {
@@ -110,7 +110,7 @@ impl Punctuation {
                 }
                 _ if !before && !after => builder.literal(text),
                 (_, Some(longest)) => builder.terminal(flexible((before, text, after), longest)),
-                _ if options.natural_whitespace => {
+                (Whitespace::Natural, None) => {
                     builder.terminal(NATURAL[depth][sign as usize].clone())
                 }
                 _ => builder.terminal(USUAL[sign as usize].clone()),

@@ -13,6 +13,7 @@ use super::canonical::{Detail, Speller, Style};
 use super::layout::LARGEST_NAMED_CLASS;
 use super::punctuation::Sign;
 use super::scalars::{keywords, quoted};
+use crate::WarningCode;
 use crate::ir::{Builder, Declared, ExprId, Members, Other};
 use crate::json_schema::Whitespace;
 use crate::json_schema::fault::{Fault, Outcome};
@@ -39,7 +40,7 @@ impl<'a> Emitter<'_, 'a> {
         source: &'a Value,
         name: &str,
     ) -> Outcome<'a, ExprId> {
-        let form = self.sets.form(shape.rest)?;
+        let form = self.sets.meant_form(shape.rest)?;
         let is_list = shape.prefix.is_empty()
             && match shape.contains[..] {
                 [] => true,
@@ -62,7 +63,7 @@ impl<'a> Emitter<'_, 'a> {
         let styles: &[Style] = match self.sets.options.whitespace {
             _ if !has_containers || self.sets.options.max_whitespace == Some(0) => &[COMPACT],
             Whitespace::Compact => &[COMPACT],
-            Whitespace::Flexible => &[STANDARD, COMPACT],
+            Whitespace::Natural | Whitespace::Flexible => &[STANDARD, COMPACT],
             _ => &[STANDARD],
         };
         let (mut lists, mut is_subset) = (Vec::new(), false);
@@ -78,6 +79,7 @@ impl<'a> Emitter<'_, 'a> {
             return Err(Fault::unsupported(source, message));
         } else if is_subset {
             self.sets.notes.warn(
+                WarningCode::Narrowed,
                 source,
                 "only some of the valid items are written, since undeclared keys, recursion or \
                  nested conditions leave the others without a canonical spelling",
@@ -135,9 +137,11 @@ impl<'a> Emitter<'_, 'a> {
         let count = shape.count.intersect(Window { min: 0, max: most });
         let list = ArrayShape { prefix: Vec::new(), rest: common, count, ..shape.clone() };
         let written = self.unique_array(&list, source, name)?;
-        self.sets
-            .notes
-            .warn(source, "only items that are valid at every place of the tuple are written");
+        self.sets.notes.warn(
+            WarningCode::Narrowed,
+            source,
+            "only items that are valid at every place of the tuple are written",
+        );
         Ok(written)
     }
 
@@ -151,7 +155,7 @@ impl<'a> Emitter<'_, 'a> {
     ) -> Outcome<'a, ExprId> {
         let limit = LARGEST_NAMED_CLASS.max(count.min.min(1 << 16) as usize);
         let mut spellings = |index: usize| {
-            let form = self.sets.form(sets[index])?;
+            let form = self.sets.meant_form(sets[index])?;
             self.spellings(&form, &containers[index], limit)
         };
         let all = spellings(0)?;
@@ -236,7 +240,7 @@ impl<'a> Emitter<'_, 'a> {
     fn few_values(&mut self, shape: &ArrayShape<'a>) -> Outcome<'a, Option<Vec<SetId>>> {
         let items = shape.prefix.iter().chain([&shape.rest]).take(shape.count.max as usize);
         let items = self.sets.add(Node::Any(items.copied().collect()), None);
-        let form = self.sets.form(items)?;
+        let form = self.sets.meant_form(items)?;
         let constants = form
             .arrays
             .iter()

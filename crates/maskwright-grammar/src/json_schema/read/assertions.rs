@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::keywords::{Keyword, Keywords, decimal, list, members, text};
 use super::references::Scope;
 use super::{slips, strays};
+use crate::WarningCode;
 use crate::json_schema::fault::{Fault, Outcome, quote};
 use crate::json_schema::sets::{
     ArrayShape, Contains, Form, KeyRule, Node, ObjectShape, Piece, Property, Rank, SetId, Sets,
@@ -44,6 +45,10 @@ impl<'a> Sets<'a> {
             form.objects.push(Rc::new(self.objects(keywords, scope)?));
         }
         form.loose = form.loose | self.loosened_since(assumptions);
+        if let Some((_, implied)) = keywords.implied_type().filter(|_| self.options.nested_maps) {
+            let null = if keywords.is_nullable() { Types::NULL } else { Types::NONE };
+            form.unmeant = Types::ALL.without(implied | null);
+        }
         let constant = keywords.get(Const).map(std::slice::from_ref);
         let options = keywords.get(Enum).map(|values| list(values, "values")).transpose()?;
         for values in options.into_iter().chain(constant) {
@@ -76,6 +81,7 @@ impl<'a> Sets<'a> {
                         key: key.into(),
                         value: self.add(Node::Constant, Some(value)),
                         required: true,
+                        has_default: false,
                         rank: Rank::Declared,
                     });
                     form.objects.push(Rc::new(ObjectShape {
@@ -153,7 +159,11 @@ impl<'a> Sets<'a> {
             if both.map_or(Ok(false), |both| self.writes_nothing(&both))? {
                 let warning =
                     "shares no string with the pattern beside it, so only that is enforced";
-                self.notes.warn(name, format!("the format {} {warning}", quote(name)));
+                self.notes.warn(
+                    WarningCode::Dropped,
+                    name,
+                    format!("the format {} {warning}", quote(name)),
+                );
             } else {
                 piece = piece.and_then(|piece| piece.and(&format));
             }
@@ -165,23 +175,40 @@ impl<'a> Sets<'a> {
         Ok(piece)
     }
 
-    /// The strings that `x-quote` allows: the substrings of its text.
-    fn quoting(&mut self, source: &'a Value) -> Outcome<'a, Piece> {
-        match source {
-            Value::String(text) => {
-                self.meter.spend(text.len())?;
-                let characters: Vec<_> = text.split_inclusive(|_| true).collect();
-                return Ok(self.matching(Regex::substrings(&characters)));
+    /// The strings that `x-quote` allows: the spans of its text, or of one of the options' sources.
+    fn quoting(&mut self, keyword: &'a Value) -> Outcome<'a, Piece> {
+        let texts = match (keyword, &self.options.quote_sources) {
+            (Value::String(text), _) => vec![text.as_str()],
+            (Value::Bool(true), Some(texts)) => texts.iter().map(String::as_str).collect(),
+            (Value::Bool(true), None) => {
+                self.notes.open_quote.get_or_insert(keyword);
+                return Ok(Piece::any());
             }
-            Value::Bool(true) => self.notes.warn(
-                source,
-                "x-quote: true is enforced only by generate(), which knows the prompt; \
-                 give the text to quote from",
-            ),
-            Value::Bool(false) => {}
-            _ => return Err(Fault::malformed(source, "the text to quote from, or true")),
+            (Value::Bool(false), _) => return Ok(Piece::any()),
+            _ => return Err(Fault::malformed(keyword, "the text to quote from, or true")),
+        };
+        if let Some(piece) = self.quotes.get(&keyword.as_str()) {
+            return Ok(piece.clone());
         }
-        Ok(Piece::any())
+        self.meter.spend(texts.iter().map(|text| text.len() / 4).sum())?;
+        let piece = self.matching(Regex::quotes(&texts));
+        self.quotes.insert(keyword.as_str(), piece.clone());
+        Ok(piece)
+    }
+
+    /// Whether the option `all_fields` requires the property that has this `schema`. A default that
+    /// the schema itself rejects, as null often is, only says that the key may be left out.
+    pub(super) fn must_be_written(
+        &mut self,
+        schema: &'a Value,
+        scope: Scope<'a>,
+    ) -> Outcome<'a, bool> {
+        let default = self.options.all_fields.then(|| schema.get("default")).flatten();
+        let Some(default) = default else { return Ok(false) };
+        let (values, default) =
+            (self.schema(schema, scope)?, self.add(Node::Constant, Some(default)));
+        let both = self.and(default, values)?;
+        Ok(!self.is_empty(both)?)
     }
 
     fn arrays(&mut self, keywords: &Keywords<'a>, scope: Scope<'a>) -> Outcome<'a, ArrayShape<'a>> {
@@ -228,6 +255,7 @@ impl<'a> Sets<'a> {
                 key: key.into(),
                 value,
                 required,
+                has_default: self.must_be_written(schema, scope)?,
                 rank: Rank::Declared,
             });
             shape.requires |= required;

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::keywords::{Keyword, Keywords, asserts};
+use crate::WarningCode;
 use crate::json_schema::fault::quote;
 use crate::json_schema::notes::Notes;
 use crate::json_schema::sets::Types;
@@ -35,6 +36,7 @@ pub(super) fn check_against_types<'a>(
         for value in own.iter().filter_map(|&it| keywords.get(it)).filter(|it| !is_idle(it)) {
             let named = quote(named);
             notes.warn(
+                WarningCode::Ignored,
                 value,
                 format!("ignored: it constrains only {kind}, and the type is {named}"),
             );
@@ -45,7 +47,11 @@ pub(super) fn check_against_types<'a>(
     let fits = |value: &Value| types.has(type_of(value));
     if let Some(stray) = listed.clone().find(|it| !fits(it)).filter(|_| listed.clone().any(fits)) {
         let (value, named) = (quote(stray), quote(named));
-        notes.warn(stray, format!("{value} can never be written, since the type is {named}"));
+        notes.warn(
+            WarningCode::Unwritable,
+            stray,
+            format!("{value} can never be written, since the type is {named}"),
+        );
     }
 }
 
@@ -53,7 +59,7 @@ pub(super) fn check_against_types<'a>(
 pub(super) fn warn_of_draft<'a>(name: &str, value: &'a Value, notes: &mut Notes<'a>) {
     if name == "const" || !is_idle(value) {
         let warning = format!("ignored: the draft that \"$schema\" names has no \"{name}\"");
-        notes.warn(value, warning);
+        notes.warn(WarningCode::Ignored, value, warning);
     }
 }
 
@@ -64,7 +70,7 @@ pub(super) fn check_beside_reference<'a>(schema: &'a Value, notes: &mut Notes<'a
         {
             let warning = "ignored: in this draft \"$ref\" hides the keywords beside it; \
                            put the reference in an \"allOf\"";
-            notes.warn(value, warning);
+            notes.warn(WarningCode::Ignored, value, warning);
         }
     }
 }

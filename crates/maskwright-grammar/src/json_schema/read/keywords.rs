@@ -6,8 +6,10 @@ use smallvec::SmallVec;
 use super::references::Draft;
 use super::{inert, slips, strays};
 use crate::GrammarError;
+use crate::WarningCode;
 use crate::json_schema::fault::{Fault, Outcome};
 use crate::json_schema::notes::Notes;
+use crate::json_schema::sets::Types;
 use crate::json_value::Decimal;
 use crate::regular::Window;
 
@@ -155,7 +157,11 @@ impl<'a> Keywords<'a> {
         for (name, value) in subschema.as_object().into_iter().flatten() {
             let Some((keyword, since)) = lookup(name) else {
                 match value.as_str().filter(|_| name == "x-warning") {
-                    Some(text) => notes.warn(subschema, GrammarError::printable(text)),
+                    Some(text) => notes.warn(
+                        WarningCode::Unenforced,
+                        subschema,
+                        GrammarError::printable(text),
+                    ),
                     None if strays::is_annotation(name) => {}
                     None => {
                         has_stray = true;
@@ -199,6 +205,31 @@ impl<'a> Keywords<'a> {
 
     pub fn get(&self, keyword: Keyword) -> Option<&'a Value> {
         self.values[keyword as usize]
+    }
+
+    /// The keywords that constrain the value directly, each with its name.
+    pub fn assertions(&self) -> impl Iterator<Item = (Keyword, &'static str, &'a Value)> {
+        let named = ASSERTING.iter().filter_map(|&name| Some((lookup(name)?.0, name)));
+        named.filter_map(|(keyword, name)| {
+            Some((keyword, name, (*self.values.get(keyword as usize)?)?))
+        })
+    }
+
+    pub fn is_nullable(&self) -> bool {
+        self.get(Keyword::Nullable).and_then(Value::as_bool) == Some(true)
+    }
+
+    /// The type that the author of a subschema without `type` had in mind, and its name.
+    pub fn implied_type(&self) -> Option<(&'static str, Types)> {
+        if self.get(Keyword::Type).is_some() || self.has_any(Keyword::Enum, Keyword::Const) {
+            return None;
+        }
+        let has_items = self.has_any(Keyword::Items, Keyword::PrefixItems);
+        match (self.get(Keyword::Properties).is_some(), has_items) {
+            (true, _) => Some(("object", Types::OBJECT)),
+            (_, true) => Some(("array", Types::ARRAY)),
+            _ => None,
+        }
     }
 
     /// Whether any keyword from `first` to `last` is present.

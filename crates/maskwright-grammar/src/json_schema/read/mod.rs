@@ -4,6 +4,7 @@ mod assertions;
 mod holders;
 mod inert;
 mod keywords;
+mod outline;
 mod references;
 mod slips;
 mod strays;
@@ -18,6 +19,7 @@ use smallvec::SmallVec;
 
 pub(super) use keywords::asserts;
 use keywords::{Keyword, Keywords, list, members};
+pub(super) use outline::outline;
 use references::Draft;
 pub(super) use references::{References, Scope};
 pub(super) use strays::check_document;
@@ -26,6 +28,7 @@ pub(super) use type_names::{names_object, names_type};
 use super::fault::{Fault, Outcome};
 use super::sets::{Form, Node, ObjectShape, Property, Rank, SetId, Sets, Types};
 use crate::Remedy;
+use crate::WarningCode;
 
 impl<'a> Sets<'a> {
     /// The definition of `set`, whose source is the object `schema`.
@@ -149,7 +152,11 @@ impl<'a> Sets<'a> {
     /// The values of one branch of a union.
     fn branch(&mut self, schema: &'a Value, scope: Scope<'a>) -> Outcome<'a, SetId> {
         if slips::is_null_branch(schema) {
-            self.notes.warn(schema.get("type").unwrap_or(schema), "null is read as \"null\"");
+            self.notes.warn(
+                WarningCode::Mended,
+                schema.get("type").unwrap_or(schema),
+                "null is read as \"null\"",
+            );
             return Ok(self.typed(Types::NULL));
         }
         self.schema(schema, scope)

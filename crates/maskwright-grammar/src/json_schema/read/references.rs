@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::holders::Holders;
 use super::uri;
+use crate::WarningCode;
 use crate::json_schema::Options;
 use crate::json_schema::fault::{Fault, Outcome, Pointers, find_pointers};
 use crate::json_schema::notes::Notes;
@@ -208,13 +209,21 @@ impl<'a> References<'a> {
             let found =
                 address.is_empty().then(|| self.find_pasted(reference, &fragment, scope))??;
             let place = "from the subschema around it that has these definitions";
-            notes.warn(reference, format!("{} is resolved {place}", GrammarError::excerpt(text)));
+            notes.warn(
+                WarningCode::Mended,
+                reference,
+                format!("{} is resolved {place}", GrammarError::excerpt(text)),
+            );
             Some(found)
         });
         let found = found.or_else(|| {
             let target = address.is_empty().then(|| self.find_moved(&fragment))??;
             let text = GrammarError::excerpt(text);
-            notes.warn(reference, format!("{text} is read as the one definition of that name"));
+            notes.warn(
+                WarningCode::Mended,
+                reference,
+                format!("{text} is read as the one definition of that name"),
+            );
             Some((target, document.within(target)))
         });
         let (mut target, mut inner) = found.ok_or_else(|| {

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use serde_json::{Map, Value};
 
 use super::keywords::{Keyword, numeral};
+use crate::WarningCode;
 use crate::json_schema::fault::quote;
 use crate::json_schema::notes::Notes;
 use crate::json_value::Decimal;
@@ -70,7 +71,7 @@ pub(super) fn as_meant<'a>(
         }
         _ => return Some(value),
     };
-    notes.warn(value, warning);
+    notes.warn(WarningCode::Mended, value, warning);
     meant
 }
 

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::keywords::{ASSERTING, asserts};
 use super::type_names::names_object;
 use crate::GrammarError;
+use crate::WarningCode;
 use crate::json_schema::fault::quote;
 use crate::json_schema::notes::Notes;
 use crate::json_schema::sets::{Property, Rank};
@@ -59,6 +60,7 @@ pub(super) fn check_key<'a>(schema: &Value, name: &str, value: &'a Value, notes:
     if let Some(keyword) = near_miss(name).filter(|&keyword| schema.get(keyword).is_none()) {
         let name = GrammarError::excerpt(name);
         notes.warn(
+            WarningCode::Ignored,
             value,
             format!("\"{name}\" is no keyword and is ignored; did you mean \"{keyword}\"?"),
         );
@@ -109,6 +111,7 @@ pub(super) fn check_format<'a>(name: &'a Value, notes: &mut Notes<'a>) {
     if json_value::format(meant).is_some() {
         let name_text = quote(name);
         notes.warn(
+            WarningCode::Ignored,
             name,
             format!("{name_text} is no format and is ignored; did you mean \"{meant}\"?"),
         );
@@ -130,6 +133,7 @@ pub(super) fn check_required<'a>(keys: &'a Value, all: &[Property<'a>], notes: &
         if let Some(meant) = optional.clone().find(is_near) {
             let [key, meant] = [key, &meant.key].map(|it| GrammarError::excerpt(it));
             notes.warn(
+                WarningCode::Ignored,
                 keys,
                 format!("\"{key}\" is not among the properties; did you mean \"{meant}\"?"),
             );
@@ -143,7 +147,7 @@ pub(super) fn check_subschema<'a>(schema: &'a Value, notes: &mut Notes<'a>) {
     if keys.filter(|key| asserts(key)).all(|key| key == "type" || key == "required")
         && is_bare_map(schema)
     {
-        notes.warn(schema, BARE_MAP);
+        notes.warn(WarningCode::Ignored, schema, BARE_MAP);
     }
 }
 
@@ -190,5 +194,5 @@ pub(in crate::json_schema) fn check_document<'a>(root: &'a Value, notes: &mut No
     } else {
         return;
     };
-    notes.warn(root, warning);
+    notes.warn(WarningCode::Ignored, root, warning);
 }

@@ -62,6 +62,9 @@ pub(in crate::json_schema) struct Form<'a> {
     /// The types of which a lenient reading holds too many values. They are never subtracted, so
     /// that dropping a keyword cannot lose a valid value.
     pub loose: Types,
+    /// The types that it holds only because a subschema with `properties` or `items` has no `type`.
+    /// They are left out when writing and no sooner, so that a negation stays exact.
+    pub unmeant: Types,
 }
 
 impl Form<'_> {
@@ -81,6 +84,7 @@ impl Form<'_> {
             arrays: types.has(Types::ARRAY).then(Rc::default).into_iter().collect(),
             objects: types.has(Types::OBJECT).then(Rc::default).into_iter().collect(),
             loose: Types::NONE,
+            unmeant: Types::NONE,
         }
     }
 
@@ -95,9 +99,31 @@ impl Form<'_> {
         present.iter().filter(|kind| kind.0).fold(self.keywords, |types, kind| types | kind.1)
     }
 
+    fn meant(&self) -> Types {
+        self.types().without(self.unmeant)
+    }
+
+    /// The types that the schema has asked for, as opposed to saying nothing of types.
+    fn named(&self) -> Types {
+        Some(self.meant()).filter(|&types| types != Types::ALL).unwrap_or(Types::NONE)
+    }
+
+    /// `None` if that changes nothing, or would leave nothing.
+    pub(super) fn without_unmeant(&self) -> Option<Self> {
+        let meant = Some(self.meant()).filter(|&it| it != self.types() && it != Types::NONE)?;
+        let mut form = Self { keywords: self.keywords.only(meant), ..self.clone() };
+        form.numbers.take_if(|_| !meant.has(Types::NUMBER));
+        if !meant.has(Types::STRING) {
+            form.strings = Strings::default();
+        }
+        form.arrays.retain(|_| meant.has(Types::ARRAY));
+        form.objects.retain(|_| meant.has(Types::OBJECT));
+        Some(form)
+    }
+
     pub(super) fn is_everything(&self) -> bool {
         self.types() == Types::ALL
-            && self.loose == Types::NONE
+            && (self.loose | self.unmeant) == Types::NONE
             && self.strings.pieces == [Piece::any()]
             && self.arrays.iter().all(|shape| shape.is_free())
             && self.objects.iter().all(|shape| shape.is_free())
@@ -123,6 +149,7 @@ impl Form<'_> {
             arrays: std::mem::take(&mut plain.arrays),
             objects: std::mem::take(&mut plain.objects),
             loose: self.loose,
+            unmeant: self.unmeant,
             ..Self::of(Types::NONE)
         };
         (plain, shaped)
@@ -138,6 +165,9 @@ impl<'a> Sets<'a> {
             strings: self.intersect_strings(&left.strings, &right.strings)?,
             ..Form::of(Types::NONE)
         };
+        if (left.unmeant | right.unmeant) != Types::NONE {
+            form.unmeant = (left.unmeant | right.unmeant).without(left.named() | right.named());
+        }
         if let (Some(left), Some(right)) = (&left.numbers, &right.numbers) {
             form.numbers = Some(left.intersect(right)?).filter(|numbers| !numbers.is_empty());
         }
@@ -157,6 +187,7 @@ impl<'a> Sets<'a> {
 
     pub(super) fn unite(&mut self, union: &mut Form<'a>, other: &Form<'a>) -> Outcome<'a, ()> {
         self.meter.spend(other.size())?;
+        union.unmeant = (union.unmeant | other.unmeant).without(union.meant() | other.meant());
         union.keywords = union.keywords | other.keywords;
         union.loose = union.loose | other.loose;
         union.numbers = match (union.numbers.take(), &other.numbers) {

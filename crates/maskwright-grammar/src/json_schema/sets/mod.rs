@@ -36,6 +36,7 @@ use super::Options;
 use super::fault::{Fault, Outcome};
 use super::notes::Notes;
 use super::read::{References, Scope};
+use crate::WarningCode;
 use crate::regular::Window;
 use crate::work::{Meter, deeper};
 use crate::{ErrorKind, GrammarError};
@@ -125,6 +126,8 @@ pub(super) struct Sets<'a> {
     pub declarations: Vec<(*const u8, SetId)>,
     /// Why a set is empty, where that is known.
     pub conflicts: FxHashMap<SetId, Conflict<'a>>,
+    /// The spans of each source, where `None` stands for the options' sources.
+    pub quotes: FxHashMap<Option<&'a str>, Piece>,
     slots: Vec<Slot<'a>>,
     schemas: FxHashMap<(*const Value, usize), SetId>,
     meets: FxHashMap<Rc<[SetId]>, SetId>,
@@ -149,6 +152,7 @@ impl<'a> Sets<'a> {
             notes: Notes::default(),
             declarations: Vec::new(),
             conflicts: FxHashMap::default(),
+            quotes: FxHashMap::default(),
             slots: Vec::with_capacity(32),
             schemas: FxHashMap::with_capacity_and_hasher(28, Default::default()),
             meets: FxHashMap::default(),
@@ -200,12 +204,12 @@ impl<'a> Sets<'a> {
             Value::Array(items)
                 if items.is_empty() && !std::ptr::eq(schema, self.references.root().0) =>
             {
-                self.notes.warn(schema, "[] is read as {}");
+                self.notes.warn(WarningCode::Mended, schema, "[] is read as {}");
                 Ok(SetId::ANY)
             }
             // YAML reads a key with nothing after it so.
             Value::Null if !std::ptr::eq(schema, self.references.root().0) => {
-                self.notes.warn(schema, "null is read as {}");
+                self.notes.warn(WarningCode::Mended, schema, "null is read as {}");
                 Ok(SetId::ANY)
             }
             _ => {
@@ -347,7 +351,7 @@ impl<'a> Sets<'a> {
 
     /// Does work that can be gone without. It may lead back to a set that is still being worked
     /// out, or into a faulty subschema that turns out not to matter.
-    fn guess<T>(
+    pub fn guess<T>(
         &mut self,
         work: impl FnOnce(&mut Self) -> Outcome<'a, T>,
     ) -> Outcome<'a, Option<T>> {
@@ -400,13 +404,19 @@ impl<'a> Sets<'a> {
         Ok(form)
     }
 
+    /// The values of `set` that are written.
+    pub fn meant_form(&mut self, set: SetId) -> Outcome<'a, Rc<Form<'a>>> {
+        let form = self.form(set)?;
+        Ok(form.without_unmeant().map_or(form, Rc::new))
+    }
+
     /// Refuses what cannot be enforced, or in a lenient reading notes that it is left out.
     pub fn refuse(&mut self, fault: Fault<'a>) -> Outcome<'a, ()> {
         if !self.options.lenient || fault.error.kind() != ErrorKind::Unsupported {
             return Err(fault);
         }
         let at = fault.at.unwrap_or(self.references.root().0);
-        self.notes.warn(at, format!("dropped: {}", fault.error.message()));
+        self.notes.warn(WarningCode::Dropped, at, format!("dropped: {}", fault.error.message()));
         Ok(())
     }
 

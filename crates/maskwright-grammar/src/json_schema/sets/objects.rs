@@ -1,5 +1,6 @@
 //! Shapes of objects.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
@@ -26,12 +27,15 @@ pub(in crate::json_schema) struct Property<'a> {
     pub key: Text<'a>,
     pub value: SetId,
     pub required: bool,
+    /// Whether the option `all_fields` applies to it. That narrows only what is written, since to
+    /// narrow a set that is negated later would let invalid values in.
+    pub has_default: bool,
     pub rank: Rank,
 }
 
 impl<'a> Property<'a> {
     pub fn mentioned(key: Text<'a>, value: SetId, required: bool) -> Self {
-        Self { key, value, required, rank: Rank::Mentioned }
+        Self { key, value, required, has_default: false, rank: Rank::Mentioned }
     }
 }
 
@@ -95,6 +99,23 @@ impl<'a> ObjectShape<'a> {
 }
 
 impl<'a> Sets<'a> {
+    /// The shape with the keys required that the option `all_fields` asks for, where it has room.
+    pub fn with_all_fields<'s>(
+        &mut self,
+        shape: &'s ObjectShape<'a>,
+    ) -> Outcome<'a, Cow<'s, ObjectShape<'a>>> {
+        let mut narrowed = Cow::Borrowed(shape);
+        if self.options.all_fields && shape.count.max as usize >= shape.properties.len() {
+            for (index, property) in shape.properties.iter().enumerate() {
+                if property.has_default && !self.is_empty(property.value)? {
+                    let narrowed = narrowed.to_mut();
+                    (narrowed.properties[index].required, narrowed.requires) = (true, true);
+                }
+            }
+        }
+        Ok(narrowed)
+    }
+
     /// What `rules` allow under `key`.
     pub fn value_under(&mut self, rules: &[KeyRule], key: &str) -> Outcome<'a, SetId> {
         let mut value = SetId::ANY;
@@ -146,8 +167,9 @@ impl<'a> Sets<'a> {
                         Some(Conflict { key: property.key.clone(), value: second });
                     return Ok(None);
                 }
-                let merged =
+                let mut merged =
                     Property { value: self.and(first, second)?, required, ..property.clone() };
+                merged.has_default |= twin.is_some_and(|twin| twin.has_default);
                 if merged.required && merged != *property && self.is_empty(merged.value)? {
                     self.last_conflict = Some(Conflict { key: merged.key, value: merged.value });
                     return Ok(None);

@@ -7,6 +7,7 @@ use serde_json::Value;
 use smallvec::SmallVec;
 
 use super::{Form, SetId, Sets, Strings, Text, Types, outside, overlap};
+use crate::WarningCode;
 use crate::json_schema::fault::{Fault, Outcome};
 use crate::json_value::Format;
 use crate::regular::{Alphabet, Automaton, Regex, Shape, Spelling, Terminal, Window};
@@ -130,13 +131,21 @@ impl<'a> Sets<'a> {
         self.meter.spend(pattern.len())?;
         let undelimited = crate::regex::without_delimiters(pattern);
         if undelimited.is_some() {
-            self.notes.warn(source, "the slashes around the pattern are read as its delimiters");
+            self.notes.warn(
+                WarningCode::Mended,
+                source,
+                "the slashes around the pattern are read as its delimiters",
+            );
         }
         let meant = undelimited.as_deref().unwrap_or(pattern);
         let piece = match crate::regex::parse_search(meant, &self.options.limits) {
             Ok(regex) if regex.is_any_text() => Piece::any(),
             Ok(regex) if regex.is_nothing() => {
-                self.notes.warn(source, "no string matches this pattern; check its anchors");
+                self.notes.warn(
+                    WarningCode::Unwritable,
+                    source,
+                    "no string matches this pattern; check its anchors",
+                );
                 self.matching(regex)
             }
             Ok(regex) => self.matching(regex),

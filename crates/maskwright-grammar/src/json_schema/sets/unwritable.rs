@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{Form, Node, ObjectShape, Progress, Rank, SetId, Sets, Types};
 use crate::GrammarError;
+use crate::WarningCode;
 use crate::json_schema::fault::{Outcome, quote};
 use crate::json_schema::read::asserts;
 
@@ -57,7 +58,11 @@ impl<'a> Sets<'a> {
                     {
                         let cause = "a rule on the names of keys forbids it, or another schema of the \
                                      object lacks it and has \"additionalProperties\": false";
-                        self.notes.warn(at, format!("{subject} can never be written: {cause}"));
+                        self.notes.warn(
+                            WarningCode::Unwritable,
+                            at,
+                            format!("{subject} can never be written: {cause}"),
+                        );
                     }
                 }
             }
@@ -77,7 +82,11 @@ impl<'a> Sets<'a> {
             if let Some(at) = self.source(property.value) {
                 let key = GrammarError::excerpt(&property.key);
                 let cause = "the required keys use up \"maxProperties\"";
-                self.notes.warn(at, format!("the key \"{key}\" can never be written: {cause}"));
+                self.notes.warn(
+                    WarningCode::Unwritable,
+                    at,
+                    format!("the key \"{key}\" can never be written: {cause}"),
+                );
             }
         }
     }
@@ -114,7 +123,11 @@ impl<'a> Sets<'a> {
             found => found,
         };
         if let Some(cause) = cause {
-            self.notes.warn(at, format!("{subject} can never be written: {cause}"));
+            self.notes.warn(
+                WarningCode::Unwritable,
+                at,
+                format!("{subject} can never be written: {cause}"),
+            );
         }
         Ok(())
     }
