@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
 
-MISSING = "install llama-cpp-python and gguf; CONTRIBUTING.md has the commands"
+MISSING = "put the folder that support/install_llama_cpp prints on PYTHONPATH"
 gguf = pytest.importorskip("gguf", reason=MISSING)
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -25,26 +25,26 @@ def write_random_model(path):
     _write(path, _read("config.json") | sizes | {"hidden_size": width, "intermediate_size": width}, tensors)
 
 
-def write_real_model(path):
+def write_real_model(path, name=SMOLLM2):
     from safetensors import deserialize
 
-    config, tensors = _read("config.json"), {}
+    config, tensors = _read("config.json", name), {}
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    for name, stored in deserialize(Path(hf_hub_download(SMOLLM2, "model.safetensors")).read_bytes()):
+    for key, stored in deserialize(Path(hf_hub_download(name, "model.safetensors")).read_bytes()):
         assert stored["dtype"] == "BF16"
         bits = np.frombuffer(stored["data"], np.uint16).astype(np.uint32) << 16
         tensor = bits.view(np.float32).reshape(stored["shape"])
-        if count := heads.get(name.split(".")[-2]):
+        if count := heads.get(key.split(".")[-2]):
             # llama.cpp rotates neighbouring dimensions together, and transformers the halves of a head.
             tensor = tensor.reshape(count, 2, -1, tensor.shape[1]).swapaxes(1, 2).reshape(tensor.shape)
         tensor = tensor.astype(np.float16) if tensor.ndim == 2 else tensor
-        tensors[names.get_name(name, try_suffixes=[".weight"])] = tensor
+        tensors[names.get_name(key, try_suffixes=[".weight"])] = tensor
     _write(path, config, tensors)
 
 
-def _read(name):
-    return json.loads(Path(hf_hub_download(SMOLLM2, name)).read_text(encoding="utf-8"))
+def _read(file, name=SMOLLM2):
+    return json.loads(Path(hf_hub_download(name, file)).read_text(encoding="utf-8"))
 
 
 def _write(path, config, tensors):
