@@ -37,3 +37,19 @@ def byte_tokenizer() -> Any:
     )
     names = {"pad_token": "<pad>", "bos_token": "<s>", "eos_token": "</s>"}
     return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **names)
+
+
+def scripted(tokenizer: Any, prompt: list[int], script: list[int]) -> Any:
+    """A model that wants to write `script` after `prompt`, and then to stop. It takes one row at a time."""
+    model, cached = tiny_llama(len(tokenizer)), []
+
+    def prefer(_: Any, __: Any, named: Any, output: Any) -> None:
+        cache = output.get("cache") or output["past_key_values"]
+        cached[cache.get_seq_length() - named["input_ids"].shape[1] :] = named["input_ids"][0].tolist()
+        for back in range(output.logits.shape[1]):
+            wanted = script[max(len(cached) - back - len(prompt), 0) :] or [tokenizer.eos_token_id]
+            output.logits[0, -1 - back, wanted[0]] = 1e4
+
+    model.register_forward_hook(prefer, with_kwargs=True)
+    model.has_read = cached
+    return model

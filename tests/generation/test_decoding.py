@@ -24,6 +24,7 @@ CONFIGS = {
     "gemma3_text": {**HEADS, "sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"]},
     "gpt2": {"n_head": 2},
     "bloom": {"n_head": 2},
+    "gpt_neo": {"num_heads": 2, "attention_types": [[["global", "local"], 1]], "window_size": 8},
     "mamba": {"state_size": 4},
     "lfm2": {**HEADS, "layer_types": ["conv", "full_attention"]},
 }
@@ -75,12 +76,12 @@ def test_greedy_text_is_that_of_transformers_alone_and_in_batches(family: str) -
         assert one.fields["/flags"].probability == pytest.approx(other.fields["/flags"].probability, rel=1e-2)
     if family not in ("mamba", "lfm2"):
         assert 2 * sum(it.forward_passes for it in alone) < sum(map(len, expected))
-    if family in ("llama", "gpt2"):
+    if family in ("llama", "gpt2", "mistral", "gemma3_text", "gpt_neo"):
         assert 2 * sum(it.forward_passes for it in together) < sum(map(len, expected))
 
 
 @pytest.mark.parametrize("family", ["llama", "mistral", "t5"])
-@pytest.mark.parametrize("more", [{}, {"think": 5}, {"force_tokens": True}])
+@pytest.mark.parametrize("more", [{}, {"think": 5}])
 def test_drafts_and_batches_change_no_sample(family: str, more: Any) -> None:
     """The same random numbers give the same tokens, so the distribution is the same."""
     model, tokenizer = model_of(family), byte_tokenizer()
@@ -99,7 +100,7 @@ def test_tokens_that_are_not_the_tokenizers_own_split_are_kept(smollm2_tokenizer
     model, grammar = tiny_llama(), mw.Grammar.json_schema(SCHEMA)
     ids = smollm2_tokenizer.encode("Hi")
     generation = generate(model, smollm2_tokenizer, ids, grammar, max_tokens=40, stream=True)
-    generation.result()
+    list(generation)
     assert generation.text == token_by_token(model, smollm2_tokenizer, "Hi", grammar, 40)
 
 
@@ -116,7 +117,9 @@ def test_confidence_is_the_models_own() -> None:
         "required": list(properties),
         "additionalProperties": False,
     }
-    generation = generate(model, tokenizer, "Hi", schema, stream=True)
+    generation = generate(
+        model, tokenizer, "Hi", mw.Grammar.json_schema(schema, whitespace="standard"), stream=True
+    )
     assert generation.fields == {}
     value, text = generation.result(), generation.text
     fields = generation.fields
@@ -188,3 +191,75 @@ def test_a_generation_goes_on_after_a_pass_that_raised() -> None:
     with model.model.layers[1].register_forward_pre_hook(lambda *_: 1 // 0), pytest.raises(ZeroDivisionError):
         generation.result()
     assert generation.result() == generate(model, tokenizer, "a", GRAMMAR)
+
+
+def passes_of(model: Any) -> tuple[list[int], Any]:
+    """The number of tokens in each pass from now on, and the hook that counts them."""
+    sizes: list[int] = []
+    count = lambda _, __, named: sizes.append(named["input_ids"].numel())  # noqa: E731
+    return sizes, model.register_forward_pre_hook(count, with_kwargs=True)
+
+
+@pytest.mark.parametrize("family", ["llama", "gemma3_text"])
+@pytest.mark.parametrize("batch_size", [1, 3])
+def test_the_instruction_is_read_once_for_a_whole_run(family: str, batch_size: int) -> None:
+    model, tokenizer, texts = model_of(family), byte_tokenizer(), list("abcdefg")
+    options = {"instruction": "Pick a letter. " * 30, "batch_size": batch_size}
+    expected = [generate(model, tokenizer, text, mw.Grammar.regex("[a-z]{3}"), **options) for text in texts]
+    sizes, hook = passes_of(model)
+    with hook:
+        assert (
+            list(generate_many(model, tokenizer, texts, mw.Grammar.regex("[a-z]{3}"), **options)) == expected
+        )
+    assert 450 < sum(sizes) < 600
+
+
+def small_config(family: str, **more: Any) -> Any:
+    sizes = SIZES | IDS | {"hidden_size": 32, "num_attention_heads": 2, "num_key_value_heads": 2}
+    return transformers.AutoConfig.for_model(family, **sizes, **more)
+
+
+def test_longrope_switches_factors_as_in_transformers() -> None:
+    torch.manual_seed(0)
+    rope = {"rope_type": "longrope", "rope_theta": 1e4, "short_factor": [1.0] * 8, "long_factor": [8.0] * 8}
+    config = small_config(
+        "phi3", max_position_embeddings=512, original_max_position_embeddings=32, rope_parameters=rope
+    )
+    model, tokenizer = transformers.AutoModelForCausalLM.from_config(config).eval(), byte_tokenizer()
+    # The forced text is drafted across the switch.
+    grammar, prompts = mw.Grammar.regex("[a-z]{2}-fixed-[a-z]{9}"), ["a" * n for n in (3, 24, 27, 31, 32, 60)]
+    expected = [token_by_token(model, tokenizer, prompt, grammar, 30) for prompt in prompts]
+    for batch_size in (1, 2, 6):
+        assert list(generate_many(model, tokenizer, prompts, grammar, batch_size=batch_size)) == expected
+
+
+def test_yarn_lengthens_the_context() -> None:
+    rope = {"rope_type": "yarn", "rope_theta": 1e4, "factor": 4.0, "original_max_position_embeddings": 64}
+    config = small_config("qwen2", max_position_embeddings=64, rope_parameters=rope)
+    model, tokenizer = transformers.AutoModelForCausalLM.from_config(config).eval(), byte_tokenizer()
+    grammar = mw.Grammar.regex("[a-z]{9}")
+    assert generate(model, tokenizer, "a" * 99, grammar) == token_by_token(
+        model, tokenizer, "a" * 99, grammar, 12
+    )
+    with pytest.raises(ValueError, match="the prompt has 300 tokens, and the model's context holds 256"):
+        generate(model, tokenizer, "a" * 300, grammar)
+
+
+def test_positions_do_not_depend_on_a_vision_models_last_call() -> None:
+    rope = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [4, 2, 2], "mrope_interleaved": True}
+    text = SIZES | IDS | HEADS | {"head_dim": 16, "rope_parameters": rope}
+    vision = {
+        "depth": 1,
+        "hidden_size": 16,
+        "num_heads": 2,
+        "out_hidden_size": 16,
+        "deepstack_visual_indexes": [],
+    }
+    config = transformers.Qwen3VLConfig(text_config=text, vision_config=vision)
+    model, grammar = (
+        transformers.Qwen3VLForConditionalGeneration(config).eval(),
+        mw.Grammar.regex("[a-z]{20}"),
+    )
+    before = generate(model, byte_tokenizer(), "Hello", grammar)
+    model.model.rope_deltas = torch.tensor([[-30], [-5]])  # What a batch of two pictures leaves behind.
+    assert generate(model, byte_tokenizer(), "Hello", grammar) == before

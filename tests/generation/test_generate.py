@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import jsonschema
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -16,6 +17,8 @@ from pydantic import BaseModel
 
 import maskwright as mw
 from maskwright.integrations.transformers import GrammarLogitsProcessor, choose, generate
+from maskwright.generation._options import Options
+from maskwright.generation._sampling import Sampler
 from support.tiny_models import tiny_llama, tiny_t5
 from support.wheels import open_wheel
 
@@ -75,32 +78,20 @@ def first_input(model: Any, tokenizer: Any, prompt: Any, constraint: Any, **opti
     ],
 )
 def test_result_suits_the_constraint(tiny: Any, constraint: Any, kind: type) -> None:
-    assert type(generate(*tiny, "Hi", constraint, max_tokens=32, temperature=1.0, seed=1)) is kind
+    options = {"max_tokens": 32, "allow_shortened": True, "temperature": 1.0, "seed": 1}
+    assert type(generate(*tiny, "Hi", constraint, **options)) is kind
 
 
 def test_stream_has_whole_characters_and_keeps_the_budget(tiny: Any) -> None:
     pattern = "[🦀-🦊]{3}.{40,}"
-    generation = generate(*tiny, "Hi", mw.Grammar.regex(pattern), max_tokens=40, stream=True)
+    generation = generate(
+        *tiny, "Hi", mw.Grammar.regex(pattern), max_tokens=40, allow_shortened=True, stream=True
+    )
     assert generation.finish_reason is None
     text = "".join(generation)
     assert re.fullmatch(pattern, text)
     assert text == generation.text == generation.result() == tiny[1].decode(generation.token_ids[:-1])
     assert (len(generation.token_ids) <= 40, generation.finish_reason) == (True, "length")
-
-
-@pytest.mark.parametrize("is_stateful", [False, True])
-def test_forced_tokens_save_passes_and_change_no_logits(tiny: Any, is_stateful: bool) -> None:
-    model, tokenizer = tiny_llama(), tiny[1]
-    model._is_stateful = is_stateful
-    prefix = "The first thing to say about it is this:"
-    grammar = mw.Grammar.regex(prefix + "[0-9]{4}")
-    generation = generate(model, tokenizer, "Hi", grammar, force_tokens=True, stream=True)
-    tokens = chat_ids(tokenizer, "Hi") + tokenizer.encode(prefix)
-    digits = torch.tensor(tokenizer.encode("0123456789"))
-    for _ in range(4):
-        tokens.append(int(digits[model(torch.tensor([tokens])).logits[0, -1, digits].argmax()]))
-    assert generation.result() == prefix + tokenizer.decode(tokens[-4:])
-    assert generation.forward_passes <= 4 and generation.finish_reason == "stop"
 
 
 def test_sampling_is_seeded(tiny: Any) -> None:
@@ -122,16 +113,22 @@ def test_encoder_decoder_matches_transformers(t5: Any) -> None:
 
 def test_budget_is_cut_to_the_context(tiny: Any) -> None:
     model = tiny_llama(max_position_embeddings=20)
-    generation = generate(model, tiny[1], [5] * 12, mw.Grammar.regex(".{9,}"), stream=True)
+    generation = generate(
+        model, tiny[1], [5] * 12, mw.Grammar.regex(".{9,}"), allow_shortened=True, stream=True
+    )
     assert len(generation.result()) >= 9
     assert len(generation.token_ids) <= 8
-    with pytest.raises(ValueError, match="context"):
+    with pytest.raises(ValueError, match="the prompt has 30 tokens, and the model's context holds 20"):
         generate(model, tiny[1], [5] * 30, int)
+    with pytest.raises(ValueError, match="has 18 tokens.* leaves 2 for the answer"):
+        generate(model, tiny[1], [5] * 18, Person)
+    with pytest.raises(ValueError, match="the prompt has about 2,0..,... tokens"):
+        generate(model, tiny[1], "word and " * 10**6, int)
 
 
 def test_tool_call_with_a_template_that_ignores_tools(tiny: Any) -> None:
     grammar = mw.Grammar.tools([get_weather], format="hermes", tool_choice="required")
-    generation = generate(*tiny, "Hi", grammar, max_tokens=48, stream=True)
+    generation = generate(*tiny, "Hi", grammar, max_tokens=48, allow_shortened=True, stream=True)
     deltas, message = list(generation), generation.result()
     call = ChatCompletionMessage.model_validate(message).tool_calls[0].function
     assert (call.name, list(json.loads(call.arguments))) == ("get_weather", ["city"])
@@ -246,3 +243,14 @@ def test_real_model_finishes_ten_of_ten_in_48_tokens(smollm2_model: Any, smollm2
     assert (rows == smollm2_tokenizer.eos_token_id).any(dim=1).tolist() == [True] * 10
     for text in smollm2_tokenizer.batch_decode(rows, skip_special_tokens=True):
         jsonschema.validate(json.loads(text), Person.model_json_schema())
+
+
+def test_sampling_follows_the_logits() -> None:
+    chances = np.array([0.5, 0.0, 0.3, 0.15, 0.05])
+    with np.errstate(divide="ignore"):
+        logits = np.log(chances).astype(np.float32)
+    for options, kept in [({}, [0, 2, 3, 4]), ({"top_k": 3}, [0, 2, 3]), ({"top_p": 0.7}, [0, 2])]:
+        sample, expected = Sampler(Options(temperature=1, seed=0, **options)), np.zeros(5)
+        expected[kept] = chances[kept] / chances[kept].sum()
+        shares = np.bincount([sample(logits) for _ in range(4000)], minlength=5) / 4000
+        assert shares == pytest.approx(expected, abs=0.03) and set(np.flatnonzero(shares)) == set(kept)

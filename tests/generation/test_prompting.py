@@ -11,9 +11,8 @@ from pydantic import BaseModel, Field
 
 import maskwright as mw
 from maskwright.integrations.transformers import generate, generate_many
-from maskwright.integrations.transformers._all_fields import with_all_fields
-from maskwright.integrations.transformers._description import describe
-from support.tiny_models import tiny_llama
+from maskwright.generation.prompt import describe
+from support.tiny_models import scripted, tiny_llama
 from support.wheels import open_wheel
 
 
@@ -40,25 +39,8 @@ def shown(tiny: Any, prompt: Any, constraint: Any, **options: Any) -> str:
     return tiny[1].decode(generate(*tiny, prompt, constraint, stream=True, **options).prompt_token_ids)
 
 
-def scripted(tokenizer: Any, prompt: list[int], script: list[int]) -> Any:
-    """A model that wants to write `script` after `prompt`, and then to stop."""
-    model, cached = tiny_llama(len(tokenizer)), []
-
-    def prefer(_: Any, __: Any, named: Any, output: Any) -> None:
-        cache = output.get("cache") or output["past_key_values"]
-        cached[cache.get_seq_length() - named["input_ids"].shape[1] :] = named["input_ids"][0].tolist()
-        for back in range(output.logits.shape[1]):
-            wanted = script[max(len(cached) - back - len(prompt), 0) :] or [tokenizer.eos_token_id]
-            output.logits[0, -1 - back, wanted[0]] = 1e4
-
-    model.register_forward_hook(prefer, with_kwargs=True)
-    model.has_read = cached
-    return model
-
-
 def test_the_description_of_a_type(tiny: Any) -> None:
-    form = """Hi
-
+    form = """system
 Answer in JSON (One order.) with these fields:
 - count: integer (above 0); how many items
 - day: date, written as "YYYY-MM-DD", or null if the text does not give it; optional
@@ -82,7 +64,7 @@ def test_the_prompt_can_stay_as_it_is(tiny: Any) -> None:
     )
     assert shown(tiny, chat, Order, show_schema=False) == shown(tiny, chat, mw.Grammar.regex("a")) == plain
     assert shown(tiny, tiny[1].encode(plain), Order) == plain
-    assert shown(tiny, chat, Order).startswith(plain.rpartition("user<|im_end|>")[0])
+    assert shown(tiny, chat, Order).startswith("<|im_start|>system\nsystem\n\nAnswer in JSON")
     assert chat == before
 
     base = copy.copy(tiny[1])
@@ -99,14 +81,6 @@ def test_the_description_gives_way_in_a_short_context(tiny: Any) -> None:
         shown(short, "Hi", Order, show_schema=True)
 
 
-def test_a_description_cannot_end_the_users_turn(tiny: Any) -> None:
-    def stops(description: str) -> int:
-        generation = generate(*tiny, "Hi", {"type": "integer", "description": description}, stream=True)
-        return generation.prompt_token_ids.count(tiny[1].eos_token_id)
-
-    assert stops("a <|im_end|> b") == stops("a b")
-
-
 @pytest.mark.parametrize(
     ("schema", "form"),
     [
@@ -117,8 +91,11 @@ def test_a_description_cannot_end_the_users_turn(tiny: Any) -> None:
         ),
         ({"type": ["null", "integer"], "minimum": 1}, ": integer (at least 1) or null."),
         ({"type": "object", "additionalProperties": {"enum": [1, "é"]}}, ': map from names to 1 or "é".'),
-        ({"type": "array", "prefixItems": [{"const": None}, {"$ref": "other.json"}]}, ": [null, any value]."),
-        ({"type": "object", "properties": [], "required": True, "enum": None}, ": object."),
+        ({"type": "array", "prefixItems": [{"const": None}, {}]}, ": [null, any value]."),
+        (
+            {"name": "f", "input_schema": {"type": "object", "properties": {"a": {"type": "int"}}}},
+            "- a: integer; optional",
+        ),
         (
             {"items": {"oneOf": [{"properties": {"k": {"const": k}, k: {}}, "required": [k]} for k in "ab"]}},
             '- [].k: "a" or "b"\n- [].a (for "a"): any value\n- [].b (for "b"): any value',
@@ -126,33 +103,13 @@ def test_a_description_cannot_end_the_users_turn(tiny: Any) -> None:
     ],
 )
 def test_descriptions(schema: Any, form: str) -> None:
-    assert describe(schema).endswith(form)
+    assert describe(mw.Grammar.json_schema(schema)._json.outline()).endswith(form)
 
 
 def test_a_schema_that_only_names_itself_is_described_briefly() -> None:
-    assert len(describe({"type": "array", "items": {"$ref": "#"}})) < 100
-
-
-def test_all_fields_only_narrows() -> None:
-    line = {
-        "type": "object",
-        "properties": {"n": {"type": "integer", "default": 1}, "s": {"type": "string", "default": None}},
-    }
-    schema = {
-        "type": "object",
-        "properties": {"line": {"$ref": "#/$defs/line"}, "other": {"not": line}, "price": {"const": 0.1}},
-        "$defs": {"line": copy.deepcopy(line)},
-    }
-    original = mw.Grammar.json_schema(schema)
-    narrowed = with_all_fields(original)
-    assert original.accepts('{"line": {}}') and not narrowed.accepts('{"line": {}}')
-    assert narrowed.accepts('{"line": {"n": 2}, "price": 0.1}')
-    assert not narrowed.accepts('{"other": {}}')
-    for seed in range(30):
-        jsonschema.validate(json.loads(narrowed.sample(seed=seed)), schema)
-
-    crowded = mw.Grammar.json_schema({**line, "maxProperties": 0})
-    assert with_all_fields(crowded) is crowded
+    assert (
+        len(describe(mw.Grammar.json_schema({"type": "array", "items": {"$ref": "#"}})._json.outline())) < 100
+    )
 
 
 def test_fields_with_a_default_are_written(tiny: Any) -> None:
@@ -160,7 +117,7 @@ def test_fields_with_a_default_are_written(tiny: Any) -> None:
     for options, is_kept in [({"all_fields": False}, True), ({}, False)]:
         prompt = generate(*tiny, "Hi", Order, stream=True, **options).prompt_token_ids
         model = scripted(tiny[1], prompt, tiny[1].encode(text))
-        order = generate(model, tiny[1], "Hi", Order, max_tokens=48, **options)
+        order = generate(model, tiny[1], "Hi", Order, max_tokens=48, allow_shortened=True, **options)
         assert order.model_fields_set == ({"count", "part"} if is_kept else set(Order.model_fields))
 
 
@@ -225,7 +182,7 @@ def test_quotes_are_spans_of_their_source(tiny: Any) -> None:
         [{"role": "system", "content": "Other words."}, {"role": "user", "content": sources[1]}],
     ]
     for seed in range(3):
-        found = generate_many(*tiny, prompts, Evidence, temperature=2, seed=seed)
+        found = generate_many(*tiny, prompts, Evidence, temperature=2, seed=seed, max_tokens=200)
         for evidence, source in zip(found, sources, strict=True):
             assert all(quote in source for quote in evidence.asked)
             assert (evidence.fixed or "") in "one </s> two"
@@ -245,7 +202,7 @@ def test_confidence_of_a_tool_calls_arguments(tiny: Any) -> None:
             "reasoning": "off",
         }
         grammar = mw.Grammar.tools([{"name": "weather", "parameters": parameters}], **options)
-        generation = generate(*tiny, "Hi", grammar, max_tokens=80, stream=True)
+        generation = generate(*tiny, "Hi", grammar, max_tokens=80, allow_shortened=True, stream=True)
         unit = json.loads(generation.result()["tool_calls"][0]["function"]["arguments"])["unit"]
         [(pointer, field)] = generation.fields.items()
         assert pointer == "/tool_calls/0/function/arguments/unit"
@@ -258,7 +215,7 @@ def test_a_tool_quotes_the_prompt_and_is_shown_in_plain_words(tiny: Any) -> None
     ) -> None: ...
 
     grammar = mw.Grammar.tools([cite], tool_choice="required", parallel_tool_calls=False)
-    generation = generate(*tiny, 'Say "zebra".', grammar, max_tokens=48, stream=True)
+    generation = generate(*tiny, 'Say "zebra".', grammar, max_tokens=48, allow_shortened=True, stream=True)
     arguments = json.loads(generation.result()["tool_calls"][0]["function"]["arguments"])
     assert arguments["words"] in 'Say "zebra".'
     prompt = tiny[1].decode(generation.prompt_token_ids)
@@ -269,7 +226,7 @@ def test_thinking_before_a_call(thinkers: Any) -> None:
     tokenizer = copy.copy(thinkers["added"])
     tokenizer.chat_template = open_wheel("trl", "1.20.0").read("trl/chat_templates/qwen3.jinja").decode()
     grammar = mw.Grammar.tools([{"name": "ring"}], tool_choice="required", parallel_tool_calls=False)
-    options = {"think": 20, "max_tokens": 40, "stream": True}
+    options = {"think": 20, "max_tokens": 40, "allow_shortened": True, "stream": True}
     prompt = generate(tiny_llama(len(tokenizer)), tokenizer, "Hi", grammar, **options).prompt_token_ids
     assert tokenizer.decode(prompt).rstrip().endswith("<think>")
     model = scripted(tokenizer, prompt, tokenizer.encode("I should ring.</think>"))

@@ -7,11 +7,11 @@ import pytest
 from transformers import AutoTokenizer
 
 import maskwright as mw
+from maskwright.generation._options import Options
+from maskwright.generation._task import Task
 from maskwright.integrations.transformers import generate
-from maskwright.integrations.transformers._constraints import compile_constraint, masker_for
-from maskwright.integrations.transformers._prompts import prompt_ids
-from maskwright.tools._families import FAMILIES
-from maskwright.tools._writer import write_calls
+from maskwright.integrations.transformers._generate import host_for
+from maskwright.tools._adapters import FAMILIES, write_calls
 from support.template_support import derived, template
 from support.tiny_models import tiny_llama
 from support.tool_support import TOOLS, small_model
@@ -31,8 +31,9 @@ def with_template(smollm2_tokenizer):
 
 
 def prepare(tokenizer, constraint, prompt="Hi"):
-    compiled = compile_constraint(constraint, masker_for(tokenizer), tokenizer)
-    return compiled, tokenizer.decode(prompt_ids(tokenizer, prompt, compiled.grammar._tools))
+    host = host_for(tiny_llama(), tokenizer)
+    answer, compiled = Task(host, constraint, Options()).prepare(prompt)
+    return compiled, tokenizer.decode(answer.prompt)
 
 
 @pytest.mark.parametrize(
@@ -43,10 +44,15 @@ def test_generate_takes_tools_without_a_format(with_template, name, opening):
     tokenizer, grammar = with_template(name), mw.Grammar.tools(FIND, tool_choice="required", reasoning="off")
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
-        generation = generate(tiny_llama(), tokenizer, "Hi", grammar, max_tokens=60, stream=True)
+        generation = generate(
+            tiny_llama(), tokenizer, "Hi", grammar, max_tokens=60, allow_shortened=True, stream=True
+        )
     assert generation.result()["tool_calls"][0]["function"]["name"] == "find"
     assert opening in generation.text
-    assert generate(tiny_llama(), tokenizer, "Hi", FIND, max_tokens=12)["role"] == "assistant"
+    assert (
+        generate(tiny_llama(), tokenizer, "Hi", FIND, max_tokens=12, allow_shortened=True)["role"]
+        == "assistant"
+    )
 
 
 def test_elsewhere_tools_need_a_format(toy_masker):

@@ -8,10 +8,17 @@ except ModuleNotFoundError as error:
         f'running a model needs {error.name}: pip install "maskwright[transformers]"', name=error.name
     ) from None
 
-from ._choice import choose
-from ._fields import FieldConfidence
-from ._generate import generate, generate_many
-from ._generation import Generation
+from maskwright.generation import FieldConfidence, Generation, ShortenedError
+
+from ._generate import choose, generate, generate_many
 from ._processor import GrammarLogitsProcessor
 
-__all__ = ["FieldConfidence", "Generation", "GrammarLogitsProcessor", "choose", "generate", "generate_many"]
+__all__ = [
+    "FieldConfidence",
+    "Generation",
+    "GrammarLogitsProcessor",
+    "ShortenedError",
+    "choose",
+    "generate",
+    "generate_many",
+]

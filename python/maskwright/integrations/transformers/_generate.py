@@ -1,18 +1,38 @@
-"""`generate` and `generate_many`: prompts and a constraint in, finished values out."""
+"""`generate`, `generate_many` and `choose` for a transformers model."""
 
 from __future__ import annotations
 
-import itertools
+import functools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, TypeVar, overload
 
-from ._batch import Batch
-from ._decoder import can_batch
-from ._generation import Generation
-from ._prompts import Prompt
-from ._task import Task
+from maskwright.generation import Generation, _choice, _run
+from maskwright.generation._host import Host
+from maskwright.generation._hub_tokenizer import HubTokenizer
+from maskwright.generation._options import Options
+from maskwright.generation.prompt import Prompt
+
+from ._cache import Architecture, ModelCache
 
 T = TypeVar("T")
+
+
+def host_for(model: Any, tokenizer: Any, stop_token_ids: int | Iterable[int] | None = None) -> Host:
+    architecture, start = Architecture(model), None
+    if architecture.is_encoder_decoder:
+        config = model.generation_config
+        first = (
+            config.bos_token_id if config.decoder_start_token_id is None else config.decoder_start_token_id
+        )
+        start = [first] if config.forced_bos_token_id is None else [first, config.forced_bos_token_id]
+    return Host(
+        tokenizer=HubTokenizer(tokenizer, stop_token_ids, model),
+        open_cache=functools.partial(ModelCache, architecture),
+        context_length=architecture.context_length,
+        batches=architecture.batches,
+        decoder_start=start,
+        pass_cost=20 if model.device.type == "cpu" else 200,
+    )
 
 
 @overload
@@ -23,111 +43,43 @@ def generate(
 def generate(model: Any, tokenizer: Any, prompt: Prompt, constraint: type[T], **options: Any) -> T: ...
 @overload
 def generate(model: Any, tokenizer: Any, prompt: Prompt, constraint: Any, **options: Any) -> Any: ...
-def generate(  # type: ignore[misc]
-    model: Any,
-    tokenizer: Any,
-    prompt: Prompt,
-    constraint: Any,
-    *,
-    max_tokens: int | None = 256,
-    stream: bool = False,
-    temperature: float = 0.0,
-    top_k: int | None = None,
-    top_p: float | None = None,
-    seed: int | None = None,
-    stop_token_ids: int | Iterable[int] | None = None,
-    template_options: Mapping[str, Any] | None = None,
-    show_schema: bool | None = None,
-    all_fields: bool | None = None,
-    think: bool | int = False,
-    draft_tokens: int = 8,
-    force_tokens: bool = False,
-) -> Any:
+def generate(model: Any, tokenizer: Any, prompt: Prompt, constraint: Any, **options: Any) -> Any:
     """Has `model` answer `prompt` with a complete output that satisfies `constraint`.
 
-    `prompt` is a user's message or a list of chat messages, which go through the chat template with
-    `template_options`, or a list of token ids, which do not. The result is an instance for a Python
-    type, parsed JSON for a schema, the assistant's message for `Grammar.tools`, and otherwise text.
-    With `stream`, it is a `Generation` to iterate over, which also tells how sure each field is.
+    `prompt` is a user's message or a list of chat messages, which go through the chat template, or a list
+    of token ids, which do not. The result is an instance for a Python type, parsed JSON for a schema, the
+    assistant's message for tools, and otherwise text. With `stream=True`, it is a `Generation`.
 
-    The output and its stop token fit in `max_tokens` and in the model's context; `ValueError` says
-    so at once if they cannot. Decoding is greedy unless `temperature` is above 0.
-
-    Args:
-        show_schema: Whether the prompt gets a description of a JSON constraint. By default it does
-            where it goes through a chat template.
-        all_fields: Whether fields that have a default must be written. By default they must for a
-            bare type or schema, and a `Grammar` is taken as it is.
-        think: The most tokens of free reasoning before the answer; `True` is 512.
-        draft_tokens: The most guessed tokens that one pass verifies. It does not change the output.
-        force_tokens: Whether forced text is split by the tokenizer, without asking the model.
+    Raises `ShortenedError` if `max_tokens` changed the answer. docs/generation.md lists the options.
     """
-    task = Task(
-        model,
-        tokenizer,
-        constraint,
-        max_tokens=max_tokens,
-        temperature=temperature,
-        top_k=top_k,
-        top_p=top_p,
-        seed=seed,
-        stop_token_ids=stop_token_ids,
-        template_options=template_options,
-        show_schema=show_schema,
-        all_fields=all_fields,
-        think=think,
-        draft_tokens=draft_tokens,
-        force_tokens=force_tokens,
-    )
-    generation = task.start(prompt, Batch(model))
-    return generation if stream else generation.result()
+    given = Options.read(options)
+    return _run.generate(host_for(model, tokenizer, given.stop_token_ids), prompt, constraint, given)
 
 
 def generate_many(
-    model: Any,
-    tokenizer: Any,
-    prompts: Iterable[Prompt],
-    constraint: Any,
-    *,
-    batch_size: int = 8,
-    stream: bool = False,
-    **options: Any,
+    model: Any, tokenizer: Any, prompts: Iterable[Prompt], constraint: Any, **options: Any
 ) -> Iterator[Any]:
     """Yields, in order, what `generate` gives for each prompt, or the exception that it raises.
 
-    `batch_size` prompts share their forward passes, and `prompts` is read that far ahead. With
-    `stream`, each result is a finished `Generation`. `options` are `generate`'s; a bad one, or a bad
-    constraint, raises here.
+    `batch_size` prompts share their forward passes, and `prompts` is read that far ahead. A bad option or
+    a bad constraint raises here.
     """
-    if isinstance(prompts, (str, bytes, Mapping)):
-        raise TypeError("prompts must be a list of prompts; for a single one, use generate")
-    if not isinstance(batch_size, int) or batch_size < 1:
-        raise ValueError(f"batch_size must be 1 or more, got {batch_size!r}")
-    known = generate.__kwdefaults__ or {}
-    if unknown := options.keys() - known:
-        raise TypeError(
-            f"there is no option {min(unknown)!r}; the options are batch_size, {', '.join(known)}"
-        )
-    task, rest, size = Task(model, tokenizer, constraint, **options), iter(prompts), batch_size
-    chunks = iter(lambda: list(itertools.islice(rest, size if can_batch(model) else 1)), [])
-    return (result for chunk in chunks for result in _results(model, task, chunk, stream))
+    given = Options.read(options)
+    return _run.generate_many(host_for(model, tokenizer, given.stop_token_ids), prompts, constraint, given)
 
 
-def _results(model: Any, task: Task, prompts: list[Prompt], stream: bool) -> Iterator[Any]:
-    batch, has_failed = Batch(model), False
-    for generation in [_attempt(task.start, prompt, batch) for prompt in prompts]:
-        if isinstance(generation, Exception):
-            yield generation
-            continue
-        # A pass that fails, for want of memory or over one prompt, is repeated for each prompt alone.
-        if has_failed := has_failed or _attempt(generation._run_passes) is not None:
-            generation._move_to(Batch(model))
-        error = _attempt(generation._run_passes) or generation._output.error
-        yield error or (generation if stream else _attempt(generation.result))
+def choose(
+    model: Any,
+    tokenizer: Any,
+    prompt: Prompt,
+    options: Iterable[str],
+    *,
+    template_options: Mapping[str, Any] | None = None,
+) -> dict[str, float]:
+    """The probability of each option as the model's answer, likeliest first. They sum to 1.
 
-
-def _attempt(function: Any, *arguments: Any) -> Any:
-    try:
-        return function(*arguments)
-    except Exception as error:
-        return error
+    Where the model answers in turns (a chat or encoder-decoder model), an option is scored with the
+    stop token after it, so `"yes"` gets none of the credit for `"yes, but"`. A base model's options
+    are scored as continuations: give them their leading space. The prompt is read once.
+    """
+    return _choice.choose(host_for(model, tokenizer), prompt, options, template_options)

@@ -6,8 +6,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from maskwright import CompiledGrammar, Grammar, Masker
-from maskwright.tools._adapters import inner_tokenizer
+from maskwright import CompiledGrammar, Grammar
+
+from ._host import Tokenizer
 
 #: For a model without a reasoning block: what it is asked, and the texts around its reasoning.
 INSTRUCTION = "Before you answer, think it through briefly in plain text."
@@ -28,12 +29,13 @@ class Thinking:
     max_tokens: int
 
     @staticmethod
-    def of(masker: Masker, tokenizer: Any, markers: tuple[str, str] | None, max_tokens: int) -> Thinking:
+    def of(tokenizer: Tokenizer, markers: tuple[str, str] | None, max_tokens: int) -> Thinking:
+        masker = tokenizer.masker
         text, encode = masker.compile(Grammar.text()), masker.vocabulary._encode
         if markers is None:
             return Thinking(text, encode(_PLAIN_OPENING), encode(_PLAIN_CLOSING), _PLAIN_END, max_tokens)
         # A marker may be special tokens, which only the tokenizer itself finds in a text.
-        closing = inner_tokenizer(tokenizer).encode(markers[1], add_special_tokens=False)
+        closing = tokenizer.encode(markers[1])
         if not masker.vocabulary._is_special(closing[0]):
             closing = encode(markers[1])
         if masker.vocabulary._is_special(closing[0]):
@@ -56,19 +58,16 @@ class Thought:
     def __init__(self, thinking: Thinking) -> None:
         self.opening = thinking.opening
         self.is_open = True
-        self._thinking, self._matcher = thinking, thinking.text.matcher()
+        self._thinking, self.matcher = thinking, thinking.text.matcher()
         self._written, self._left = b"", thinking.max_tokens
 
     @property
     def text(self) -> str:
         return self._written.decode(errors="ignore").strip()
 
-    def draft(self, count: int, context: bytes) -> list[int]:
-        return self._matcher.draft(min(count, self._left), context)
-
     def fill_bitmask(self, bitmask: Any) -> None:
         """Allows any text, a stop, and the special token that closes the block."""
-        self._matcher.fill_bitmask(bitmask)
+        self.matcher.fill_bitmask(bitmask)
         closer = self._thinking.closing[0]
         if self._thinking.text.vocabulary._is_special(closer):
             bitmask.view("uint32")[0, closer // 32] |= 1 << closer % 32
@@ -86,7 +85,7 @@ class Thought:
             whole = b"".join(map(vocabulary.token_bytes, closing))
             is_marker = begun and whole.startswith(begun)
             return vocabulary._encode(whole[len(begun) :].decode(errors="ignore")) if is_marker else closing
-        self._matcher.accept_token(token)
+        self.matcher.accept_token(token)
         self._written, self._left = written, self._left - 1
         self.is_open = self._left > 0
         return [token] if self.is_open else [token, *closing]

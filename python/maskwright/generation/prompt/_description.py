@@ -7,13 +7,11 @@ gets more fields right from such a list than from a notation like TypeScript's, 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
-from maskwright._schema import subschema_at
-
-Keywords = dict[str, Any]
+from .._outline import Keywords, Outline, types_of, values_of
 
 # What a longer pattern or list of values says is left to the masks.
 _LONGEST_PATTERN, _MOST_VALUES = 60, 100
@@ -34,11 +32,11 @@ _FORMATS = {
 }
 
 
-def describe(schema: Any, documents: Mapping[str, Any] | None = None) -> str:
-    """The instruction to answer in this schema, or nothing if it allows any value."""
-    writer = _Writer(schema, documents or {})
-    phrase, lines = writer.phrase({"$ref": "#"}, ""), writer.lines
-    about = _description(writer.resolved(schema))
+def describe(schema: Keywords) -> str:
+    """The instruction to answer in the schema with this outline, or nothing if it allows any value."""
+    writer = _Writer(schema)
+    phrase, lines = writer.phrase(schema, ""), writer.lines
+    about = _description(writer.merged(schema))
     if phrase == "any value" and not about:
         return ""
     head = "" if phrase == "object" and lines else f": {phrase}"
@@ -46,9 +44,9 @@ def describe(schema: Any, documents: Mapping[str, Any] | None = None) -> str:
     return "\n".join([f"Answer in JSON{head}{' with these fields:' if lines else '.'}", *filter(None, lines)])
 
 
-class _Writer:
-    def __init__(self, root: Any, documents: Mapping[str, Any]) -> None:
-        self._documents = {name: _rebased(it, name) for name, it in documents.items()} | {"": root}
+class _Writer(Outline):
+    def __init__(self, root: Keywords) -> None:
+        super().__init__(root)
         self._phrases = 0
         #: The addresses of the schemas that are being written, from the outermost in.
         self._open: list[int] = []
@@ -56,31 +54,10 @@ class _Writer:
         self._written: dict[int, str] = {}
         self.lines: list[str] = []
 
-    def resolved(self, schema: Any) -> Keywords:
-        """The schema's own keywords, with those that `$ref` and `allOf` add."""
-        merged: Keywords = {}
-        for part in self._parts(schema):
-            both = {
-                "properties": _members(merged, "properties") | _members(part, "properties"),
-                "required": _list(merged.get("required")) + _list(part.get("required")),
-            }
-            merged = {key: value for key, value in (part | merged | both).items() if value not in ({}, [])}
-        return merged
-
-    def _parts(self, schema: Any) -> list[Keywords]:
-        parts = [schema] if isinstance(schema, dict) else []
-        for part in parts:
-            others = _list(part.get("allOf"))
-            if isinstance(reference := part.get("$ref"), str):
-                name, _, pointer = reference.partition("#")
-                others = [subschema_at(self._documents.get(name), "#" + pointer), *others]
-            parts += [it for it in others if isinstance(it, dict) and not any(it is old for old in parts)]
-        return parts
-
     def phrase(self, schema: Any, path: str, case: str = "", tag: str | None = None) -> str:
         """What the value at `path` is. Its fields, less `tag`, are added to `lines` as those of `case`."""
-        keywords, parts = self.resolved(schema), self._parts(schema)
-        holders = [it for it in parts if _members(it, "properties")]
+        keywords, parts = self.merged(schema), self.parts(schema)
+        holders = [it for it in parts if it.get("properties", {})]
         if len(holders) == 1:
             if id(holders[0]) in self._written:
                 return f"object like {self._written[id(holders[0])] or 'the whole answer'}"
@@ -88,29 +65,29 @@ class _Writer:
         self._phrases += 1
         is_recursive = bool(parts) and not holders and id(parts[-1]) in self._open
         if is_recursive or len(self._open) > _DEEPEST or self._phrases > _MOST_PHRASES:
-            return _either(map(str, _list(keywords.get("type", "such a value"))))
-        if values := _values(keywords):
+            return _either(types_of(keywords) or ["such a value"])
+        if values := values_of(keywords):
             return _either([*map(_json, values[:_MOST_VALUES]), *["others"][: len(values) > _MOST_VALUES]])
 
         self._open.append(id(parts[-1]) if parts else 0)
-        if not holders and (options := _list(keywords.get("anyOf")) or _list(keywords.get("oneOf"))):
+        if not holders and (options := keywords.get("anyOf") or keywords.get("oneOf")):
             phrase = self._union(options, path, case)
         else:
             implied = "object" if holders else "array" if "items" in keywords else "any value"
-            kinds = _list(keywords.get("type") or implied) + ["null"][: keywords.get("nullable") is True]
-            phrase = _either(self._of_type(str(kind), keywords, path, case, tag) for kind in kinds)
+            kinds = types_of(keywords) or [implied]
+            phrase = _either(self._of_type(kind, keywords, path, case, tag) for kind in kinds)
         self._open.pop()
         return phrase
 
     def _union(self, options: list[Any], path: str, case: str) -> str:
         """Objects are told apart by a field that is a constant in each, or else by a number."""
-        fields = [_members(self.resolved(option), "properties") for option in options]
+        fields = [self.merged(option).get("properties", {}) for option in options]
         objects = list(filter(None, fields))
         if len(objects) < 2:
             return _either(self.phrase(option, path, case) for option in options)
 
         def constant(members: Keywords, key: str) -> str:
-            return _either(map(_json, _values(self.resolved(members.get(key)))))
+            return _either(map(_json, values_of(self.merged(members.get(key)))))
 
         def is_tag(key: str) -> bool:
             return len({constant(it, key) for it in objects} - {""}) == len(objects)
@@ -126,11 +103,10 @@ class _Writer:
     def _of_type(self, kind: str, keywords: Keywords, path: str, case: str, tag: str | None) -> str:
         if kind == "null":
             return kind
-        if kind in ("object", "dict"):
+        if kind == "object":
             kind = self._object(keywords, path, case, tag)
         elif kind == "array":
-            items = keywords.get("items")
-            first = _list(keywords.get("prefixItems")) or (items if isinstance(items, list) else [])
+            items, first = keywords.get("items"), keywords.get("prefixItems", [])
             phrases = [self.phrase(it, f"{path}[{n}]", case) for n, it in enumerate(first)]
             kind = f"[{', '.join(phrases)}]" if first else f"list of {self.phrase(items, path + '[]', case)}"
         elif kind == "number" and keywords.get("format") == "decimal":
@@ -140,15 +116,15 @@ class _Writer:
         return f"{kind} ({', '.join(notes)})" if (notes := _notes(keywords)) else kind
 
     def _object(self, keywords: Keywords, path: str, case: str, tag: str | None) -> str:
-        for key, value in _members(keywords, "properties").items():
+        for key, value in keywords.get("properties", {}).items():
             if value is not False and key != tag:
                 self._field(value, _inside(path, key), case, key in keywords.get("required", ()))
-        others = [keywords.get("additionalProperties"), *_members(keywords, "patternProperties").values()]
+        others = [keywords.get("additionalProperties"), *keywords.get("patternProperties", {}).values()]
         values = [self.phrase(it, _inside(path, "*"), case) for it in others if it and it is not True]
         return f"map from names to {_either(values)}" if values else "object"
 
     def _field(self, schema: Any, path: str, case: str, is_required: bool) -> None:
-        place, keywords = len(self.lines), self.resolved(schema)
+        place, keywords = len(self.lines), self.merged(schema)
         self.lines.append("")  # Its own line goes before those of its fields.
         phrase = self.phrase(schema, path, case)
         if phrase.endswith(" or null"):
@@ -180,16 +156,6 @@ def _notes(keywords: Keywords) -> list[str]:
     return notes
 
 
-def _rebased(part: Any, name: str) -> Any:
-    """A part of the document `name`, in which references to that document name it."""
-    if isinstance(part, list):
-        return [_rebased(item, name) for item in part]
-    if not isinstance(part, dict):
-        return part
-    own = {"$ref": name + part["$ref"]} if str(part.get("$ref")).startswith("#") else {}
-    return {key: _rebased(value, name) for key, value in part.items()} | own
-
-
 def _either(phrases: Iterable[str]) -> str:
     return " or ".join(sorted(dict.fromkeys(phrases), key=lambda phrase: phrase == "null"))
 
@@ -197,10 +163,6 @@ def _either(phrases: Iterable[str]) -> str:
 def _inside(path: str, key: str) -> str:
     name = key if key.isprintable() and key and "." not in key else _json(key)
     return f"{path}.{name}" if path else name
-
-
-def _values(keywords: Keywords) -> list[Any]:
-    return [keywords["const"]] if "const" in keywords else _list(keywords.get("enum"))
 
 
 def _description(keywords: Keywords) -> str:
@@ -216,13 +178,4 @@ def _json(value: Any) -> str:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, (int, float)) and not isinstance(value, bool)
-
-
-def _list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value] if isinstance(value, str) else []
-
-
-def _members(schema: Mapping[str, Any], keyword: str) -> Keywords:
-    members = schema.get(keyword)
-    return members if isinstance(members, dict) else {}
+    return isinstance(value, (int, float, Decimal)) and not isinstance(value, bool)

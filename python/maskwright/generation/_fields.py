@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ._output import Step
+from ._answer import Answer, Step
 
 # In JSON that is valid as far as it goes: a whole string, an unfinished one, a sign, or a bare value.
 _LEXEME = re.compile(r'"(?:[^"\\]|\\.)*"|(?P<unfinished>".*)|[\[\]{},:]|[^\s\[\]{},:"]+', re.DOTALL)
@@ -31,11 +31,14 @@ class FieldConfidence:
     removed: float
 
 
-def whole_text(steps: Sequence[Step]) -> dict[str, FieldConfidence]:
-    return {"": _confidence(steps, (0, sum(len(step.text) for step in steps)))}
-
-
-def json_fields(steps: Sequence[Step], is_finished: bool) -> dict[str, FieldConfidence]:
+def fields_of(answer: Answer) -> dict[str, FieldConfidence]:
+    steps, is_finished = answer.steps, answer.finish_reason is not None
+    if any(step.log_probability is None for step in steps):
+        return {}
+    if answer.grammar._tools:
+        return _argument_fields(steps)
+    if not answer.grammar._json:
+        return {"": _confidence(steps, (0, sum(len(step.text) for step in steps)))} if is_finished else {}
     pieces = [step.text for step in steps]
     return {
         pointer: _confidence(steps[first:last], span)
@@ -43,22 +46,26 @@ def json_fields(steps: Sequence[Step], is_finished: bool) -> dict[str, FieldConf
     }
 
 
-def argument_fields(steps: Sequence[Step]) -> dict[str, FieldConfidence]:
+def _argument_fields(steps: Sequence[Step]) -> dict[str, FieldConfidence]:
     """The arguments of each tool call, under their pointers in the message.
 
     A stream gives them as JSON, whatever the format, so a value's span is that of its tokens.
     """
-    calls: dict[int, list[str]] = {}
+    # For each call, its pieces by the place of their step.
+    calls: dict[int, dict[int, str]] = {}
     for place, step in enumerate(steps):
         for call in (call for delta in step.deltas for call in delta.get("tool_calls") or ()):
-            pieces = calls.setdefault(call["index"], [""] * len(steps))
-            pieces[place] += call.get("function", {}).get("arguments") or ""
+            parts = calls.setdefault(call["index"], {})
+            parts[place] = parts.get(place, "") + (call.get("function", {}).get("arguments") or "")
     text = "".join(step.text for step in steps)
     offsets = [0, *itertools.accumulate(len(step.text) for step in steps)]
     fields = {}
-    for index, pieces in calls.items():
+    for index, parts in calls.items():
+        begin = min(parts)
+        pieces = [parts.get(place, "") for place in range(begin, max(parts) + 1)]
         arguments = "".join(pieces)
         for pointer, (start, end), first, last in _values_in(pieces, is_finished=False):
+            first, last = begin + first, begin + last
             found = text.find(arguments[start:end], offsets[first], offsets[last])
             span = (offsets[first], offsets[last]) if found < 0 else (found, found + end - start)
             fields[f"/tool_calls/{index}/function/arguments{pointer}"] = _confidence(steps[first:last], span)
@@ -66,7 +73,7 @@ def argument_fields(steps: Sequence[Step]) -> dict[str, FieldConfidence]:
 
 
 def _confidence(steps: Sequence[Step], span: tuple[int, int]) -> FieldConfidence:
-    probability = math.exp(sum(step.log_probability for step in steps))
+    probability = math.exp(sum(step.log_probability or 0.0 for step in steps))
     allowed = math.exp(sum(step.log_allowed for step in steps))
     return FieldConfidence(span, min(probability, 1.0), max(1.0 - allowed, 0.0))
 

@@ -1,0 +1,152 @@
+"""One output's side of the decoding loop: its masks, its choice of each token, and its record of them."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Callable, Generator, Sequence
+
+import numpy as np
+
+from maskwright import ChatStream, CompiledGrammar, Matcher, allocate_bitmask, apply_bitmask
+
+from ._answer import Answer, Step
+from ._host import Logits
+from ._sampling import log_total
+from ._thinking import Thinking, Thought
+
+#: A part of writing an output. It yields whenever it needs the logits that follow `Output.written`.
+Writing = Generator[None, Logits, None]
+
+
+class Output:
+    """Picks each token from the model's logits at its place, so a draft only saves passes.
+
+    With `steers`, the answer's `max_tokens` is a budget in which it finishes. Without, it is cut off there.
+    """
+
+    def __init__(
+        self,
+        answer: Answer,
+        compiled: CompiledGrammar,
+        sample: Callable[[Logits], int],
+        *,
+        draft_tokens: int,
+        steers: bool = True,
+        thinking: Thinking | None = None,
+    ) -> None:
+        self.answer, self.prompt = answer, answer.prompt
+        #: All that follows the prompt: reasoning, and then the answer.
+        self.written: list[int] = []
+        self._sample, self._draft_tokens, self._vocabulary = sample, draft_tokens, compiled.vocabulary
+
+        budget = answer.max_tokens if steers else None
+        self.chat = ChatStream(compiled, max_tokens=budget) if compiled.grammar._tools else None
+        self._budgeted = self.chat.matcher if self.chat else compiled.matcher(max_tokens=budget)
+        #: Tokens are picked under the grammar's own masks, until the budget refuses one. So it is known
+        #: whether the budget changed the answer, or only narrowed masks.
+        self._matcher = self._budgeted if budget is None else compiled.matcher()
+        self._is_shortened = False
+
+        size = self._vocabulary.size
+        self._context = b"".join(self._vocabulary.token_bytes(i) for i in self.prompt if i < size)
+        self._bitmask = allocate_bitmask(1, size)
+        self._utf8 = codecs.getincrementaldecoder("utf-8")("replace")
+        self._drafter: Matcher = self._matcher
+        #: The logits of the token that is being picked, from before any mask.
+        self.logits: Logits = np.empty(0, np.float32)
+        self._writing = self._write(thinking)
+        next(self._writing, None)
+
+    @property
+    def is_over(self) -> bool:
+        return self.answer.is_over
+
+    def draft(self) -> list[int]:
+        """No longer than the answer's budget, which is all that the model's context is sure to hold."""
+        most = self.answer.max_tokens
+        left = self._draft_tokens if most is None else most - len(self.answer.steps) - 1
+        return self._drafter.draft(min(self._draft_tokens, left), self._context)
+
+    def verify(self, draft: Sequence[int], logits: Logits) -> None:
+        """Takes a token from each row of `logits`, for as long as the draft holds."""
+        self.answer.forward_passes += 1
+        expected = list(self.written)
+        for index, self.logits in enumerate(logits):  # noqa: B020
+            try:
+                self._writing.send(self.logits)
+            except StopIteration:
+                return
+            except BaseException as error:
+                # What was being written cannot go on, even after Ctrl-C.
+                self.answer.error = error if isinstance(error, Exception) else RuntimeError("interrupted")
+                if isinstance(error, ValueError):
+                    return
+                raise
+            expected += draft[index : index + 1]
+            if self.written != expected:
+                return
+
+    def _write(self, thinking: Thinking | None) -> Writing:
+        if thinking:
+            yield from self._think(Thought(thinking))
+        answer = self.answer
+        while not self._budgeted.is_finished and len(answer.steps) != answer.max_tokens:
+            self._drafter = self._matcher
+            self._matcher.fill_bitmask(self._bitmask)
+            if (stop := self._certain_stop()) is not None:
+                self._accept(stop, 0.0, 0.0)
+            else:
+                self._pick((yield))
+        if self.chat:
+            answer.message = self.chat.message()
+            answer.reasoning = answer.reasoning or answer.message["reasoning"]
+        has_calls = answer.message and answer.message.get("tool_calls")
+        is_whole = self._budgeted.is_finished and not self._is_shortened
+        answer.finish_reason = "length" if not is_whole else "tool_calls" if has_calls else "stop"
+
+    def _think(self, thought: Thought) -> Writing:
+        self._drafter = thought.matcher
+        self.written += thought.opening
+        while thought.is_open:
+            logits = yield
+            thought.fill_bitmask(self._bitmask)
+            self.written += thought.push(self._sample(self._masked(logits)))
+            self.answer.reasoning = thought.text
+        self._context += thought.text.encode()
+
+    def _pick(self, logits: Logits) -> None:
+        masked = self._masked(logits)
+        token = self._sample(masked)
+        if self._matcher is not self._budgeted and not self._budgeted.validate_tokens([token]):
+            self._matcher, self._is_shortened = self._budgeted, True
+            self._matcher.fill_bitmask(self._bitmask)
+            masked = self._masked(logits)
+            token = self._sample(masked)
+        allowed = log_total(masked)
+        self._accept(token, float(masked[token]) - allowed, allowed - log_total(logits))
+
+    def _masked(self, logits: Logits) -> Logits:
+        masked = logits.copy()
+        apply_bitmask(masked, self._bitmask)
+        return masked
+
+    def _certain_stop(self) -> int | None:
+        """A stop token, if the mask allows nothing else. The model is not asked for that."""
+        if not self._matcher.is_complete:
+            return None
+        row = self._bitmask[0]
+        stops = [it for it in self._vocabulary.stop_token_ids if int(row[it // 32]) >> it % 32 & 1]
+        is_certain = stops and np.count_nonzero(np.unpackbits(row.view(np.uint8))) == len(stops)
+        # In a chat format, which stop token ends the output can say whether it was a call.
+        return stops[0] if is_certain and (len(stops) == 1 or not self.chat) else None
+
+    def _accept(self, token: int, log_probability: float, log_allowed: float) -> None:
+        deltas = self.chat.push(token) if self.chat else []
+        for matcher in {self._matcher, self._budgeted} - {self.chat and self.chat.matcher}:
+            if not matcher.accept_token(token):  # type: ignore[union-attr]
+                raise RuntimeError(f"token {token} was in the mask but was not accepted")
+        ended = self._budgeted.is_finished
+        text = self._utf8.decode(b"" if ended else self._vocabulary.token_bytes(token), ended)
+        self.answer.steps.append(Step(token, text, log_probability, log_allowed, deltas))
+        self.answer.pieces += deltas if self.chat else filter(None, [text])
+        self.written.append(token)
