@@ -136,7 +136,7 @@ def _apply_with_mlx(logits: Any, bitmask: Array, rows: list[int]) -> None:
     # Rows that were not chosen allow everything, and columns past the bitmask nothing.
     words = np.full((_height(logits), (width + 31) // 32), -1, np.int32)
     given = np.atleast_2d(np.asarray(bitmask))[rows, : words.shape[1]]
-    words[rows] = np.pad(given, ((0, 0), (0, words.shape[1] - given.shape[1])))
+    words[rows, : given.shape[1]], words[rows, given.shape[1] :] = given, 0
     bits = (mx.array(words)[:, :, None] >> mx.arange(32)) & 1
     allowed = bits.reshape(len(words), -1)[:, :width].reshape(logits.shape)
     logits[:] = mx.where(allowed, logits, float("-inf"))

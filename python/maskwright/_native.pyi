@@ -1,6 +1,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, SupportsIndex, TypeAlias, final
 
+from numpy.typing import NDArray
+
 import maskwright
 from maskwright._bitmask import Array
 from maskwright._block import Block
@@ -125,7 +127,11 @@ class Masker:
     def cache_info(self) -> CacheInfo: ...
     @staticmethod
     def _tuned(
-        vocabulary: maskwright.Vocabulary, *, off: Sequence[str] = (), counting: bool = False
+        vocabulary: maskwright.Vocabulary,
+        *,
+        off: Sequence[str] = (),
+        counting: bool = False,
+        threads: int = 1,
     ) -> Masker: ...
     def _times_taken(self) -> list[tuple[str, int]]: ...
 
@@ -171,6 +177,17 @@ class Matcher:
     def _path_to_mark(
         self, labels: Sequence[int], avoiding: Sequence[int], *, certain: bool = True
     ) -> list[bytes | int] | None: ...
+
+@final
+class Follower:
+    def __new__(
+        cls, masker: Masker, starts: Sequence[Matcher], endings: Sequence[Sequence[int]], prompts: Array
+    ) -> Follower: ...
+    def mask(self, ids: Array, skipped: int, scores: Array) -> tuple[NDArray[Any], int | None] | None: ...
+    def fill(self, ids: Array, skipped: int) -> NDArray[Any] | None: ...
+    @property
+    def ended(self) -> list[int]: ...
+    def matchers(self) -> list[tuple[Matcher, int]]: ...
 
 def apply_bitmask(logits: Array, format: str, bitmask: Array, rows: Sequence[int]) -> None: ...
 def check_not_pending(bitmask: Array, rows: Sequence[int]) -> None: ...

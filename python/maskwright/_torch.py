@@ -36,7 +36,7 @@ def mask_tensor(logits: torch.Tensor, bitmask: Array, rows: list[int]) -> None:
         span, indices = slice(rows[0], rows[-1] + 1), None
         logits, words = logits[span], _send(bitmask[span], logits.device)
     else:
-        indices = _send(torch.tensor(rows), logits.device)
+        indices = _send(torch.tensor(rows, device="cpu"), logits.device)
         if isinstance(bitmask, torch.Tensor) and not bitmask.is_cpu:
             words = bitmask.to(logits.device).index_select(0, indices)
         else:
@@ -50,7 +50,7 @@ def _send(source: Array, device: torch.device) -> torch.Tensor:
     tensor = source if isinstance(source, torch.Tensor) else torch.from_numpy(source.copy())
     if device.type == "cuda" and tensor.is_cpu:
         # A buffer of its own, so that the caller may refill the bitmask while the transfer is under way.
-        pinned = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True)
+        pinned = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=True)
         return pinned.copy_(tensor).to(device, non_blocking=True)
     return tensor.to(device)
 

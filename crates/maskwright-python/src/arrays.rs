@@ -21,6 +21,7 @@ use crate::pending_rows;
 #[derive(Clone, Copy)]
 pub enum Element {
     Int32,
+    Int64,
     Float32,
     Float16,
     /// NumPy has no bfloat16, so those arrive as their bits.
@@ -32,11 +33,12 @@ impl Element {
     fn is(self, number: i32) -> bool {
         use NPY_TYPES::*;
         match self {
-            // On Windows, int32 may be C's `long`.
-            Self::Int32 => {
-                number == NPY_INT as i32
-                    || size_of::<std::ffi::c_long>() == 4 && number == NPY_LONG as i32
+            // C's `long` is one or the other, by platform.
+            Self::Int32 | Self::Int64 if number == NPY_LONG as i32 => {
+                size_of::<std::ffi::c_long>() == self.size()
             }
+            Self::Int32 => number == NPY_INT as i32,
+            Self::Int64 => number == NPY_LONGLONG as i32,
             Self::Float32 => number == NPY_FLOAT as i32,
             Self::Float16 => number == NPY_HALF as i32,
             Self::Int16 => number == NPY_SHORT as i32,
@@ -45,7 +47,11 @@ impl Element {
 
     #[inline]
     fn size(self) -> usize {
-        if matches!(self, Self::Int32 | Self::Float32) { 4 } else { 2 }
+        match self {
+            Self::Int64 => 8,
+            Self::Int32 | Self::Float32 => 4,
+            Self::Float16 | Self::Int16 => 2,
+        }
     }
 }
 
@@ -72,7 +78,7 @@ impl<'py> Matrix<'py> {
             Ok(array) => array.clone(),
             Err(_) => view_tensor(value, name, element)?,
         };
-        // SAFETY: the object is an array, every array has a descriptor, and the GIL is held.
+        // SAFETY: the object is an array, every array has a descriptor, and the thread is attached.
         let (fields, descriptor) = unsafe {
             let fields = &*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr());
             (fields, &*npyffi::_PyDataType_GET_ITEM_DATA(fields.descr))
@@ -157,6 +163,21 @@ impl<'py> Matrix<'py> {
         self.first.wrapping_offset(row as isize * self.row_stride)
     }
 
+    /// Each row, to read as `T`, which must be the element type.
+    pub fn slices<T: numpy::Element>(&self) -> PyResult<Vec<&[T]>> {
+        assert_eq!(size_of::<T>(), self.element.size());
+        if self.column_stride != size_of::<T>() as isize && self.columns > 1 {
+            return Err(bad_layout(&self.array, "an array", "must have contiguous rows"));
+        }
+        let slice = |row| match self.columns {
+            // An empty array's pointer need not be aligned.
+            0 => &[][..],
+            // SAFETY: the row is that many aligned and adjacent numbers, and `self` keeps it alive.
+            columns => unsafe { std::slice::from_raw_parts(self.row_start(row).cast(), columns) },
+        };
+        Ok((0..self.rows).map(slice).collect())
+    }
+
     /// Fails if a pending `fill_bitmasks_async` is writing to this row of a bitmask.
     #[inline]
     pub fn check_not_pending(&self, row: usize) -> PyResult<()> {
@@ -217,6 +238,7 @@ fn is_tensor(value: &Bound<'_, PyAny>) -> PyResult<bool> {
 fn wrong_element(found: impl Display, name: &str, element: Element) -> PyErr {
     let expected = match element {
         Element::Int32 => "int32",
+        Element::Int64 => "int64",
         _ => "float32, float16 or bfloat16",
     };
     PyTypeError::new_err(format!("{name} must be {expected} in native byte order, not {found}"))

@@ -110,6 +110,8 @@ impl<'a, 'py> DistinctRows<'a, 'py> {
 /// Distinct rows of one bitmask, each with the matcher that is to fill it.
 pub struct Rows<'py> {
     rows: Vec<(Option<Leased>, Words)>,
+    /// The number of each row, unless they are the first ones in order.
+    chosen: Option<Vec<Integer>>,
     array: Bound<'py, PyUntypedArray>,
 }
 
@@ -135,7 +137,7 @@ impl<'py> Rows<'py> {
                 (!matcher.is_none()).then(|| lease(masker, &matchers, index)).transpose()?;
             rows.push((leased, words));
         }
-        Ok(Self { rows, array: bitmask.array })
+        Ok(Self { rows, chosen, array: bitmask.array })
     }
 
     pub fn fill(mut self, masker: &Masker) -> PyResult<()> {
@@ -146,10 +148,13 @@ impl<'py> Rows<'py> {
     }
 
     pub fn start(self, masker: &Masker) -> PyResult<PendingBitmasks> {
-        let Self { rows, array } = self;
-        let addresses = rows.iter().map(|(_, words)| words.as_ptr_range());
-        let addresses = addresses.map(|row| row.start.addr()..row.end.addr());
-        let reservation = Reservation::new(array.py(), addresses.collect());
+        let Self { rows, chosen, array } = self;
+        let wanted = rows.iter().enumerate().map(|(index, (_, words))| {
+            let (number, row) =
+                (chosen.as_ref().map(|it| it[index].0 as usize), words.as_ptr_range());
+            (number.unwrap_or(index), row.start.addr()..row.end.addr())
+        });
+        let reservation = Reservation::new(array.py(), wanted.collect())?;
         let pending = gil::released(array.py(), || masker.fill_bitmasks_async(rows))?;
         Ok(PendingBitmasks {
             pending: Mutex::new(Some(pending)),

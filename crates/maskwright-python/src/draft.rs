@@ -1,33 +1,56 @@
 //! The arguments and results of `Matcher.draft` and `Masker.draft`.
 
-use std::borrow::BorrowMut;
+use std::borrow::{BorrowMut, Cow};
 
 use maskwright::{Masker, TokenId, Vocabulary};
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyBytes, PyString};
+use pyo3::types::{PyByteArray, PyBytes, PyList, PySlice, PyString};
 
-use crate::arguments::{Integer, each, text_or_bytes};
+use crate::arguments::{Integer, each, integers};
 use crate::batch::{lease, one_for_each, raise_failures};
 use crate::errors::wrong_type;
 use crate::gil;
 use crate::vocabulary::{Encoder, Vocabulary as PyVocabulary};
 
-/// The bytes of a context, which is text, token ids or `None`.
+const CONTEXT_BYTES: usize = 1 << 16;
+
+/// As much of the end of a context as a draft looks at. It is text, token ids or `None`.
 pub fn read_context(context: &Bound<'_, PyAny>, vocabulary: &Vocabulary) -> PyResult<Vec<u8>> {
+    let tail = |text: &[u8]| text[text.len().saturating_sub(CONTEXT_BYTES)..].to_vec();
     if context.is_none() {
         return Ok(Vec::new());
     }
     if let Ok(text) = context.cast::<PyString>() {
-        return Ok(text.to_string_lossy().into_owned().into_bytes());
+        return Ok(tail(text.to_string_lossy().as_bytes()));
     }
     if context.is_instance_of::<PyBytes>() || context.is_instance_of::<PyByteArray>() {
-        return text_or_bytes(context, "context");
+        return Ok(tail(&context.extract::<Cow<'_, [u8]>>()?));
     }
     let unusable = |_| wrong_type("context", "text or a list of token ids", context);
-    let mut text = Vec::new();
-    for id in each(context, "context", |id| id.extract::<Integer>()).map_err(unusable)? {
-        text.extend(vocabulary.token_bytes(id.token(vocabulary.size())?).unwrap_or_default());
+    if let Ok(list) = context.cast::<PyList>() {
+        return spell_tail(list.iter().rev().map(|id| id.extract().map_err(unusable)), vocabulary);
     }
+    // Every token but padding has a byte, so no earlier id matters.
+    let last = PySlice::new(context.py(), -(CONTEXT_BYTES as isize), isize::MAX, 1);
+    let last = context.get_item(last).unwrap_or_else(|_| context.clone());
+    let ids = integers(&last, "context").map_err(unusable)?;
+    spell_tail(ids.into_iter().rev().map(Ok), vocabulary)
+}
+
+/// The end of the text of some tokens, which come last first.
+fn spell_tail(
+    ids: impl Iterator<Item = PyResult<Integer>>,
+    vocabulary: &Vocabulary,
+) -> PyResult<Vec<u8>> {
+    let mut text = Vec::new();
+    for id in ids {
+        let bytes = vocabulary.token_bytes(id?.token(vocabulary.size())?);
+        text.extend(bytes.unwrap_or_default().iter().rev());
+        if text.len() >= CONTEXT_BYTES {
+            break;
+        }
+    }
+    text.reverse();
     Ok(text)
 }
 

@@ -6,7 +6,9 @@
 //!   such a lock. While it may do so, no other thread enters the engine with the GIL.
 //! - A fork would copy a lock that another thread holds. So it waits until all have left the engine.
 //!
-//! Threads read the flags below with the GIL held, which is what orders them.
+//! On a free-threaded interpreter, "holding the GIL" means being attached to it. A collection waits
+//! for attached threads and keeps others from attaching, so the first rule is needed there too. But
+//! nothing orders a thread's look at a flag there, and letting go is cheap. So every call lets go.
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -25,12 +27,22 @@ use crate::errors::internal_error;
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 const FORK_POLL_INTERVAL: Duration = Duration::from_micros(100);
 
+static IS_FREE_THREADED: AtomicBool = AtomicBool::new(false);
+/// Written and read with the GIL held, which is what orders it.
 static MAIN_THREAD_POLLS: AtomicBool = AtomicBool::new(false);
-/// The calls that are in the engine without the GIL.
-static RELEASED_CALLS: AtomicUsize = AtomicUsize::new(0);
 static FORKING_THREADS: AtomicUsize = AtomicUsize::new(0);
 
+/// The calls that are in the engine without the GIL are the sum of these counters. Threads take
+/// them in turn, since passing one cache line between cores would cost as much as a mask.
+static RELEASED_CALLS: [Counter; 64] = [const { Counter(AtomicUsize::new(0)) }; 64];
+static THREADS_SEEN: AtomicUsize = AtomicUsize::new(0);
+
+#[repr(align(128))]
+struct Counter(AtomicUsize);
+
 thread_local! {
+    static COUNTER: &'static AtomicUsize =
+        &RELEASED_CALLS[THREADS_SEEN.fetch_add(1, Ordering::Relaxed) % RELEASED_CALLS.len()].0;
     static IS_MAIN_THREAD: Cell<Option<bool>> = const { Cell::new(None) };
     /// This thread's share of `RELEASED_CALLS` and `FORKING_THREADS`. Callbacks and hooks can nest
     /// one in the other, and a thread must not wait for itself.
@@ -43,7 +55,7 @@ thread_local! {
 /// Runs work that is over sooner than the GIL could be won back.
 #[inline]
 pub fn quick<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> PyResult<T> {
-    if MAIN_THREAD_POLLS.load(Ordering::Relaxed) {
+    if MAIN_THREAD_POLLS.load(Ordering::Relaxed) || IS_FREE_THREADED.load(Ordering::Relaxed) {
         return released(py, work);
     }
     catch_unwind(AssertUnwindSafe(work)).map_err(internal_error)
@@ -67,17 +79,21 @@ pub fn usually_quick<T: Send>(
 /// Runs work while other Python threads do theirs.
 #[inline(never)]
 pub fn released<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> PyResult<T> {
-    while FORKING_THREADS.load(Ordering::Relaxed) > 0
+    // A call and a fork each announce themselves before looking for the other, so one of them sees.
+    let counter = COUNTER.with(|counter| *counter);
+    counter.fetch_add(1, Ordering::SeqCst);
+    while FORKING_THREADS.load(Ordering::SeqCst) > 0
         && !IS_FORKING.get()
         && OWN_RELEASED_CALLS.get() == 0
     {
+        counter.fetch_sub(1, Ordering::Relaxed);
         py.detach(|| thread::sleep(FORK_POLL_INTERVAL));
+        counter.fetch_add(1, Ordering::SeqCst);
     }
-    RELEASED_CALLS.fetch_add(1, Ordering::Relaxed);
     let outer = OWN_RELEASED_CALLS.replace(OWN_RELEASED_CALLS.get() + 1);
     let outcome = py.detach(|| {
         let outcome = catch_unwind(AssertUnwindSafe(work));
-        RELEASED_CALLS.fetch_sub(1, Ordering::Release);
+        counter.fetch_sub(1, Ordering::Release);
         outcome
     });
     OWN_RELEASED_CALLS.set(outer);
@@ -124,10 +140,9 @@ fn signal_raised() -> bool {
 #[pyfunction]
 fn before_fork(py: Python<'_>) {
     IS_FORKING.set(true);
-    FORKING_THREADS.fetch_add(1, Ordering::Relaxed);
-    while RELEASED_CALLS.load(Ordering::Acquire) > OWN_RELEASED_CALLS.get()
-        || !maskwright::Masker::all_pools_are_idle()
-    {
+    FORKING_THREADS.fetch_add(1, Ordering::SeqCst);
+    let calls = || RELEASED_CALLS.iter().map(|it| it.0.load(Ordering::SeqCst)).sum::<usize>();
+    while calls() > OWN_RELEASED_CALLS.get() || !maskwright::Masker::all_pools_are_idle() {
         py.detach(|| thread::sleep(FORK_POLL_INTERVAL));
     }
 }
@@ -147,7 +162,9 @@ fn after_fork_in_child() {
     MAIN_THREAD_POLLS.store(false, Ordering::Relaxed);
 }
 
-pub fn register_fork_hooks(module: &Bound<'_, PyModule>) -> PyResult<()> {
+pub fn set_up(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    // Not `sys._is_gil_enabled()`: the GIL is on while an extension is being imported.
+    IS_FREE_THREADED.store(Python::version_str().contains("free-threading"), Ordering::Relaxed);
     // Windows cannot fork.
     if let Some(register) = module.py().import("os")?.getattr_opt("register_at_fork")? {
         let hooks = PyDict::new(module.py());

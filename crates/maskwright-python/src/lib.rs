@@ -10,6 +10,7 @@ mod batch;
 mod draft;
 mod draft_rows;
 mod errors;
+mod follower;
 mod gil;
 mod grammar;
 mod json;
@@ -22,12 +23,12 @@ mod vocabulary;
 
 use pyo3::prelude::*;
 
-// `gil` orders threads by the GIL, so a free-threaded interpreter must turn it on.
-#[pymodule(gil_used = true)]
+#[pymodule(gil_used = false)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("CacheInfo", masker::cache_info_class(module.py())?)?;
     module.add_class::<batch::PendingBitmasks>()?;
+    module.add_class::<follower::Follower>()?;
     module.add_class::<grammar::Grammar>()?;
     module.add_class::<limits::Limits>()?;
     module.add_class::<masker::CompiledGrammar>()?;
@@ -38,5 +39,5 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(apply::check_not_pending, module)?)?;
     module.add_function(wrap_pyfunction!(json::dump_json, module)?)?;
     errors::register(module)?;
-    gil::register_fork_hooks(module)
+    gil::set_up(module)
 }

@@ -34,10 +34,10 @@ pub fn cache_info_class(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
 /// Make one for each model, and share it between threads.
 #[pyclass(module = "maskwright", frozen, weakref)]
 pub struct Masker {
-    core: maskwright::Masker,
+    pub core: maskwright::Masker,
     /// The vocabulary that masks are made for.
     #[pyo3(get)]
-    vocabulary: Py<Vocabulary>,
+    pub vocabulary: Py<Vocabulary>,
 }
 
 #[pymethods]
@@ -70,16 +70,17 @@ impl Masker {
         Ok(Self { core, vocabulary: vocabulary.clone().unbind() })
     }
 
-    /// For benchmarks: a masker on one thread, with the fast paths named in `off` switched off.
+    /// For benchmarks: a masker with the fast paths named in `off` switched off.
     #[staticmethod]
-    #[pyo3(name = "_tuned", signature = (vocabulary, *, off=Vec::new(), counting=false))]
+    #[pyo3(name = "_tuned", signature = (vocabulary, *, off=Vec::new(), counting=false, threads=1))]
     fn tuned(
         vocabulary: Bound<'_, Vocabulary>,
         off: Vec<String>,
         counting: bool,
+        threads: usize,
     ) -> PyResult<Self> {
         let mut options = MaskerOptions::default();
-        (options.threads, options.tuning.counting) = (Some(1), counting);
+        (options.threads, options.tuning.counting) = (Some(threads), counting);
         for name in off {
             let path = FastPath::ALL.iter().find(|path| format!("{path:?}") == name);
             let unknown = || PyValueError::new_err(format!("there is no fast path {name:?}"));
@@ -214,7 +215,7 @@ impl CompiledGrammar {
         let new = || self.core.matcher_with_stop_tokens(stops.as_deref().unwrap_or_default());
         let mut core = gil::quick(py, new)?.or_raise(py)?;
         if let Some(budget) = max_tokens.map(|budget| budget.count("max_tokens")).transpose()? {
-            gil::interruptible(py, || core.set_budget(budget))?.or_raise(py)?;
+            gil::usually_quick(py, || core.set_budget(budget))?.or_raise(py)?;
         }
         Ok(Matcher::new(core, self.vocabulary.clone_ref(py)))
     }

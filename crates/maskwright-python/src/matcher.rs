@@ -53,7 +53,7 @@ impl Matcher {
     }
 
     #[inline]
-    fn lease(&self) -> PyResult<Lease<Core, &Slot<Core>>> {
+    pub fn lease(&self) -> PyResult<Lease<Core, &Slot<Core>>> {
         Lease::take(&*self.slot).ok_or_else(|| in_use("the matcher"))
     }
 
@@ -133,7 +133,7 @@ impl Matcher {
     /// more. Raises `ValueError`, and changes nothing, if they cannot.
     fn set_budget(&self, py: Python<'_>, max_tokens: Integer) -> PyResult<()> {
         let max_tokens = max_tokens.count("max_tokens")?;
-        self.run(py, false, |core| core.set_budget(max_tokens))
+        self.quick(py, |core| core.set_budget(max_tokens))
     }
 
     /// An independent matcher with the same history.

@@ -10,7 +10,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
-/// Each row's start and end. No two overlap. It is locked only with the GIL, so never across a fork.
+/// Each row's start and end. No two overlap. Only attached threads lock it, so a fork never copies it
+/// locked.
 static ROWS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 /// The size of `ROWS`, so that an ordinary fill pays one load and takes no lock.
 static COUNT: AtomicUsize = AtomicUsize::new(0);
@@ -22,12 +23,12 @@ fn rows() -> MutexGuard<'static, BTreeMap<usize, usize>> {
 /// Fails if any of `addresses`, which are those of a bitmask's `row`, are being written.
 #[inline]
 pub fn check(row: usize, addresses: Range<usize>) -> PyResult<()> {
-    if COUNT.load(Ordering::Relaxed) == 0 { Ok(()) } else { look_up(row, addresses) }
+    if COUNT.load(Ordering::Relaxed) == 0 { Ok(()) } else { look_up(&rows(), row, &addresses) }
 }
 
 #[inline(never)]
-fn look_up(row: usize, addresses: Range<usize>) -> PyResult<()> {
-    if rows().range(..addresses.end).next_back().is_some_and(|(_, &end)| end > addresses.start) {
+fn look_up(rows: &BTreeMap<usize, usize>, row: usize, addresses: &Range<usize>) -> PyResult<()> {
+    if rows.range(..addresses.end).next_back().is_some_and(|(_, &end)| end > addresses.start) {
         return Err(PyRuntimeError::new_err(format!(
             "row {row} of the bitmask is in use by a fill_bitmasks_async that was not waited for; \
              call wait() on its result first"
@@ -40,12 +41,14 @@ fn look_up(row: usize, addresses: Range<usize>) -> PyResult<()> {
 pub struct Reservation(Vec<Range<usize>>);
 
 impl Reservation {
-    /// The rows must have passed [`check`], with the GIL held ever since.
-    pub fn new(_: Python<'_>, reserved: Vec<Range<usize>>) -> Self {
+    /// Takes rows by their number and addresses. It looks again for those that [`check`] has
+    /// passed, since another thread may have reserved them meanwhile.
+    pub fn new(_: Python<'_>, wanted: Vec<(usize, Range<usize>)>) -> PyResult<Self> {
         let mut rows = rows();
-        rows.extend(reserved.iter().map(|row| (row.start, row.end)));
+        wanted.iter().try_for_each(|(row, addresses)| look_up(&rows, *row, addresses))?;
+        rows.extend(wanted.iter().map(|(_, row)| (row.start, row.end)));
         COUNT.store(rows.len(), Ordering::Relaxed);
-        Self(reserved)
+        Ok(Self(wanted.into_iter().map(|(_, addresses)| addresses).collect()))
     }
 }
 

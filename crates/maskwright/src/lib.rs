@@ -45,7 +45,7 @@ mod vocabulary;
 mod warm_up;
 
 #[doc(hidden)]
-pub use apply::apply_bitmask_strided;
+pub use apply::{apply_bitmask_strided, copy_masked};
 pub use apply::{BFloat16, Float16, Logit, apply_bitmask};
 pub use batch::{DraftRows, PendingBitmasks};
 pub use check::accepts;

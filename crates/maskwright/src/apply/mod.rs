@@ -61,6 +61,22 @@ pub fn apply_bitmask<T: Logit>(logits: &mut [T], row: &[u32]) {
     portable(logits, row);
 }
 
+/// Writes to `masked`, which is as long as `logits`, what [`apply_bitmask`] would make of those.
+#[doc(hidden)]
+pub fn copy_masked<T: Logit>(logits: &[T], masked: &mut [T], row: &[u32]) {
+    // A stretch is masked while its copy is still in the first-level cache.
+    const WORDS: usize = 128;
+    assert_eq!(logits.len(), masked.len());
+    let mut words = row.chunks(WORDS);
+    for (logits, masked) in logits.chunks(32 * WORDS).zip(masked.chunks_mut(32 * WORDS)) {
+        let words = words.next().unwrap_or_default();
+        if words.iter().any(|&word| word != 0) {
+            masked.copy_from_slice(logits);
+        }
+        apply_bitmask(masked, words);
+    }
+}
+
 /// [`apply_bitmask`] for `length` logits that lie `stride` bytes apart.
 ///
 /// # Safety

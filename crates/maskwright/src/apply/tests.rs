@@ -9,7 +9,8 @@ fn rows() -> impl Iterator<Item = Vec<u32>> {
         state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
         state ^ state >> 15
     };
-    let shapes = [0, 1, 2, 31, 32, 33, 70].into_iter().flat_map(|n| (0..6).map(move |k| (n, k)));
+    let shapes =
+        [0, 1, 2, 31, 32, 33, 70, 260].into_iter().flat_map(|n| (0..6).map(move |k| (n, k)));
     shapes.map(move |(words, kind)| {
         let mut word = || match if kind == 5 { random() % 5 } else { kind } {
             0 => 0,
@@ -24,7 +25,7 @@ fn rows() -> impl Iterator<Item = Vec<u32>> {
 
 fn check<T: Logit + PartialEq + Debug>(value: fn(u16) -> T) {
     for row in rows() {
-        for length in [0, 1, 31, 32, 33, 64, 1000, 1024, 1056, 2239, 2240, 2300] {
+        for length in [0, 1, 31, 32, 33, 64, 1000, 1024, 1056, 2239, 2240, 2300, 8200] {
             let allowed =
                 |at: usize| row.get(at / 32).is_some_and(|word| word >> (at % 32) & 1 == 1);
             // The first and last values are outside the logits, and must stay.
@@ -47,6 +48,12 @@ fn check<T: Logit + PartialEq + Debug>(value: fn(u16) -> T) {
                 compare("AVX2", &x86::try_avx2);
                 compare("AVX-512", &x86::try_avx512);
             }
+            compare("copying", &|masked, row| {
+                let logits = masked.to_vec();
+                masked.fill(value(9999));
+                copy_masked(&logits, masked, row);
+                true
+            });
             compare("strided", &|logits, row| {
                 logits.reverse();
                 let last = logits.as_mut_ptr_range().end.wrapping_sub(1);

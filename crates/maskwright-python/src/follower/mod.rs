@@ -1,0 +1,199 @@
+//! `Follower`: all of a logits processor's step in one call.
+
+mod rows;
+mod scores;
+
+use std::borrow::{Borrow, BorrowMut};
+
+use maskwright::{Error, Masker as CoreMasker, Matcher as Core, TokenId, copy_masked};
+use numpy::{PyArray2, PyArrayMethods};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::arrays::{Element, Matrix};
+use crate::errors::OrRaise;
+use crate::gil;
+use crate::lease::{Lease, Slot};
+use crate::masker::Masker;
+use crate::matcher::{Matcher, in_use};
+use crate::vocabulary::unchecked_ids;
+use rows::{Row, Rows};
+use scores::Spare;
+
+struct State {
+    rows: Rows,
+    /// For each constraint, the tokens that a row is left with once it is no longer live.
+    endings: Vec<Vec<TokenId>>,
+    /// The masks of the latest step, each of `words` words.
+    bitmask: Vec<u32>,
+    words: usize,
+}
+
+impl State {
+    fn fill(&mut self, masker: &CoreMasker) -> Result<(), Error> {
+        let mut live = Vec::with_capacity(self.rows.rows.len());
+        for (row, words) in self.rows.rows.iter_mut().zip(self.bitmask.chunks_mut(self.words)) {
+            if row.is_live() {
+                live.push((Some(&mut row.matcher), words));
+                continue;
+            }
+            words.fill(0);
+            for &TokenId(id) in &self.endings[row.constraint] {
+                words[id as usize / 32] |= 1 << (id % 32);
+            }
+        }
+        masker.fill_bitmasks(live).into_iter().collect()
+    }
+
+    /// Writes the masked `scores` to `masked`, and gives the first live row that has no token left.
+    fn apply(&self, scores: &[&[f32]], masked: &mut [f32]) -> Option<usize> {
+        let masks = self.bitmask.chunks(self.words).zip(masked.chunks_mut(scores[0].len()));
+        for (index, (row, (words, masked))) in self.rows.rows.iter().zip(masks).enumerate() {
+            copy_masked(scores[index], masked, words);
+            if !row.is_live() {
+                // Sampling fails on a row without a finite score, even one whose output is over.
+                for ending in &self.endings[row.constraint] {
+                    masked.get_mut(ending.0 as usize).into_iter().for_each(|score| *score = 0.0);
+                }
+            } else if is_emptied(masked, words) {
+                return Some(index);
+            }
+        }
+        None
+    }
+}
+
+/// Some processors remove a token by giving it the least finite score.
+fn is_emptied(masked: &[f32], words: &[u32]) -> bool {
+    let mut allowed = masked.chunks(32).zip(words).filter(|&(_, &word)| word != 0);
+    allowed.all(|(scores, _)| scores.iter().all(|&score| score <= f32::MIN))
+}
+
+/// The matchers of one generation, which follow the token ids that a host passes at each step.
+///
+/// Ids are int64, with a row for each sequence. A step may leave out the first `skipped` columns, if
+/// it knows that they have not changed.
+#[pyclass(module = "maskwright._native", frozen)]
+pub struct Follower {
+    state: Slot<State>,
+    masker: Py<Masker>,
+    spare: Spare,
+}
+
+impl Follower {
+    fn lease(&self) -> PyResult<Lease<State, &Slot<State>>> {
+        Lease::take(&self.state).ok_or_else(|| in_use("the processor"))
+    }
+
+    fn read<T>(&self, read: impl FnOnce(&[Row]) -> T) -> PyResult<T> {
+        Ok(read(&Borrow::<State>::borrow(&self.lease()?).rows.rows))
+    }
+
+    /// Follows `ids`, fills the masks and runs `then`. `None` if the ids have other prompts.
+    fn step<T: Send>(
+        &self,
+        ids: &Matrix<'_>,
+        skipped: usize,
+        then: impl FnOnce(&State) -> T + Send,
+    ) -> PyResult<Option<T>> {
+        let (py, mut lease, masker) = (ids.array.py(), self.lease()?, &self.masker.get().core);
+        let (state, sequences): (&mut State, _) = (lease.borrow_mut(), ids.slices()?);
+        let work = || match state.rows.follow(&sequences, skipped)? {
+            true => state.fill(masker).map(|()| Some(then(state))),
+            false => Ok(None),
+        };
+        gil::interruptible(py, work)?.or_raise(py)
+    }
+}
+
+fn check_height(array: &Matrix<'_>, name: &str, ids: &Matrix<'_>) -> PyResult<()> {
+    if array.rows != ids.rows || array.columns == 0 {
+        let (rows, columns) = (array.rows, array.columns);
+        let fault = format!("got {rows} rows of {columns} {name} for {} rows of ids", ids.rows);
+        return Err(PyValueError::new_err(fault));
+    }
+    Ok(())
+}
+
+#[pymethods]
+impl Follower {
+    /// `starts` has a matcher for each constraint, and `endings` a list of its stop tokens.
+    #[new]
+    fn new(
+        masker: Py<Masker>,
+        starts: Vec<Bound<'_, Matcher>>,
+        endings: Vec<Bound<'_, PyAny>>,
+        prompts: &Bound<'_, PyAny>,
+    ) -> PyResult<Self> {
+        let (py, prompts) = (prompts.py(), Matrix::new(prompts, "input_ids", Element::Int64)?);
+        if prompts.rows == 0 || !prompts.rows.is_multiple_of(starts.len()) {
+            return Err(PyValueError::new_err(format!(
+                "got {} constraints for {} rows; pass one constraint, or one for each prompt",
+                starts.len(),
+                prompts.rows
+            )));
+        }
+        let size = starts.iter().map(|start| start.get().size).max().unwrap_or(0);
+        let endings = endings.iter().map(|ids| unchecked_ids(ids, "endings"));
+        let endings: Vec<_> = endings.collect::<PyResult<_>>()?;
+        if endings.len() != starts.len() || endings.concat().iter().any(|id| id.0 as usize >= size)
+        {
+            return Err(PyValueError::new_err("each constraint needs endings in its vocabulary"));
+        }
+        let leases: Vec<_> = starts.iter().map(|it| it.get().lease()).collect::<PyResult<_>>()?;
+        let starts = Vec::from_iter(leases.iter().map(Borrow::<Core>::borrow));
+        let (prompts, words) = (prompts.slices()?, size.div_ceil(32));
+        let rows = gil::quick(py, || Rows::new(&starts, &prompts))?;
+        let state = State { rows, endings, bitmask: vec![0; prompts.len() * words], words };
+        Ok(Self { state: Slot::new(state), masker, spare: Spare::default() })
+    }
+
+    /// A masked copy of float32 `scores`, and the first live row in which no token is left, if any.
+    #[expect(clippy::type_complexity)]
+    fn mask<'py>(
+        &self,
+        ids: &Bound<'py, PyAny>,
+        skipped: usize,
+        scores: &Bound<'py, PyAny>,
+    ) -> PyResult<Option<(Bound<'py, PyArray2<f32>>, Option<usize>)>> {
+        let (py, ids) = (ids.py(), Matrix::new(ids, "input_ids", Element::Int64)?);
+        let scores = Matrix::new(scores, "scores", Element::Float32)?;
+        check_height(&scores, "scores", &ids)?;
+        let (array, scores) = (self.spare.lend(py, scores.rows, scores.columns)?, scores.slices()?);
+        // SAFETY: nothing else refers to the array yet.
+        let masked = unsafe { array.as_slice_mut() }?;
+        let emptied = self.step(&ids, skipped, |state| state.apply(&scores, masked))?;
+        Ok(emptied.map(|emptied| (array, emptied)))
+    }
+
+    /// The bitmask, for scores that are not in main memory.
+    fn fill<'py>(
+        &self,
+        ids: &Bound<'py, PyAny>,
+        skipped: usize,
+    ) -> PyResult<Option<Bound<'py, PyArray2<i32>>>> {
+        let (py, ids) = (ids.py(), Matrix::new(ids, "input_ids", Element::Int64)?);
+        let signed = |state: &State| state.bitmask.iter().map(|&word| word as i32).collect();
+        let shaped = |words: Vec<i32>| {
+            let shape = [ids.rows, words.len() / ids.rows];
+            numpy::PyArray1::from_vec(py, words).reshape(shape)
+        };
+        self.step(&ids, skipped, signed)?.map(shaped).transpose()
+    }
+
+    /// The rows that have had a stop token, or a token that their mask forbade.
+    #[getter]
+    fn ended(&self) -> PyResult<Vec<usize>> {
+        self.read(|rows| (0..rows.len()).filter(|&index| !rows[index].is_live()).collect())
+    }
+
+    /// For each row, a fork of its matcher, and how many tokens of its output that has accepted.
+    fn matchers(&self, py: Python<'_>) -> PyResult<Vec<(Matcher, usize)>> {
+        let fork = |row: &Row| (row.matcher.fork(), row.accepted);
+        let forks =
+            self.read(|rows| gil::quick(py, || Vec::from_iter(rows.iter().map(fork))))??;
+        let vocabulary = &self.masker.get().vocabulary;
+        let wrap = |(core, accepted)| (Matcher::new(core, vocabulary.clone_ref(py)), accepted);
+        Ok(forks.into_iter().map(wrap).collect())
+    }
+}
