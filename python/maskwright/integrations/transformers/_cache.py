@@ -125,7 +125,8 @@ class ModelCache:
         output = self._model(**arguments, **self._cache)
 
         # A model that returns no cache reads everything again in each pass.
-        self._cache = {name: output[name] for name in _CACHE_NAMES if output.get(name) is not None}
+        name = next((name for name in _CACHE_NAMES if output.get(name) is not None), None)
+        self._cache = {name: output[name]} if name else {}
         self._places = [(row, old - len(read)) for row, read in enumerate(self._read)]
         self._read = [[*read, *row] for read, row in zip(self._read, tokens, strict=True)]
         self._shape = len(tokens), old + new
