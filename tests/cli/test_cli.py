@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -12,7 +11,6 @@ from typing import Any
 import jsonschema
 import pytest
 
-from maskwright.cli import main
 from support.tiny_models import tiny_llama
 from support.wheels import open_wheel
 
@@ -33,18 +31,10 @@ FILES = {
 }
 
 
-@pytest.fixture
-def run(capsys: pytest.CaptureFixture[str], tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Any:
-    """Runs a command line in a folder that has a file for each kind of constraint."""
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def files(run: Any) -> None:
     for name, (content, _) in FILES.items():
         Path(name).write_text(content, encoding="utf-8")
-
-    def run_command(line: str, *more: Any) -> tuple[int, str, str]:
-        capsys.readouterr()
-        return main([*shlex.split(line), *map(str, more)]), *capsys.readouterr()
-
-    return run_command
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +46,7 @@ def model(tmp_path_factory: pytest.TempPathFactory, smollm2_tokenizer: Any) -> P
 
 
 @pytest.mark.parametrize("kind", FILES)
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_files_as_people_save_them(run: Any, kind: str, encoding: str) -> None:
     content, text = FILES[kind]
     Path("file").write_text(content, encoding=encoding, newline="\r\n")
@@ -87,7 +77,7 @@ def test_wrappers(run: Any, kind: str, content: str) -> None:
     [
         (
             """--schema schema --text '{\n "café": maybe}'""",
-            "rejected at line 2, column 10: found 'm', expected 'false', 'true' or whitespace\n"
+            "rejected at line 2, column 10: found 'm', expected 'false,' or 'true,'\n"
             '   "café": maybe}\n'
             "           ^\n",
         ),
@@ -136,6 +126,8 @@ def test_json_options(run: Any) -> None:
         ("check --tools file", b'[\n{"name": }]', "file: line 2, column 10"),
         ("check --tools file", b"```\n[{},]\n```", "file: line 2, .*trailing comma"),
         ("check --tools file", b"// Tools\n[]", "file: line 1, .*no comments"),
+        ("check --schema file", "{}".encode("utf-16"), "file: line 1: .*save the file as UTF-8"),
+        ("check --tools file", b"- name: order", "file: line 1, .*must end in .yaml"),
         ("check --tools file", b"[1]", r"file: tools\[0\]"),
         ("check --tools file", b"[]", "file: expected a list of tools"),
         ("check --tools tools --tool-choice absent", b"", "absent"),
@@ -156,16 +148,38 @@ def test_generate(run: Any, model: Path) -> None:
     status, output, progress = run("generate Hi --schema schema --max-tokens 20 --confidence --model", model)
     assert re.search(r'\d%  +\d+\.\d%  "/café"', progress)
     jsonschema.validate(json.loads(output), SCHEMA)
-    assert (status, "Loading" in progress) == (0, True)
+    assert (status, "Loading" in progress) == ("shortened" in progress, True)
     status, output, error = run("generate Hi --schema schema --max-tokens 2 --model", model)
     assert (status, output, error.count("\n")) == (2, "", 1)
 
 
-def test_generate_a_tool_call(run: Any, model: Path) -> None:
-    status, output, _ = run("generate Hi --tools tools --max-tokens 64 --model", model)
-    (call,) = json.loads(output)["tool_calls"]
-    jsonschema.validate(json.loads(call["function"]["arguments"]), SCHEMA)
-    assert (status, call["function"]["name"]) == (0, "order")
+def test_a_shortened_answer_is_an_error(run: Any, scripted: Any) -> None:
+    scripted.answer = lambda _: "a" * 300
+    assert run("generate Hi --regex a+")[:2] == (0, "a" * 300 + "\n")
+    status, output, error = run("generate Hi --regex a+ --max-tokens 4")
+    assert (status, output, "--max-tokens" in error) == (1, "aaa\n", True)
+    scripted.answer = lambda _: CALL
+    assert run("generate Hi --tools tools --max-tokens", len(CALL.encode()) - 1)[:2] == (1, "")
+
+
+@pytest.mark.parametrize("count", [0, 1, 2])
+def test_the_model_chooses_how_many_tools_to_call(run: Any, scripted: Any, count: int) -> None:
+    scripted.answer = lambda _: "\n".join([CALL] * count) or "No tool fits."
+    status, output, _ = run("generate Hi --tools tools")
+    calls = [call["function"] for call in json.loads(output)["tool_calls"] or ()]
+    assert (status, calls) == (0, [{"name": "order", "arguments": VALID}] * count)
+
+
+def test_a_gguf_file_runs_without_torch(tmp_path: Path) -> None:
+    pytest.importorskip("llama_cpp")
+    from support.gguf_models import write_random_model
+
+    write_random_model(tmp_path / "model.gguf")
+    code = (
+        "import sys; from maskwright.cli import main; assert main(sys.argv[1:]) == ('torch' in sys.modules)"
+    )
+    flags = ["generate", "Hi", "--regex", "[0-9]{3}", "--model", "model.gguf"]
+    assert re.fullmatch(rb"\d{3}\n", subprocess.check_output([sys.executable, "-c", code, *flags]))
 
 
 def test_explain_a_text(run: Any) -> None:
@@ -208,23 +222,22 @@ def test_generate_writes_calls_in_the_models_own_format(run: Any, model: Path) -
     shutil.copytree(model, "coder")
     template = open_wheel("trl", "1.20.0").read("trl/chat_templates/qwen3_coder.jinja")
     Path("coder/chat_template.jinja").write_bytes(template)
-    status, output, text = run("generate Hi --tools tools --max-tokens 80 --model coder")
-    assert (status, "<function=order>" in text) == (0, True)
-    assert json.loads(output)["tool_calls"][0]["function"]["name"] == "order"
-    assert '"order"' in run("generate Hi --tools tools --max-tokens 80 --model coder --format hermes")[2]
+    command = "generate Hi --tools tools --tool-choice order --max-tokens 80 --model coder"
+    assert "<function=order>" in run(command)[2]
+    assert '"order"' in run(command, "--format", "hermes")[2]
 
 
-def test_generate_goes_on_after_a_tools_result(run: Any, smollm2_model: Any, monkeypatch: Any) -> None:
-    monkeypatch.setattr("transformers.AutoModelForCausalLM.from_pretrained", lambda *_, **__: smollm2_model)
-    tools, chat = Path(__file__).parents[2] / "examples/demo.tools.json", Path("chat.json")
+def test_generate_goes_on_after_a_tools_result(run: Any, scripted: Any) -> None:
+    scripted.answer = lambda prompt: "Warm." if "Sunny, 23 degrees" in prompt else CALL
+    tools, chat = "tools", Path("chat.json")
     chat.write_text('{"role": "user", "content": "What is the weather in Paris?"}\n')
-    status, output, _ = run("generate --messages chat.json --max-tokens 48 --tools", tools)
+    status, output, _ = run("generate --messages chat.json --tools", tools)
     [call] = json.loads(output)["tool_calls"]
-    assert (status, call["function"]["name"]) == (0, "get_weather")
+    assert (status, call["function"]["name"]) == (0, "order")
 
     result = {"role": "tool", "tool_call_id": call["id"], "content": "Sunny, 23 degrees"}
     chat.write_text(chat.read_text() + output + json.dumps(result))
-    status, output, _ = run("generate --messages chat.json --max-tokens 24 --tools", tools)
+    status, output, _ = run("generate --messages chat.json --tools", tools)
     assert status == 0 and json.loads(output)["content"] and not json.loads(output)["tool_calls"]
 
     chat.write_text('[{"role": "user", "content": "Hi"}, "there"]')

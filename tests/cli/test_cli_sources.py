@@ -30,7 +30,7 @@ components:
       <<: *closed
       required: [fed]
       properties:
-        fed: {enum: [yes, no, on, 2024-01-01, 12:30, 010]}
+        fed: {enum: [yes, no, on, 2024-01-01, 12:30, 010, =, 2024_01]}
         weight: {type: number, maximum: 1e2, multipleOf: 0.10, nullable: true}
         owner: {$ref: '#/components/schemas/Owner'}
 """
@@ -54,7 +54,7 @@ FILES = {
     "tree.json": json.dumps(
         {"type": "object", "properties": {"kids": {"type": "array", "items": {"$ref": "#"}}}}
     ),
-    "outer": "---\n$ref: api.yaml#/components/schemas/Pet\n",
+    "outer.yaml": "---\n$ref: api.yaml#/components/schemas/Pet\n",
     "tools.yml": "- name: feed\n  parameters:\n    properties: {grams: {type: number, minimum: 0.5}}\n",
     "models.py": MODELS,
     "shop/__init__.py": "",
@@ -96,8 +96,9 @@ def check(capsys: pytest.CaptureFixture[str], tmp_path: Path, monkeypatch: pytes
             '[{"fed": "12:30", "weight": null}]',
             "[{}]",
         ),
+        ("--schema api.yaml#/components/schemas/Pet", '{"fed": "2024_01"}', '{"fed": 202401}'),
         ("--schema tree.json#/properties/kids", '[{"kids": []}]', "[[]]"),
-        ("--schema outer --document api.yaml", '{"fed": "on"}', "{}"),
+        ("--schema outer.yaml --document api.yaml", '{"fed": "on"}', "{}"),
         ("--tools tools.yml", CALL % 0.5, CALL % 0.4),
         ("--schema models.py:Order", *ORDER),
         ("--schema models:Order", *ORDER),
@@ -114,7 +115,7 @@ def test_sources(check: Any, line: str, good: str, bad: str) -> None:
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ("api.yaml#/components/schemas/Cat", "#/components/schemas has no member 'Cat'; it has Owner, Pet"),
+        ("api.yaml#/components/schemas/Cat", "api.yaml#/components/schemas/Cat names nothing"),
         ("absent.yaml#/a", "cannot read absent.yaml"),
         ("tabs.yaml", "tabs.yaml: line 3, column 1: not valid YAML"),
         ("two.yaml", "holds 2 documents"),

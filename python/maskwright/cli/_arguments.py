@@ -1,4 +1,4 @@
-"""The command line's flags."""
+"""The command line's flags. One that is not given is None, so that the library's default applies."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from maskwright import __version__
+from maskwright.generation._options import Options
 from maskwright.tools._adapters import FORMAT_NAMES
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+from ._model import DEFAULT_MODEL, GGUF_CONTEXT
 
 
 class _Parser(argparse.ArgumentParser):
@@ -30,10 +31,10 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         "prompt",
         metavar="PROMPT",
         nargs="?",
-        help="the user's message, or - to read it from stdin; with --input, what goes before each row's text",
+        help="the user's message, or - to read it from stdin; with --input, the instruction for all rows",
     )
     _add_constraint(generate)
-    _add_model(generate, DEFAULT_MODEL, "a hub name or a folder (default: %(default)s)")
+    _add_model(generate)
     _add_generation(generate)
 
     check = command("check", "check a constraint, and whether it accepts a text")
@@ -53,7 +54,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     explain.add_argument("prompt", metavar="PROMPT", nargs="?", help="the user's message; runs a model")
     _add_constraint(explain)
     _add_text(explain)
-    _add_model(explain, None, f"a hub name or a folder (default, with a prompt: {DEFAULT_MODEL})")
+    _add_model(explain)
     explain.add_argument(
         "--tokenizer",
         default=DEFAULT_MODEL,
@@ -78,16 +79,15 @@ def _add_constraint(parser: argparse.ArgumentParser) -> None:
         "--tools", metavar="FILE", help="JSON or YAML: a list of tools, or a request that has one"
     )
 
-    # None means "not given", so that the library's own defaults apply.
     either = argparse.BooleanOptionalAction
     json = parser.add_argument_group("JSON options, for --schema and --tools")
     json.add_argument(
         "--whitespace",
         choices=("flexible", "natural", "standard", "compact"),
-        help="default: natural where a model writes, else flexible",
+        help="default: natural",
     )
     json.add_argument("--key-order", choices=("schema", "any"), help="default: schema")
-    json.add_argument("--closed-objects", action=either, help="forbid keys that are not declared")
+    json.add_argument("--closed-objects", action=either, help="forbid undeclared keys (the default)")
     json.add_argument("--assert-formats", action=either, help="enforce known formats (the default)")
     json.add_argument("--lenient", action="store_true", default=None, help="drop what cannot be enforced")
     json.add_argument(
@@ -99,7 +99,7 @@ def _add_constraint(parser: argparse.ArgumentParser) -> None:
     )
 
     parser.add_argument_group("for --lark").add_argument(
-        "--longest-match", action="store_true", default=None, help="split the text as a lexer does"
+        "--longest-match", action=either, help="split the text as a lexer does (the default)"
     )
 
     tools = parser.add_argument_group("tool options, for --tools")
@@ -111,11 +111,9 @@ def _add_constraint(parser: argparse.ArgumentParser) -> None:
     tools.add_argument(
         "--tool-choice",
         metavar="CHOICE",
-        help="auto, required, none or a tool's name (default: required where a model answers a user)",
+        help="auto, required, none or a tool's name (default: auto)",
     )
-    tools.add_argument(
-        "--parallel-tool-calls", action=either, help="allow several calls (default: not where a model writes)"
-    )
+    tools.add_argument("--parallel-tool-calls", action=either, help="allow several calls (the default)")
     tools.add_argument(
         "--reasoning",
         choices=("optional", "open", "off"),
@@ -129,20 +127,27 @@ def _add_text(parser: argparse.ArgumentParser) -> None:
     text.add_argument("--text-file", metavar="FILE", help="the same from a file, or - for stdin")
 
 
-def _add_model(parser: argparse.ArgumentParser, default: str | None, description: str) -> None:
+def _add_model(parser: argparse.ArgumentParser) -> None:
     model = parser.add_argument_group("model")
-    model.add_argument("--model", metavar="M", default=default, help=description)
+    model.add_argument(
+        "--model", metavar="M", help=f"a hub name, a folder or a GGUF file (default: {DEFAULT_MODEL})"
+    )
     model.add_argument(
         "--max-tokens",
         metavar="N",
         type=_positive,
-        default=256,
-        help="the answer is complete within this many tokens (default: %(default)s)",
+        help=f"an answer that needs more is an error (default: {Options.max_tokens})",
     )
     model.add_argument("--system", metavar="TEXT", help="a system message")
-    model.add_argument("--temperature", metavar="T", type=float, default=0.0, help="default: 0, greedy")
+    model.add_argument("--temperature", metavar="T", type=float, help="default: greedy")
     model.add_argument("--seed", metavar="N", type=int, help="makes sampling repeatable")
     model.add_argument("--device", help="a torch device (default: cuda if there is one, else cpu)")
+    model.add_argument(
+        "--context",
+        metavar="N",
+        type=_positive,
+        help=f"a GGUF model's context (default: up to {GGUF_CONTEXT})",
+    )
 
 
 def _add_generation(parser: argparse.ArgumentParser) -> None:
@@ -157,7 +162,7 @@ def _add_generation(parser: argparse.ArgumentParser) -> None:
         "--output", metavar="FILE", help="gets a row for each; a run resumes it (default: stdout)"
     )
     prompts.add_argument(
-        "--batch-size", metavar="N", type=_positive, help="prompts in a forward pass (default: 8)"
+        "--batch-size", metavar="N", type=_positive, help=f"prompts at a time (default: {Options.batch_size})"
     )
 
     answer = parser.add_argument_group("answer")
@@ -166,9 +171,7 @@ def _add_generation(parser: argparse.ArgumentParser) -> None:
     )
     answer.add_argument("--all-fields", action=either, help="write fields that have a default (the default)")
     answer.add_argument("--think", metavar="N", type=_positive, help="reason first, in at most N tokens")
-    answer.add_argument(
-        "--force-tokens", action="store_true", help="write forced text without asking the model"
-    )
+    answer.add_argument("--examples", metavar="FILE", help='rows that each have their right "output"')
     answer.add_argument("--confidence", action="store_true", help="list each field's probability on stderr")
 
 

@@ -7,18 +7,25 @@ import re
 import sys
 from argparse import Namespace
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from maskwright import ChatStream, CompiledGrammar, Masker, Mode, Vocabulary, allocate_bitmask
+from maskwright.generation import _run
+from maskwright.generation._choice import predictions
+from maskwright.generation._host import Logits
+from maskwright.generation._sampling import log_total
+from maskwright.generation._task import Task
 
-from ._conversation import read_prompt, with_system
-from ._inputs import build_grammar, read_text
-from ._model import Session
-from ._rejection import display_width, rejection
+from ._check import read_text
+from ._constraint import read_constraint
+from ._conversation import read_options, read_prompt
+from ._model import DEFAULT_MODEL, load_host
+from ._rejection import rejection
+from ._terminal import display_width, show
 
 _BOLD, _RED, _GREEN, _YELLOW, _CYAN = "1", "31", "32", "33", "36"
 _TOKEN_COLUMN = 24
@@ -28,7 +35,7 @@ _TOKEN_COLUMN = 24
 class _Step:
     token: int
     mode: Mode
-    allowed: np.ndarray[Any, np.dtype[np.bool_]]
+    allowed: NDArray[np.bool_]
     is_forced: bool
 
     @property
@@ -38,39 +45,41 @@ class _Step:
 
 def explain(arguments: Namespace) -> int:
     has_text = arguments.text is not None or arguments.text_file is not None
-    has_model = arguments.prompt is not None or arguments.model is not None
-    if has_model and not has_text and arguments.prompt is None:
+    if arguments.model is not None and not has_text and arguments.prompt is None:
         raise ValueError("--model needs a PROMPT to answer or a --text to score")
-    grammar = build_grammar(arguments, model_writes=has_model and not has_text)
-    if not has_text and not has_model:
-        print(str(grammar).rstrip("\n"))
+    constraint, budget, logits = read_constraint(arguments), None, None
+    text = read_text(arguments, constraint.grammar)
+    if arguments.prompt is not None or arguments.model is not None:
+        grammar, options = constraint.build(), read_options(arguments)
+        if has_text:
+            options = replace(options, max_tokens=None)
+        prompt = read_prompt(arguments)
+        host = load_host(arguments.model or DEFAULT_MODEL, arguments, grammar, options)
+        answer, compiled = Task(host, grammar, options).prepare(prompt)
+        if text is None:
+            generation = _run.generate(host, prompt, grammar, options)
+            deque(generation, maxlen=0)
+            tokens, budget = generation.token_ids, answer.max_tokens
+        else:
+            tokens = _tokenize(compiled, text)
+            if answer.max_tokens is not None and len(tokens) > answer.max_tokens:
+                raise ValueError(f"the text has {len(tokens)} tokens; the context leaves {answer.max_tokens}")
+        logits = iter(predictions(host, answer.prompt, tokens))
+    elif text is not None:
+        compiled = Masker(Vocabulary.from_pretrained(arguments.tokenizer)).compile(constraint.grammar)
+        tokens = _tokenize(compiled, text)
+    else:
+        show(str(constraint.grammar).rstrip("\n"))
         return 0
 
-    prompt = with_system(read_prompt(arguments), arguments)
-    session = Session(arguments, grammar, will_generate=not has_text) if has_model else None
-    if session is None:
-        compiled = Masker(Vocabulary.from_pretrained(arguments.tokenizer)).compile(grammar)
-    else:
-        compiled = session.compiled
-    text = read_text(arguments, compiled.grammar)
-    report = None if text is None else rejection(compiled.grammar, text)
-    if text is not None:
-        steps = list(_replay(compiled, _tokenize(compiled, text), None))
-    elif session is not None:
-        generation = session.generate(prompt)
-        deque(generation, maxlen=0)
-        compiled = generation._output.compiled
-        steps = list(_replay(compiled, generation.token_ids, arguments.max_tokens))
-
+    report = None if text is None else rejection(constraint, compiled.grammar, text)
     on_terminal = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     table = _Table(
         compiled.vocabulary, arguments.color == "always" or (arguments.color == "auto" and on_terminal)
     )
-    logits = None if session is None else session.logits(prompt, [step.token for step in steps])
-    table.show(steps, None if logits is None else logits.softmax(dim=-1).cpu().numpy())
-    if report is None and steps[-1].is_rejected:
+    if table.show(_replay(compiled, tokens, budget), logits).is_rejected and report is None:
         report = "rejected: the text is valid, but this tokenizer cannot write it as the constraint requires"
-    print(report or "accepted")
+    show(report or "accepted")
     return 1 if report else 0
 
 
@@ -107,7 +116,7 @@ def _replay(compiled: CompiledGrammar, tokens: list[int], max_tokens: int | None
     for token in tokens:
         matcher.fill_bitmask(bitmask)
         allowed = np.unpackbits(bitmask[0].astype("<i4").view(np.uint8), bitorder="little").astype(bool)
-        is_forced = matcher.forced_tokens()[:1] == [token] or allowed.sum() == 1
+        is_forced = matcher.forced_tokens()[:1] == [token] or np.count_nonzero(allowed) == 1
         step = _Step(token, chat.mode if chat else Mode.TEXT, allowed, bool(is_forced))
         yield step
         if step.is_rejected:
@@ -122,9 +131,10 @@ class _Table:
     vocabulary: Vocabulary
     has_color: bool
 
-    def show(self, steps: list[_Step], probabilities: Any) -> None:
+    def show(self, steps: Iterable[_Step], logits: Iterator[Logits] | None) -> _Step:
+        """Prints each step as it comes, since a mask is as large as the vocabulary. Returns the last."""
         heading = f"step  {'token':{_TOKEN_COLUMN}}  mode       allowed  {'':8}"
-        if probabilities is not None:
+        if logits is not None:
             heading += "  removed  the model wanted"
         print(self._paint(heading.rstrip(), _BOLD))
         for index, step in enumerate(steps):
@@ -138,12 +148,14 @@ class _Table:
             name = self._name(step.token)
             padding = " " * (_TOKEN_COLUMN - display_width(name))
             row = f"{index + 1:4}  {self._paint(name, color)}{padding}  {step.mode.name.lower():9}  "
-            row += f"{step.allowed.sum():7,}  {self._paint(note, color)}{' ' * (8 - len(note))}"
-            if probabilities is not None:
-                row += self._effect(step, probabilities[index])
+            row += f"{np.count_nonzero(step.allowed):7,}  {self._paint(note, color)}{' ' * (8 - len(note))}"
+            if logits is not None:
+                row += self._effect(step, next(logits))
             print(row.rstrip())
+        return step
 
-    def _effect(self, step: _Step, probabilities: Any) -> str:
+    def _effect(self, step: _Step, logits: Logits) -> str:
+        probabilities = np.exp(logits - log_total(logits))
         allowed = np.zeros(len(probabilities), bool)
         allowed[: len(step.allowed)] = step.allowed[: len(probabilities)]
         removed = float(probabilities[~allowed].sum())
@@ -156,6 +168,7 @@ class _Table:
         return cell
 
     def _name(self, token: int) -> str:
+        """`repr` escapes control characters, so the only escape codes in a row are its colours."""
         if token >= self.vocabulary.size:
             return f"<id {token}>"
         data = self.vocabulary.token_bytes(token)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
-import unicodedata
 
 from maskwright import Grammar
 
-from ._broken_rule import broken_rules
+from ._broken_rule import broken_rule
+from ._constraint import Constraint
+from ._terminal import display_width
 
 _CONTEXT_CHARACTERS = 40
 _LONGEST_SUGGESTION = 32
@@ -18,7 +19,7 @@ _LONGEST_TEXT_WITH_SUGGESTIONS = 20_000
 _NOT_UTF_8 = b"\xff"
 
 
-def rejection(grammar: Grammar, text: str) -> str | None:
+def rejection(constraint: Constraint, grammar: Grammar, text: str) -> str | None:
     """Points at the first character that `grammar` does not allow, or `None` if it accepts `text`."""
     try:
         data = text.encode()
@@ -33,24 +34,20 @@ def rejection(grammar: Grammar, text: str) -> str | None:
     found = repr(rest[0]) if rest else "the end of the text"
     place = f"line {good.count(chr(10)) + 1}, column {len(before) + 1}"
 
-    left = visible(("..." if len(before) > _CONTEXT_CHARACTERS else "") + before[-_CONTEXT_CHARACTERS:])
-    right = visible(rest[:1] + rest[1:_CONTEXT_CHARACTERS].partition("\n")[0] * (rest[:1] != "\n"))
+    left = _visible(("..." if len(before) > _CONTEXT_CHARACTERS else "") + before[-_CONTEXT_CHARACTERS:])
+    right = _visible(rest[:1] + rest[1:_CONTEXT_CHARACTERS].partition("\n")[0] * (rest[:1] != "\n"))
     lines = [
         f"rejected at {place}: found {found}, expected {_expected(grammar, good.encode())}",
         f"  {left}{right}",
         f"  {' ' * display_width(left)}^",
     ]
-    if rules := broken_rules(grammar, data, mismatch[0]):
-        lines[-1] += " " + visible(" and ".join(rules))
+    if rule := broken_rule(constraint, grammar, text, mismatch[0]):
+        lines[-1] += " " + _visible(rule)
     return "\n".join(lines)
 
 
-def visible(text: str) -> str:
+def _visible(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def display_width(text: str) -> int:
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
 
 
 def _next_bytes(grammar: Grammar, prefix: bytes) -> tuple[bytes, bool]:

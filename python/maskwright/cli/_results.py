@@ -1,4 +1,4 @@
-"""A bulk run's output file: JSON Lines that are only appended, so that the file is its own checkpoint.
+"""A bulk run's output file: JSON Lines that are appended, so that the file is its own checkpoint.
 
 Each row says which input row it answers, and under which task. A run reads that to resume.
 """
@@ -6,93 +6,140 @@ Each row says which input row it answers, and under which task. A run reads that
 from __future__ import annotations
 
 import contextlib
-import json
 import os
-import sys
-from collections.abc import Callable, Iterator, Sequence
+import shutil
+import time
+from array import array
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from ._rows import Row
+from maskwright._bulk.exact_json import dumps, loads
 
 #: Rises only if a member changes its meaning. Readers ignore members that they do not know.
 VERSION = 1
 _ROW_START = b'{"row": '
 # JSON lets a string hold these, but some readers, such as `str.splitlines`, end a line there.
-_OTHER_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
-
-Write = Callable[[Row, str], None]
+_OTHER_LINE_BREAKS = "\x85\u2028\u2029"
 
 
-@contextlib.contextmanager
-def open_results(name: str | None, rows: Sequence[Row], task: str) -> Iterator[tuple[dict[int, Any], Write]]:
-    """The rows that an earlier run wrote, by number, and a function that adds one, given its members."""
-
-    def line(row: Row, members: str) -> str:
-        start = {"row": row.number} | ({} if row.id is None else {"id": row.id})
-        run = {"version": VERSION, "task": task, "input": row.digest}
-        text = f'{json.dumps(start, ensure_ascii=False)[:-1]}, {members}, "run": {json.dumps(run)}}}\n'
-        return text.translate(_OTHER_LINE_BREAKS)
-
-    if name in (None, "-"):
-        yield {}, lambda row, members: print(line(row, members), end="", file=sys.stdout, flush=True)
-        return
-
-    from filelock import FileLock, Timeout
-
-    path = Path(str(name)).expanduser()
-    if not path.parent.is_dir() or (path.exists() and not path.is_file()):
-        raise ValueError(f"cannot write {name}: it must be a file in a folder that exists")
-    with contextlib.ExitStack() as stack:
-        try:
-            stack.enter_context(FileLock(f"{path.resolve()}.lock", timeout=0))
-        except Timeout:
-            raise ValueError(f"another run is writing {name}") from None
-        data = path.read_bytes() if path.exists() else b""
-        done, length = _read_done(str(name), data, rows, task)
-        file = stack.enter_context(path.open("ab"))
-        file.truncate(length)
-        if length and data[length - 1 : length] != b"\n":
-            file.write(b"\n")
-
-        def write(row: Row, members: str) -> None:
-            # The escape of half a surrogate pair is the same in Python and in JSON.
-            file.write(line(row, members).encode(errors="backslashreplace"))
-            file.flush()
-            os.fsync(file.fileno())
-
-        yield done, write
+def line_of(stored: dict[str, Any]) -> str:
+    line = dumps(stored)
+    for character in _OTHER_LINE_BREAKS:
+        line = line.replace(character, f"\\u{ord(character):04x}")
+    return line
 
 
-def _read_done(name: str, data: bytes, rows: Sequence[Row], task: str) -> tuple[dict[int, Any], int]:
-    """The finished rows, and the length of the file without a last one that was cut off."""
-    done: dict[int, Any] = {}
-    lines = data.split(b"\n")
-    for number, line in enumerate(lines, start=1):
+def stored_rows(file: IO[bytes]) -> Iterator[tuple[int, int, dict[str, Any]]]:
+    """Each row with its line's number and offset. `file` is left before a last line that was cut off."""
+    end = file.seek(0)
+    for number, line in enumerate(file, start=1):
+        start, end = end, end + len(line)
         if not line.strip():
             continue
         try:
-            stored = json.loads(line.decode("utf-8-sig"))
+            stored = loads(line.decode("utf-8-sig"))
         except ValueError:
             stored = None
             # A machine that loses power may leave zeros in place of what was being written.
-            if number == len(lines) and _ROW_START.startswith(line.rstrip(b"\0")[: len(_ROW_START)]):
-                return done, len(data) - len(line)
-        if fault := _fault(stored, rows, task):
-            raise ValueError(f"cannot resume {name}: line {number} {fault}; choose another --output")
-        done[stored["row"]] = stored
-    return done, len(data)
+            if not line.endswith(b"\n") and _ROW_START.startswith(line.rstrip(b"\0")[: len(_ROW_START)]):
+                file.seek(start)
+                return
+        run = stored.get("run") if isinstance(stored, dict) else None
+        if isinstance(run, dict) and run.get("version", VERSION) != VERSION:
+            version = run["version"]
+            raise ValueError(
+                f"line {number} is in format version {version}, and this maskwright knows {VERSION}"
+            )
+        if not isinstance(run, dict) or not isinstance(stored.get("row"), int):
+            raise ValueError(f"line {number} is not a row that maskwright wrote")
+        yield number, start, stored
 
 
-def _fault(stored: Any, rows: Sequence[Row], task: str) -> str | None:
-    """Why a stored row does not belong to this run."""
-    run = stored.get("run") if isinstance(stored, dict) else None
-    if isinstance(run, dict) and run.get("version", VERSION) != VERSION:
-        return f"is in format version {run['version']}, and this maskwright knows {VERSION}"
-    if not isinstance(run, dict) or not isinstance(place := stored.get("row"), int):
-        return "is not a row that maskwright wrote"
-    if run.get("task") != task:
-        return "was written for another constraint, model, PROMPT or --system"
-    if not 1 <= place <= len(rows) or rows[place - 1].digest != run.get("input"):
-        return f"answers a row {place} that the input no longer has in that place"
-    return None
+class Results:
+    """The file of a run over `count` rows. A later line for a row replaces an earlier one."""
+
+    def __init__(self, file: IO[bytes], count: int) -> None:
+        self._file, self._synced = file, time.monotonic()
+        #: Where each row's line starts, or -1.
+        self.offsets = array("q", [-1]) * count
+        self.is_tidy, self._last_row = True, 0
+
+    def read(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """The stored rows with their lines' numbers. The file is changed only once all have been taken."""
+        for number, offset, stored in stored_rows(self._file):
+            yield number, stored
+            self._note(stored["row"], offset)
+        if end := self._file.truncate():
+            self._file.seek(end - 1)
+            self._file.write(b"" if self._file.read(1) == b"\n" else b"\n")
+
+    def write(self, stored: dict[str, Any]) -> None:
+        self._note(stored["row"], self._file.tell())
+        # The escape of half a surrogate pair is the same in Python and in JSON.
+        self._file.write(line_of(stored).encode(errors="backslashreplace") + b"\n")
+        # A flushed row outlives the process. Outliving the machine takes milliseconds, so rows share that.
+        self._file.flush()
+        if time.monotonic() > self._synced + 1:
+            os.fsync(self._file.fileno())
+            self._synced = time.monotonic()
+
+    def lines(self) -> Iterator[bytes]:
+        """Each row's line, in the input's order."""
+        for offset in self.offsets:
+            self._file.seek(offset)
+            yield self._file.readline().removeprefix(b"\xef\xbb\xbf")
+
+    def _note(self, row: int, offset: int) -> None:
+        self.offsets[row - 1] = offset
+        self.is_tidy, self._last_row = self.is_tidy and row > self._last_row, row
+
+
+@contextlib.contextmanager
+def open_results(path: Path, count: int) -> Iterator[Results]:
+    """After a run that ends well, the file has each row once, in order."""
+    if not path.parent.is_dir() or (path.exists() and not path.is_file()):
+        raise ValueError(f"cannot write {path}: it must be a file in a folder that exists")
+    with _locked(path), contextlib.ExitStack() as later, path.open("r+b" if path.exists() else "w+b") as file:
+        yield (results := Results(file, count))
+        if results.is_tidy:
+            file.flush()
+            os.fsync(file.fileno())
+        else:
+            with later.enter_context(replacing(path)).open("wb") as tidy:
+                tidy.writelines(results.lines())
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` whole or not at all."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.part")
+    try:
+        draft.touch()
+        if path.exists():
+            shutil.copymode(path, draft)
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(f"{path.resolve()}.lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise ValueError(f"another run is writing {path}") from None
+    try:
+        yield
+    finally:
+        # While it is held, so that no other run loses its lock. Windows refuses, and removes it on release.
+        with contextlib.suppress(OSError):
+            os.unlink(lock.lock_file)
+        lock.release()

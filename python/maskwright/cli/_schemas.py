@@ -6,24 +6,23 @@ import contextlib
 import functools
 import importlib
 import importlib.util
+import json
 import re
 import sys
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote
 
 from maskwright._native import dump_json
-from maskwright._schema import is_type, subschema_at
+from maskwright._schema import is_type
 
 from ._files import is_yaml, read_source, read_values
 
 _PYTHON_NAME = re.compile(r"(?P<module>.+\.py|[^\W\d][\w.]*):(?P<name>[^\W\d][\w.]*)")
-# The members of a document that only hold schemas, and so say nothing when they are beside a `$ref`.
-_CONTAINERS = {"$defs", "definitions", "components", "paths", "webhooks", "channels", "schemas", "responses"}
 
 
 def read_schema(name: str, documents: dict[str, Any]) -> Any:
-    """JSON text, or a Python type. A part of a file may add that file to `documents`."""
+    """JSON text, or what a Python module defines. A part of a file adds that file to `documents`."""
     file, pointer = name, None
     if not Path(name).expanduser().is_file():
         if "#" in name and not name.lstrip().startswith("{"):
@@ -32,49 +31,20 @@ def read_schema(name: str, documents: dict[str, Any]) -> Any:
             return _python_object(python["module"], python["name"])
     if file.endswith(".py"):
         raise ValueError(f"{name}: name the type too, as in {file}:Order")
-    source = read_source(file)
-    if not pointer and not is_yaml(file, source):
-        return source  # The engine reads JSON itself, and says more about its faults.
+    if not pointer and not is_yaml(file):
+        return read_source(file)  # The engine reads JSON itself, and says more about its faults.
+    values = read_values(file)
     try:
-        values = read_values(file, source)
         if len(values) != 1:
             raise ValueError(f"expected one schema, but the file holds {len(values)} documents")
-        return dump_json(_part_of(values[0], pointer, file, documents) if pointer else values[0], None)
+        text = dump_json(values[0], None)
     except ValueError as error:
         raise ValueError(f"{file}: {error}") from None
-
-
-def _part_of(document: Any, pointer: str, file: str, documents: dict[str, Any]) -> Any:
-    """A schema that stands for one part of `document`, and in which that part's references still hold."""
-    reference = "#/" + pointer.removeprefix("/")
-    if subschema_at(document, reference) is None:
-        found = reference
-        while subschema_at(document, found) is None:
-            found, _, missing = found.rpartition("/")
-        there = subschema_at(document, found)
-        keys = f"; it has {', '.join(list(there)[:20])}" if isinstance(there, dict) and there else ""
-        raise ValueError(f"{found} has no member {unquote(missing)!r}{keys}")
-    heads = {unquote(it).partition("/")[2].partition("/")[0] for it in _references(document, reference)}
-    if heads <= _CONTAINERS:
-        return {"$ref": reference} | {
-            key: document[key] for key in document if key in {*heads, "$schema", "$id"}
-        }
-    documents[Path(file).name] = dump_json(document, None)
-    return {"$ref": Path(file).name + reference}
-
-
-def _references(document: Any, first: str) -> set[str]:
-    """The references within `document` that can be reached from `first`."""
-    found, seen, open_parts = {first}, set(), [subschema_at(document, first)]
-    while open_parts:
-        part = open_parts.pop()
-        if isinstance(part, (dict, list)) and id(part) not in seen:
-            seen.add(id(part))
-            open_parts += part.values() if isinstance(part, dict) else part
-            if isinstance(part, dict) and isinstance(target := part.get("$ref"), str) and target[:1] == "#":
-                found.add(target)
-                open_parts.append(subschema_at(document, target))
-    return found
+    if not pointer:
+        return text
+    uri = quote(Path(file).name)
+    documents[uri] = text
+    return json.dumps({"$ref": f"{uri}#/{pointer.removeprefix('/')}"})
 
 
 def _python_object(module_name: str, name: str) -> Any:

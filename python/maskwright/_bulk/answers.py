@@ -1,0 +1,47 @@
+"""An answer or an error, as the members of an output row. docs/cli.md describes them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from maskwright.generation import Generation, ShortenedError
+
+from .exact_json import loads
+
+
+def members_of(answer: Generation | Exception) -> dict[str, Any]:
+    """The row has an `error` unless its answer is whole and valid."""
+    if isinstance(answer, Exception):
+        # A `ValueError` is the row's own fault. Anything else, such as a lack of memory, may pass.
+        return {"error": _error(answer) | ({} if isinstance(answer, ValueError) else {"temporary": True})}
+    members: dict[str, Any] = {}
+    try:
+        value = answer.result()
+    except ShortenedError as error:
+        value = error.value
+        members["error"] = {
+            "type": type(error).__name__,
+            "message": f"the answer was shortened to fit {error.max_tokens} tokens",
+        }
+        if value is None:
+            return members | {"text": answer.text, "finish_reason": "length"}
+    except Exception as error:  # A type's own validators may raise anything.
+        return {"error": _error(error), "text": answer.text}
+    # The model's own JSON has every digit.
+    members["output"] = loads(answer.text) if answer._answer.grammar._json else value
+    members["finish_reason"] = answer.finish_reason
+    members["fields"] = {
+        pointer: {"probability": float(f"{it.probability:.4g}"), "removed": float(f"{it.removed:.4g}")}
+        for pointer, it in answer.fields.items()
+    }
+    if answer.reasoning is not None:
+        members["reasoning"] = answer.reasoning
+    if quotes := getattr(answer, "quotes", None):
+        members["quotes"] = {
+            pointer: {"start": it.start, "end": it.end, "in": it.key} for pointer, it in quotes.items()
+        }
+    return members
+
+
+def _error(error: Exception) -> dict[str, Any]:
+    return {"type": type(error).__name__, "message": str(error)}
