@@ -6,12 +6,12 @@ from numpy.typing import NDArray
 import maskwright
 from maskwright._bitmask import Array
 from maskwright._block import Block
+from maskwright._schema import SchemaOptions
 
 __version__: str
 
 _Bytes: TypeAlias = bytes | bytearray | memoryview
 _Context: TypeAlias = str | bytes | Iterable[SupportsIndex] | None
-_SchemaOptions: TypeAlias = tuple[str, str, bool, bool, list[tuple[str, str]], bool, Limits | None]
 
 class GrammarError(ValueError):
     location: str | tuple[int, int] | None
@@ -71,8 +71,12 @@ class Grammar:
     # The constructors are static methods, which a `Recipe` calls by name.
     @staticmethod
     def style_delimiters(name: str) -> list[str]: ...
+    @staticmethod
+    def outline(schema: str, options: SchemaOptions) -> str: ...
     @property
-    def warnings(self) -> list[str]: ...
+    def warnings(self) -> list[tuple[str, str]]: ...
+    @property
+    def has_open_quotes(self) -> bool: ...
     def accepts(self, text: str | _Bytes) -> bool: ...
     def sample(self, seed: int) -> str: ...
     def mismatch(self, text: str | _Bytes) -> tuple[int, bytes, bool] | None: ...

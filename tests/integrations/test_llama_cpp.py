@@ -93,7 +93,7 @@ def test_an_error_reaches_the_caller(llm, stream):
         return scores if len(tokens) < 3 else np.full_like(scores, -np.inf)
 
     processor = GrammarLogitsProcessor(mw.Grammar.regex(r"\d{9}"), llm)
-    with pytest.raises(ValueError, match="forbidden every token") as raised:
+    with pytest.raises(ValueError, match="removed every token") as raised:
         list(complete(llm, forbid_all_later, processor, stream=stream))
     assert processor.error is raised.value
     assert text_of(complete(llm, processor)).isdigit() and processor.error is None

@@ -2,7 +2,9 @@
 
 import copy
 import json
+import random
 import re
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -13,6 +15,7 @@ import transformers
 
 import maskwright as mw
 from maskwright.integrations.transformers import GrammarLogitsProcessor
+from support.masks import allowed as allowed_by
 from support.tiny_models import tiny_llama, tiny_t5
 
 BUDGET = 24
@@ -160,6 +163,7 @@ def test_prompt_given_as_embeddings(model: Any, tokenizer: Any, processor: Any) 
     assert_valid(tokenizer, model.generate(inputs_embeds=torch.randn(2, 3, 16), **options).tolist(), 2)
 
 
+@pytest.mark.filterwarnings("ignore:the output of row 0 is cut off")
 def test_every_call_starts_a_new_output(model: Any, tokenizer: Any, processor: Any) -> None:
     def extend(ids: torch.Tensor, count: int = BUDGET) -> torch.Tensor:
         return model.generate(ids, logits_processor=[processor], max_new_tokens=count)
@@ -219,10 +223,116 @@ def test_budget_is_reported_and_checked(model: Any, tokenizer: Any) -> None:
 def test_compiled_grammars_and_the_kept_masker(
     model: Any, tokenizer: Any, processor: Any, toy_masker: Any
 ) -> None:
-    assert GrammarLogitsProcessor(int, tokenizer)._masker is processor._masker
+    assert GrammarLogitsProcessor(int, tokenizer)._constraints.masker is processor._constraints.masker
     grammar = mw.Grammar.json_schema(SCHEMA)
     compiled = mw.Masker(mw.Vocabulary.from_tokenizer(tokenizer, size=49_280)).compile(grammar)
     rows = run(model, tokenizer, GrammarLogitsProcessor(compiled, tokenizer, max_tokens=BUDGET))
     assert_valid(tokenizer, rows, 2)
     with pytest.raises(ValueError, match="another tokenizer"):
         GrammarLogitsProcessor(toy_masker.compile(grammar), tokenizer)
+
+
+class Remote(torch.Tensor):
+    """Stands in for a tensor on a GPU, and notes the shape of each copy to the host."""
+
+    is_cpu = False
+    copies: list[tuple[int, ...]] = []
+
+    def cpu(self) -> torch.Tensor:
+        Remote.copies.append(tuple(self.shape))
+        return self.as_subclass(torch.Tensor)
+
+
+@pytest.mark.parametrize("kind", ["cpu", "device", "bfloat16", "transposed"])
+def test_rows_rewritten_at_random_get_a_fresh_matchers_masks(tokenizer: Any, kind: str) -> None:
+    grammar = mw.Grammar.regex("1[0-9]{0,5}2[0-9]{9}|[2-4]{12}")
+    compiled = mw.Masker(mw.Vocabulary.from_tokenizer(tokenizer)).compile(grammar)
+    processor, dice = GrammarLogitsProcessor(compiled, tokenizer), random.Random(0)
+    stops, tokens = set(compiled.vocabulary.stop_token_ids), [*tokenizer.encode("1223344"), 2]
+
+    def expected(output: list[int]) -> set[int]:
+        matcher = compiled.matcher()
+        return allowed_by(matcher, compiled.vocabulary) if all(map(matcher.accept_token, output)) else stops
+
+    outputs: list[list[int]] = [[]] * 4
+    for _ in range(80):
+        ids, scores = torch.tensor([[7] * 3000 + it for it in outputs]), torch.rand(4, len(tokenizer)) + 1
+        if kind == "device":
+            ids, scores = ids.as_subclass(Remote), scores.as_subclass(Remote)
+        elif kind == "bfloat16":
+            ids, scores = ids.int(), scores.bfloat16()
+        elif kind == "transposed":
+            ids, scores = ids.T.contiguous().T, scores.T.contiguous().T
+        masked = processor(ids, scores)
+        for output, before, after in zip(outputs, scores, masked, strict=True):
+            kept = after.isfinite()
+            assert set(kept.nonzero().flatten().tolist()) == expected(output)
+            assert expected(output) == stops or torch.equal(after[kept], before[kept])
+        assert scores.isfinite().all()
+        if dice.random() < 0.5:  # Beams.
+            outputs = dice.choices(outputs, k=4)
+        if dice.random() < 0.15:  # Drafts that are taken back.
+            length = dice.randint(0, len(outputs[0]))
+            outputs = [output[:length] for output in outputs]
+        choices = [tokens if dice.random() < 0.05 else sorted(expected(it)) for it in outputs]
+        outputs = [[*it, dice.choice(among)] for it, among in zip(outputs, choices, strict=True)]
+
+
+def test_a_device_copies_only_the_new_tokens(tokenizer: Any) -> None:
+    processor, (one,) = GrammarLogitsProcessor(mw.Grammar.regex("1*"), tokenizer), tokenizer.encode("1")
+    ids = torch.full((3, 5020), one).as_subclass(Remote)
+    for length in range(5000, 5020):
+        processor(ids[:, :length], torch.zeros(3, len(tokenizer)))
+    assert Remote.copies[-17:] == [(3, 1)] * 17
+
+
+def test_a_prompt_that_differs_only_far_back_is_new(tokenizer: Any) -> None:
+    processor = GrammarLogitsProcessor(mw.Grammar.literal("123"), tokenizer)
+    one, two = tokenizer.encode("12")
+
+    def next_token(first: int, *output: int) -> int:
+        ids = torch.tensor([[first, *[9] * 20_000, *output]])
+        return int(processor(ids, torch.zeros(1, len(tokenizer))).argmax())
+
+    assert [next_token(5), next_token(6, one), next_token(6, one, one)] == [one, one, two]
+
+
+def test_scores_that_the_caller_keeps_stay_as_they_were(model: Any, tokenizer: Any) -> None:
+    processor, ids = GrammarLogitsProcessor(mw.Grammar.literal("1234"), tokenizer), torch.tensor([[5]])
+    options = {"return_dict_in_generate": True, "output_scores": True, "output_logits": True}
+    output = model.generate(ids, logits_processor=[processor], max_new_tokens=8, **options)
+    assert all(logits.isfinite().all() for logits in output.logits)
+    kept = [scores[0].isfinite().nonzero().flatten().tolist() for scores in output.scores]
+    assert kept == [[token] for token in [*tokenizer.encode("1234"), 2]]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "options", "message"),
+    [
+        ("[0-9]{3}", {}, "row 1 is cut off unfinished after 2 tokens"),
+        ("[0-9]+", {"sequence_bias": [[[2], -50.0]]}, "row 1 is cut off"),
+        ("[0-9]{3}", {"do_sample": True}, "row 1 may be cut off"),
+        ("[0-9]{3}", {"num_beams": 2}, "2, 3 may be cut off"),
+        ("[0-9]{2}", {}, None),
+        ("[0-9]", {"do_sample": True}, None),
+    ],
+)
+def test_an_output_that_is_cut_off_is_warned_of(
+    model: Any, tokenizer: Any, pattern: str, options: dict[str, Any], message: str | None
+) -> None:
+    processor = GrammarLogitsProcessor([mw.Grammar.literal("1"), mw.Grammar.regex(pattern)], tokenizer)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        run(model, tokenizer, processor, max_new_tokens=2, **options)
+    said = [str(it.message) for it in caught if "cut off" in str(it.message)]
+    assert [message in text and "max_new_tokens" in text for text in said] == ([True] if message else [])
+
+
+def test_a_list_of_tools_is_one_constraint(tokenizer: Any) -> None:
+    def weather(city: str) -> str:
+        return city
+
+    declared = {"type": "function", "function": {"name": "now", "parameters": {"type": "object"}}}
+    for tools, count in (([weather, declared], 1), ([declared], 1), ([int, SCHEMA], 2)):
+        compiled = GrammarLogitsProcessor(tools, tokenizer)._constraints.compiled
+        assert [it.grammar._tools is not None for it in compiled] == [count == 1] * count

@@ -73,3 +73,15 @@ def test_an_overridden_mask_is_an_error(model, tokenizer):
     processors = [GrammarLogitsProcessor(mw.Grammar.regex(r"\d{9}"), tokenizer), insist]
     with pytest.raises(ValueError, match="sampled though forbidden"):
         mlx_lm.generate(model, tokenizer, "Hello", logits_processors=processors)
+
+
+def test_long_prompts_of_a_batch_that_differ_only_at_the_start(tokenizer):
+    processor, (one, two, three) = (
+        GrammarLogitsProcessor(mw.Grammar.literal("123"), tokenizer),
+        tokenizer.encode("123"),
+    )
+    for output, expected in (([], one), ([one], two), ([one, two], three), ([one, two, three], 2)):
+        for first in (5, 6):
+            tokens = mx.array([first, *[9] * 10_000, *output], mx.uint32)
+            assert processor(tokens, mx.zeros((1, 49_152))).argmax().item() == expected
+    assert processor.budget_was_binding is False

@@ -2,31 +2,29 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from maskwright import CompiledGrammar, Grammar, Matcher, allocate_bitmask, apply_bitmask
+from maskwright import Matcher, apply_bitmask
+from maskwright.generation._follower import Constraints, Follower, sampled_though_forbidden
 
-from ._vocabulary import masker_for
+from ._tokenizer import LlamaTokenizer
 
 if TYPE_CHECKING:
     from llama_cpp import Llama
     from numpy.typing import NDArray
 
-_lost: weakref.WeakKeyDictionary[Llama, list[int]] = weakref.WeakKeyDictionary()
 
-
-def _lost_tokens(llm: Llama) -> list[int]:
+def _lost_tokens(llm: Llama, tokenizer: LlamaTokenizer) -> list[int]:
     """The tokens that the library leaves out of a completion's text."""
-    if llm not in _lost:
-        vocabulary = masker_for(llm).vocabulary
+    if _lost_tokens not in tokenizer.findings:
+        vocabulary = tokenizer.masker.vocabulary
         longer = (token for token in range(vocabulary.size) if len(vocabulary.token_bytes(token)) > 32)
         lost = {token for token in longer if not llm.detokenize([token], special=True)}
-        _lost[llm] = sorted(lost - set(vocabulary.stop_token_ids))
-    return _lost[llm]
+        tokenizer.findings[_lost_tokens] = sorted(lost - set(vocabulary.stop_token_ids))
+    return list(tokenizer.findings[_lost_tokens])
 
 
 def mask_scores(
@@ -49,7 +47,7 @@ def only(tokens: list[int], scores: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 class GrammarLogitsProcessor:
-    """Keeps `llm`'s output within `constraint`: a schema, a Python type, a `Grammar` or a compiled one.
+    """Keeps `llm`'s output within `constraint`: a schema, a type, tools, a `Grammar` or a compiled one.
 
     Pass it as `logits_processor=`, where it stands for a list. It starts again with each new prompt.
     With `max_tokens`, the output is steered to finish within that many tokens.
@@ -62,28 +60,33 @@ class GrammarLogitsProcessor:
     error: BaseException | None = None
 
     def __init__(self, constraint: Any, llm: Llama, *, max_tokens: int | None = None) -> None:
+        tokenizer = LlamaTokenizer(llm)
         if llm.draft_model is not None:
             raise ValueError("with a draft_model, a processor is not told its position; load without one")
-        masker, self._lost = masker_for(llm), _lost_tokens(llm)
-        if not isinstance(constraint, CompiledGrammar):
-            grammar = constraint if isinstance(constraint, Grammar) else Grammar.json_schema(constraint)
-            constraint = masker.compile(grammar)
-        size = constraint.vocabulary.size
+        self._constraints = Constraints([constraint], tokenizer, max_tokens)
+        size = self._constraints.compiled[0].vocabulary.size
         if size != llm.n_vocab():
             raise ValueError(f"the grammar was compiled for {size} tokens, but the model has {llm.n_vocab()}")
-        self._llm = llm
-        self._stops = masker.vocabulary.stop_token_ids
-        self._matcher = constraint.matcher(max_tokens=max_tokens)
-        self._bitmask = allocate_bitmask(1, size)
-        self._seen: NDArray[Any] | None = None
+        self._llm, self._lost = llm, np.array(_lost_tokens(llm, tokenizer), np.intp)
+        self._stops = tokenizer.masker.vocabulary.stop_token_ids
+        self._output: Follower | None = None
+
+    @property
+    def budget_was_binding(self) -> bool:
+        """Whether `max_tokens` shaped the latest output."""
+        return self._output is not None and self._output.budget_was_binding()[0]
 
     def __call__(self, input_ids: NDArray[Any], scores: NDArray[np.float32]) -> NDArray[np.float32]:
         try:
-            self._follow(input_ids)
-            return mask_scores(self._matcher, self._bitmask, scores, self._lost)
+            # The scores are a strided view into llama.cpp's candidates.
+            allowed = np.array(scores, np.float32)
+            allowed[self._lost] = -np.inf
+            masked: NDArray[np.float32] = self._step(np.asarray(input_ids)[None], allowed)[0]
         except BaseException as error:  # Ctrl-C would be swallowed too.
             self._raise_later(error)
-            return only(self._stops, scores)
+            masked = np.full(len(scores), -np.inf, np.float32)
+            masked[self._stops] = 0
+        return masked
 
     def __iter__(self) -> Iterator[GrammarLogitsProcessor]:
         yield self
@@ -98,19 +101,24 @@ class GrammarLogitsProcessor:
 
     def reset(self) -> None:
         """Starts a new output at the next call, even if its prompt looks like this one's next step."""
-        self._seen = None
+        self._output = None
 
-    def _follow(self, input_ids: NDArray[Any]) -> None:
-        seen, self._seen = self._seen, np.array(input_ids)
-        token = int(input_ids[-1])
-        if seen is None or token in self._stops or not np.array_equal(seen, input_ids[:-1]):
-            self._matcher.reset()
-            self.error = None
-        elif not self._matcher.accept_token(token):
-            raise ValueError(f"token {token} was sampled though forbidden; put this processor last")
+    def _step(self, ids: NDArray[Any], scores: NDArray[np.float32]) -> Any:
+        # The library neither takes a token back nor asks for scores after a stop token.
+        output, length, token = self._output, ids.shape[1], int(ids[0, -1])
+        if output and length == output.length + 1 and token not in self._stops:
+            skipped = output.skippable(length)
+            if (masked := output.step(ids[:, skipped:], skipped, scores)) is not None:
+                if not output.rows.ended:
+                    return masked
+                ((_, accepted),) = output.rows.matchers()
+                if output.prompt_length + accepted == length - 1:
+                    raise sampled_though_forbidden(token)
+        self._output, self.error = Follower(self._constraints, ids), None
+        return self._output.step(ids[:, length:], length, scores)
 
     def _raise_later(self, error: BaseException) -> None:
-        self.error, self._seen = error, None
+        self.error, self._output = error, None
         llm = self._llm
 
         def detokenize(*_: Any, **__: Any) -> NoReturn:

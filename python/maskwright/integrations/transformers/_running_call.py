@@ -7,29 +7,29 @@ on its own copy of the generation config, so that object, found on the stack, id
 
 from __future__ import annotations
 
-import inspect
-from typing import Any, NamedTuple
+import sys
+from types import FrameType
+from typing import Any
 
 
-class RunningCall(NamedTuple):
-    config: Any
-    #: An assistant model with a tokenizer of its own is drafting: these ids are not ours to judge.
-    is_foreign_draft: bool
+def running_call() -> tuple[Any, bool]:
+    """The call's config, which is `None` in a hand-written loop, and whether the ids are a foreign draft.
 
-
-def running_call() -> RunningCall | None:
-    """`None` in a hand-written loop. An assistant's drafts belong to the call that asked for them."""
+    An assistant's drafts belong to the call that asked for them. Those of an assistant with a
+    tokenizer of its own are foreign: its ids are not ours to judge.
+    """
     calls = []
-    frame = inspect.currentframe()
+    frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         if frame.f_code.co_name == "generate" and frame.f_globals["__name__"].startswith(
             "transformers.generation"
         ):
             calls.append(frame)
         frame = frame.f_back
-    names = calls[-1].f_locals if calls else {}
-    if names.get("generation_config") is None:
-        return None
-    # Older versions keep this argument in a variable of its own.
-    has_own_tokenizer = names.get("generation_mode_kwargs", names).get("assistant_tokenizer") is not None
-    return RunningCall(names["generation_config"], len(calls) > 1 and has_own_tokenizer)
+    # A call that only hands over to a `custom_generate` has the caller's config, and no copy of its own.
+    while calls and "prepared_logits_processor" not in (names := calls[-1].f_locals):
+        calls.pop()
+    if not calls:
+        return None, False
+    has_own_tokenizer = names.get("generation_mode_kwargs", {}).get("assistant_tokenizer") is not None
+    return names["generation_config"], len(calls) > 1 and has_own_tokenizer
