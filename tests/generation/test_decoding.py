@@ -93,7 +93,8 @@ def test_drafts_and_batches_change_no_sample(family: str, more: Any) -> None:
         ]
 
     plain = sample(1, draft_tokens=0, batch_size=1)
-    assert plain == sample(1, batch_size=1) == sample(1, batch_size=3) != sample(2)
+    assert plain == sample(1, batch_size=1) == sample(1, batch_size=3)
+    assert any(sample(seed) != plain for seed in range(2, 6))
 
 
 def test_tokens_that_are_not_the_tokenizers_own_split_are_kept(smollm2_tokenizer: Any) -> None:

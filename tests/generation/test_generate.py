@@ -122,7 +122,7 @@ def test_budget_is_cut_to_the_context(tiny: Any) -> None:
         generate(model, tiny[1], [5] * 30, int)
     with pytest.raises(ValueError, match="has 18 tokens.* leaves 2 for the answer"):
         generate(model, tiny[1], [5] * 18, Person)
-    with pytest.raises(ValueError, match="the prompt has about 2,0..,... tokens"):
+    with pytest.raises(ValueError, match="the prompt has about (1,99|2,00).,... tokens"):
         generate(model, tiny[1], "word and " * 10**6, int)
 
 

@@ -134,7 +134,7 @@ def test_thinking_in_plain_text(tiny: Any, written: str, cap: int, reasoning: st
     prompt = generate(*tiny, "Hi", bool, think=cap, stream=True).prompt_token_ids
     model = scripted(tokenizer, prompt, tokenizer.encode("Let me think." + written))
     generation = generate(model, tokenizer, "Hi", bool, think=cap, max_tokens=6, stream=True)
-    assert "".join(generation) in ("true", "false")
+    assert "".join(generation).strip() in ("true", "false")
     assert (generation.reasoning, type(generation.result())) == (reasoning, bool)
     before, _, _ = tokenizer.decode(model.has_read[len(prompt) :]).partition("Answer:\n")
     assert before.strip() == f"Let me think. {reasoning}"

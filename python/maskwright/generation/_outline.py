@@ -9,7 +9,10 @@ Keywords = dict[str, Any]
 
 class Outline:
     def __init__(self, root: Keywords) -> None:
-        self.root = root
+        self._definitions = root.get("$defs", {})
+        own = {key: value for key, value in root.items() if key != "$defs"}
+        #: A schema that refers to itself stands among its definitions too.
+        self.root = next((it for it in self._definitions.values() if it == own), root)
 
     def parts(self, schema: Any) -> list[Keywords]:
         """The schema, and all that its `$ref` and `allOf` add."""
@@ -17,7 +20,7 @@ class Outline:
         for part in parts:
             others = part.get("allOf", [])
             if "$ref" in part:
-                others = [self.root.get("$defs", {}).get(part["$ref"].removeprefix("#/$defs/")), *others]
+                others = [self._definitions.get(part["$ref"].removeprefix("#/$defs/")), *others]
             parts += [it for it in others if isinstance(it, dict) and not any(it is old for old in parts)]
         return parts
 

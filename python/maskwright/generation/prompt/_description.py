@@ -35,7 +35,7 @@ _FORMATS = {
 def describe(schema: Keywords) -> str:
     """The instruction to answer in the schema with this outline, or nothing if it allows any value."""
     writer = _Writer(schema)
-    phrase, lines = writer.phrase(schema, ""), writer.lines
+    phrase, lines = writer.phrase(writer.root, ""), writer.lines
     about = _description(writer.merged(schema))
     if phrase == "any value" and not about:
         return ""
