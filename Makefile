@@ -18,11 +18,11 @@ PIP := "$(VENV)/bin/python" -m pip --disable-pip-version-check install --quiet -
 
 export MASKWRIGHT_CACHE CARGO_TARGET_DIR
 
-.PHONY: demo test test-rust test-python test-vllm lint fuzz bench package sources
+.PHONY: demo test test-rust test-python test-vllm lint fuzz bench package wheel sources
 .NOTPARALLEL:
 
 demo: needs-demo package
-	@$(RUN) maskwright generate --schema examples/demo.schema.json --whitespace standard --max-tokens 96 \
+	@$(RUN) maskwright generate --schema examples/demo.schema.json \
 		"Extract the order as JSON: Ada Lovelace (ada@example.com) ordered 3 notebooks for delivery to London."
 
 test: test-rust test-python
@@ -32,7 +32,7 @@ test-rust: sources
 	cargo run --quiet --package maskwright --features tokenizers --example sample
 
 test-python: needs-dev package
-	$(RUN) python -m pytest $(ARGS)
+	$(RUN):"$$(support/install_llama_cpp)" python -m pytest $(ARGS)
 
 test-vllm: needs-demo package
 	$(RUN) tests/vllm/run $(ARGS)
@@ -49,14 +49,19 @@ lint: needs-dev sources
 fuzz: sources
 	fuzz/run $(FUZZ_SECONDS) $(ARGS)
 
-bench: PROFILE = release
-bench: needs-bench package
+bench: needs-bench wheel
 	$(RUN) python benches/compare.py $(ARGS)
 
 package: needs-demo sources
 	@echo "Building maskwright" >&2
 	@rm -rf "$(SITE)" target/wheel
 	@$(RUN) maturin build --quiet --profile $(PROFILE) --compatibility off --out target/wheel >&2
+	@$(PIP) --no-deps --target "$(SITE)" target/wheel/*.whl >&2
+
+# The wheel for releases and benchmarks, built with profile-guided optimization, in target/wheel.
+wheel: needs-demo sources
+	@rm -rf "$(SITE)" target/wheel
+	$(RUN) .ci/wheel --compatibility off --out target/wheel >&2
 	@$(PIP) --no-deps --target "$(SITE)" target/wheel/*.whl >&2
 
 # Installs one of pyproject.toml's dependency groups, unless it is there already.
