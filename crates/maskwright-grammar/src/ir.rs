@@ -73,9 +73,8 @@ pub struct TokenSet {
 ///
 /// - A declared key occurs at most once, and a required one exactly once.
 /// - An undeclared key is a text of one of `others` that is not, byte for byte, a declared key.
-/// - If `ordered`, declared keys keep their order and undeclared ones come after every required
-///   declared key. If there are `others` (that is, one whose key and value have any text), then
-///   once every required declared key is written, the remaining keys may come in any order.
+/// - If `ordered`, the only keys that may precede a required declared key are those that are
+///   declared before it. So an optional key that was skipped may come at any later place.
 #[derive(Clone, Debug)]
 pub struct Members {
     /// No two have the same key. To forbid a key, give it a value that matches nothing.

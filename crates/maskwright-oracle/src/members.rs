@@ -75,16 +75,10 @@ impl List {
             return found;
         }
         let first_missing = self.missing_keys(progress).next();
-        let has_others = self
-            .others
-            .iter()
-            .any(|(keys, value)| productive[*value] && keys.is_live(&Place::default()));
-        let any_order = !self.members.ordered || has_others && first_missing.is_none();
+        let any_order = !self.members.ordered || first_missing.is_none();
         for (index, &member) in self.declared.iter().enumerate() {
-            let in_order = progress.declared.last().is_none_or(|&last| last < index)
-                && first_missing.is_none_or(|missing| index <= missing);
-            if productive[member] && !progress.declared.contains(&index) && (any_order || in_order)
-            {
+            let in_order = any_order || first_missing.is_some_and(|missing| index <= missing);
+            if productive[member] && !progress.declared.contains(&index) && in_order {
                 let mut next = Progress { count: progress.count + 1, ..progress.clone() };
                 next.declared.insert(index);
                 found.push((Next::Declared(member), next));

@@ -52,12 +52,9 @@ impl Pricing<'_, '_> {
         if !is_due && list.may_end(&record) {
             return Ok(0);
         }
-        let (mut members, cost) = self.missing_members(list, &record, is_due)?;
+        let (members, cost) = self.missing_members(list, &record, is_due)?;
         let separators = members.len() as u64 - u64::from(is_due || record.count == 0);
         if sink.is_some() {
-            if list.ordered && list.others.is_empty() {
-                members.sort_unstable();
-            }
             self.write_members(list, &record, &members, separators, sink)?;
         }
         Ok(cost.saturating_add(self.prices.route(list.separator).cost.saturating_mul(separators)))
@@ -70,12 +67,14 @@ impl Pricing<'_, '_> {
         is_due: bool,
     ) -> Result<(Vec<Member>, u64)> {
         let (mut members, mut cost) = (Vec::new(), 0u64);
-        let later = (0..).zip(&list.keys).skip(record.next_ordinal as usize);
+        // In an ordered list, the keys that are missing are the last ones.
+        let written =
+            if list.ordered { list.required.len() - record.required_keys as usize } else { 0 };
         let required =
-            later.filter(|(place, key)| key.required && !self.parser.has_seen(record, *place));
-        for (place, key) in required.take(record.required_keys as usize) {
+            list.required[written..].iter().filter(|&&it| !self.parser.has_seen(record, it));
+        for &place in required.take(record.required_keys as usize) {
             members.push(Member::Declared(place));
-            cost = cost.saturating_add(self.declared_cost(key.literal));
+            cost = cost.saturating_add(self.declared_cost(list.keys[place as usize].literal));
         }
         let owed = record.required_keys + record.required_classes.count_ones();
         let total = list.size.min.saturating_sub(record.count).max(owed).max(is_due.into());
@@ -86,10 +85,8 @@ impl Pricing<'_, '_> {
         let spares = list.others.iter().map(|other| self.spares(list, other, record.count + total));
         let spares = spares.collect::<Result<Vec<_>>>()?;
         let (optional, prices) = (self.optional_members(list), self.prices);
-        // Only a closed list cannot go back for the keys that it has skipped.
-        let first = if list.others.is_empty() { record.next_ordinal } else { 0 };
-        let is_free = |place: u32| place >= first && !self.parser.has_seen(record, place);
-        let mut optional = optional.iter().filter(|member| is_free(member.1)).peekable();
+        let is_free = |member: &&(u64, u32)| !self.parser.has_seen(record, member.1);
+        let mut optional = optional.iter().filter(is_free).peekable();
         let mut classes =
             (0..list.others.len()).filter(|&it| record.required_classes & list.others[it].bit != 0);
         while members.len() < total as usize {

@@ -103,7 +103,7 @@ struct KeyNode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Record {
     pub count: u32,
-    /// The first ordinal that an ordered list has not passed.
+    /// The first declared key that has not been written. Those before it need no bit.
     pub next_ordinal: u32,
     pub required_keys: u32,
     pub required_classes: u64,

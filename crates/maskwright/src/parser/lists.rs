@@ -5,10 +5,11 @@
 use std::ops::Range;
 
 use maskwright_grammar::regular::{StateId, Window};
+use smallvec::SmallVec;
 
 use super::{Arrival, Item, KeySet, NONE, Parser, Phase, Record, Register};
 use crate::Result;
-use crate::program::{CompiledTerminal, List, Literal, Node, NodeId, Other, Span};
+use crate::program::{CompiledTerminal, Key, List, Literal, Node, NodeId, Other, Span};
 
 /// Up to this many candidates are followed one by one, rather than among all of a list's keys.
 const FEW_KEYS: usize = 2;
@@ -37,21 +38,20 @@ impl Excluded {
 }
 
 impl List {
-    /// Whether declared keys must still keep their order.
+    /// Whether a required key is due that only earlier declared keys may precede.
     #[inline]
     fn is_in_order(&self, record: &Record) -> bool {
-        self.ordered && (record.required_keys > 0 || self.others.is_empty())
+        self.ordered && record.required_keys > 0
     }
 
-    /// The ordinals of the declared keys that the order allows next.
+    /// The ordinals of the declared keys that the order allows next, unless they were written.
     #[inline]
-    pub fn candidates(&self, record: &Record) -> Range<usize> {
-        let next = record.next_ordinal as usize;
-        match self.keys.get(next) {
-            _ if !self.is_in_order(record) => 0..self.keys.len(),
-            Some(key) => next..key.skippable_until as usize + 1,
-            None => 0..0,
-        }
+    fn candidates(&self, record: &Record) -> Range<u32> {
+        let end = match self.is_in_order(record) {
+            true => self.required[self.required.len() - record.required_keys as usize] + 1,
+            false => self.keys.len() as u32,
+        };
+        record.next_ordinal..end
     }
 
     /// Whether one more member leaves room for the required ones.
@@ -107,30 +107,53 @@ impl Parser<'_> {
         })
     }
 
+    /// Which of the 64 declared keys from `64 * index` on have a bit in the record.
     #[inline]
-    pub fn has_seen(&self, record: &Record, ordinal: u32) -> bool {
-        let bits = match ordinal / 64 {
+    fn seen_bits(&self, record: &Record, index: u32) -> u64 {
+        match index {
             0 => record.seen,
             _ if record.more_seen == NONE => 0,
-            index => self.arena.bits[record.more_seen + index],
-        };
-        bits >> (ordinal % 64) & 1 == 1
+            _ => self.arena.bits[record.more_seen + index],
+        }
+    }
+
+    #[inline]
+    pub fn has_seen(&self, record: &Record, ordinal: u32) -> bool {
+        ordinal < record.next_ordinal
+            || self.seen_bits(record, ordinal / 64) >> (ordinal % 64) & 1 == 1
+    }
+
+    /// The first ordinal from `from` on that has no bit in the record.
+    #[inline]
+    fn first_unseen(&self, list: &List, record: &Record, mut from: u32) -> u32 {
+        while (from as usize) < list.keys.len() {
+            match (self.seen_bits(record, from / 64) >> (from % 64)).trailing_ones() {
+                0 => break,
+                seen => from += seen,
+            }
+        }
+        from
+    }
+
+    /// The declared keys that may come next, as indexes of the program's literals.
+    #[inline]
+    fn next_declared(&self, list: &List, record: &Record) -> impl Iterator<Item = u32> {
+        let Range { start, end } = list.candidates(record);
+        let next = move |ordinal: &u32| Some(self.first_unseen(list, record, ordinal + 1));
+        let unseen = std::iter::successors(Some(start), next).take_while(move |&it| it < end);
+        let is_usable =
+            |key: &Key| self.program.literals[key.literal as usize].next != NodeId::NOWHERE;
+        let keys = unseen.map(|ordinal| list.keys[ordinal as usize]);
+        keys.filter(move |key| is_usable(key) && list.has_room(record, key.required))
+            .map(|key| key.literal)
     }
 
     #[inline(always)]
     pub fn allows_declared(&self, list: &List, record: &Record, literal: &Literal) -> bool {
-        let key = || &list.keys[literal.ordinal as usize];
-        // Skipping ahead to this key must leave enough later ones to reach the lower bound.
-        let leaves_enough = || {
-            !list.ordered
-                || !list.others.is_empty()
-                || record.count + 1 + key().usable_after >= list.size.min
-        };
-        list.candidates(record).contains(&(literal.ordinal as usize))
+        list.candidates(record).contains(&literal.ordinal)
             && literal.next != NodeId::NOWHERE
             && !self.has_seen(record, literal.ordinal)
-            && list.has_room(record, key().required)
-            && leaves_enough()
+            && list.has_room(record, list.keys[literal.ordinal as usize].required)
     }
 
     /// Whether an item at literals or declared keys can still finish one.
@@ -205,12 +228,7 @@ impl Parser<'_> {
                 may_go_on = may_go_on
                     || self.start_undeclared_key(&at.item(), list, &record, other)?.is_some();
             }
-            let literals = list.keys[list.candidates(&record)]
-                .iter()
-                .rev()
-                .map(|key| &self.program.literals[key.literal as usize]);
-            may_go_on = may_go_on
-                || literals.into_iter().any(|literal| self.allows_declared(list, &record, literal));
+            may_go_on = may_go_on || self.next_declared(list, &record).next().is_some();
         }
         Ok(may_go_on.then(|| at.to(if record.count == 0 { list.key } else { list.separator })))
     }
@@ -218,24 +236,15 @@ impl Parser<'_> {
     /// Makes an item ready for the declared keys that may come, and one for each class of others.
     pub(super) fn start_keys(&mut self, item: &Item, list: &List) -> Result<()> {
         let record = self.record(list, item.register);
-        let candidates = &list.keys[list.candidates(&record)];
-        let is_few = candidates.len() <= FEW_KEYS;
-        for key in candidates {
-            if self.allows_declared(list, &record, &self.program.literals[key.literal as usize]) {
-                let literals = if is_few {
-                    Span { start: key.literal, end: key.literal + 1 }
-                } else {
-                    list.literals
-                };
-                self.scratch.ready.push(Item {
-                    phase: Phase::Reading,
-                    literals,
-                    ..item.to(list.declared)
-                });
-                if !is_few {
-                    break;
-                }
-            }
+        let keys = SmallVec::<[u32; FEW_KEYS + 1]>::from_iter(
+            self.next_declared(list, &record).take(FEW_KEYS + 1),
+        );
+        let reading = |literals| Item { phase: Phase::Reading, literals, ..item.to(list.declared) };
+        if keys.len() > FEW_KEYS {
+            self.scratch.ready.push(reading(list.literals));
+        } else {
+            let spans = keys.into_iter().map(|start| Span { start, end: start + 1 });
+            self.scratch.ready.extend(spans.map(reading));
         }
         for other in &list.others {
             if let Some(key) = self.start_undeclared_key(item, list, &record, other)? {
@@ -250,10 +259,9 @@ impl Parser<'_> {
     pub fn after_declared(&mut self, list: &List, record: &Record, ordinal: u32) -> Record {
         let required_keys = record.required_keys - u32::from(list.keys[ordinal as usize].required);
         let mut next = Record { count: list.counted(record), required_keys, ..*record };
-        next.next_ordinal = if list.is_in_order(&next) { ordinal + 1 } else { 0 };
         if ordinal < 64 {
             next.seen |= 1 << ordinal;
-        } else if !list.ordered || !list.others.is_empty() {
+        } else if ordinal != record.next_ordinal {
             // The arena is append-only, so the bits are copied with the new one set.
             next.more_seen = self.arena.bits.push(list.keys.len().div_ceil(64) as u64 - 1);
             for index in 1..list.keys.len().div_ceil(64) as u32 {
@@ -264,6 +272,9 @@ impl Parser<'_> {
                 };
                 self.arena.bits.push(bits | u64::from(index == ordinal / 64) << (ordinal % 64));
             }
+        }
+        if ordinal == record.next_ordinal {
+            next.next_ordinal = self.first_unseen(list, &next, ordinal + 1);
         }
         next
     }
@@ -370,7 +381,7 @@ impl Parser<'_> {
         start: (StateId, Window, Excluded),
     ) -> Result<bool> {
         let automaton = &terminal.automaton;
-        let mut open = smallvec::SmallVec::<[_; 16]>::from_elem(start, 1);
+        let mut open = SmallVec::<[_; 16]>::from_elem(start, 1);
         while let Some((state, window, excluded)) = open.pop() {
             if automaton.state(state).accepting && window.min == 0 && !self.is_excluded(excluded) {
                 return Ok(true);

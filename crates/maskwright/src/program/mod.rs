@@ -165,6 +165,8 @@ pub(crate) struct List {
     pub has_plain_keys: bool,
     pub size: Window,
     pub required_keys: u32,
+    /// Their ordinals.
+    pub required: Vec<u32>,
     /// A bit for each required class of `others`.
     pub required_classes: u64,
 }
@@ -173,10 +175,6 @@ pub(crate) struct List {
 pub(crate) struct Key {
     pub literal: u32,
     pub required: bool,
-    /// The ordinal of the first required key from this one on, or of the last key.
-    pub skippable_until: u32,
-    /// How many later keys can be written.
-    pub usable_after: u32,
 }
 
 #[derive(Clone, Copy, Debug)]

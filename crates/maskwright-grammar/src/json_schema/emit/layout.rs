@@ -19,8 +19,6 @@ pub(super) struct Layout<'s, 'a> {
     pub properties: Cow<'s, [Property<'a>]>,
     pub classes: Vec<KeyRule>,
     pub needed: Vec<KeyRule>,
-    /// Whether repeating an undeclared key could make an object invalid.
-    pub distinct: bool,
 }
 
 impl<'a> Emitter<'_, 'a> {
@@ -31,18 +29,19 @@ impl<'a> Emitter<'_, 'a> {
     ) -> Outcome<'a, Vec<Layout<'s, 'a>>> {
         let is_closed = self.is_closed(shape);
         let required = shape.properties.iter().filter(|property| property.required).count();
+        // Whether a class might run out of keys before the object has enough members.
+        let needs_many = shape.count.min as usize > required + 1;
         let mut base = Layout {
             properties: Cow::Borrowed(&shape.properties),
             classes: if is_closed { Vec::new() } else { self.classes(&shape.rules)? },
             needed: Vec::new(),
-            distinct: shape.count.min as usize > required + 1,
         };
         let is_stranger = |property: &Property| property.rank == Rank::Mentioned;
         if is_closed && base.properties.iter().any(is_stranger) {
             let strangers = base.properties.to_mut().iter_mut().filter(|it| is_stranger(it));
             strangers.for_each(|property| property.value = SetId::NOTHING);
         }
-        if base.classes.is_empty() || (!base.distinct && shape.witnesses.is_empty()) {
+        if base.classes.is_empty() || (!needs_many && shape.witnesses.is_empty()) {
             let mut layouts = Vec::new();
             self.place(base, &shape.witnesses, &mut layouts)?;
             return Ok(layouts);
@@ -155,7 +154,6 @@ impl<'a> Emitter<'_, 'a> {
             }
             self.sets.meter.spend(cost)?;
             let mut way = layout.clone();
-            way.distinct |= value != class.value;
             match way.needed.get_mut(index) {
                 Some(needed) => *needed = KeyRule { keys, value },
                 None => way.needed.push(KeyRule { keys, value }),

@@ -81,7 +81,7 @@ impl<'e, 'a> Emitter<'e, 'a> {
         shape: &ObjectShape<'a>,
         notation: &Notation<'_, 'e, 'a>,
     ) -> Outcome<'a, ExprId> {
-        let Layout { properties, classes, needed, distinct } = layout;
+        let Layout { properties, classes, needed } = layout;
         self.sets.meter.spend(8 + 4 * properties.len())?;
         let mut declared = Vec::with_capacity(properties.len());
         for rank in [Rank::Declared, Rank::Listed, Rank::Mentioned] {
@@ -99,15 +99,8 @@ impl<'e, 'a> Emitter<'e, 'a> {
                 }
             }
         }
-        // The engine tells keys apart by their bytes, so where that matters they have one spelling.
-        let escapes = if *distinct || !properties.iter().all(|it| it.key.is_ascii()) {
-            Escapes::Canonical
-        } else if properties.is_empty() {
-            Escapes::Any
-        } else {
-            Escapes::NonAscii
-        };
-        let spelling = notation.keys.with_escapes(escapes);
+        // The engine tells keys apart by their bytes, so each has one spelling.
+        let spelling = notation.keys.with_escapes(Escapes::Canonical);
         let mut others = Vec::with_capacity(needed.len() + classes.len());
         for (index, class) in needed.iter().chain(classes).enumerate() {
             let (value, required) =
@@ -119,11 +112,10 @@ impl<'e, 'a> Emitter<'e, 'a> {
                 return Ok(Builder::NOTHING);
             }
         }
-        // In an open object, order holds only up to the last key of `required`.
-        let is_declared = properties.iter().any(|property| property.rank == Rank::Declared);
-        let has_order = shape.requires || (is_declared && others.is_empty());
+        // Keys that only a dependency or a negation demands may come in any order.
+        let has_order = shape.requires || shape.constant.is_some();
         let ordered = has_order && self.sets.options.key_order == KeyOrder::Schema;
-        let (separator, distinct) = (notation.separator, *distinct && !others.is_empty());
+        let (separator, distinct) = (notation.separator, !others.is_empty());
         let members = Members { declared, others, separator, ordered, distinct, min: 0, max: None };
         Ok(self.counted(members, shape.count))
     }

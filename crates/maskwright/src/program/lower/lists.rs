@@ -25,20 +25,9 @@ impl<'a> Lowering<'a> {
                 if is_usable { self.expr(scope, member.value, after)? } else { NodeId::NOWHERE };
             literals.push(self.new_literal(member.key.as_bytes(), value, ordinal));
         }
-        // Backwards, since what a key may skip and what it leaves depend on the keys after it.
-        let mut keys = vec![
-            Key { literal: 0, required: false, skippable_until: 0, usable_after: 0 };
-            literals.len()
-        ];
-        let (mut skippable_until, mut usable_after) = ((keys.len() as u32).saturating_sub(1), 0);
-        for (literal, member) in literals.iter().zip(&members.declared).rev() {
-            if member.required {
-                skippable_until = literal.ordinal;
-            }
-            keys[literal.ordinal as usize] =
-                Key { literal: 0, required: member.required, skippable_until, usable_after };
-            usable_after += u32::from(literal.next != NodeId::NOWHERE);
-        }
+        let mut keys = Vec::from_iter(
+            members.declared.iter().map(|it| Key { literal: 0, required: it.required }),
+        );
         let literals = self.sorted_literals(literals);
         for index in literals.range() {
             keys[self.program.literals[index].ordinal as usize].literal = index as u32;
@@ -77,6 +66,7 @@ impl<'a> Lowering<'a> {
         self.program.lists.push(List {
             literals,
             required_keys: keys.iter().filter(|key| key.required).count() as u32,
+            required: (0..).zip(&keys).filter(|it| it.1.required).map(|it| it.0).collect(),
             keys,
             others,
             key,
