@@ -99,7 +99,8 @@ class Block:
         `longest_match` splits the text as a lexer does, so that a keyword neither runs into a name
         nor serves as one. Without it, a terminal may end wherever its pattern allows.
         """
-        return cls._make("lark_longest_match" if longest_match else "lark", _string(text, "text"), limits)
+        setting = "" if longest_match else "\n%longest_match false"
+        return cls._make("lark", _string(text, "text") + setting, limits)
 
     @classmethod
     def literal(cls, text: str) -> Self:

@@ -95,8 +95,8 @@ def test_errors_name_the_place_and_the_cause(case: dict[str, Any]) -> None:
 def test_samples_and_their_mutations(name: str, kind: str, peer: str) -> None:
     source = (SAMPLES / f"{name}.{kind}").read_text("utf-8")
     sample = (SAMPLES / f"{name}.txt").read_text("utf-8")
-    grammar = read(kind, source)
-    assert grammar.accepts(sample)
+    grammar = read(kind, source, longest_match=False)
+    assert grammar.accepts(sample) and read(kind, source).accepts(sample)
     judge, random = JUDGES[peer](source), Random(0)
     for _ in range(4):
         at = random.randrange(len(sample))
@@ -130,7 +130,7 @@ def test_random_lark_grammars_agree_with_lark() -> None:
             judge = lark_judge(source)
         except lark.GrammarError:  # It refuses alternatives that expand to the same sequence.
             continue
-        grammar = mw.Grammar.lark(source)
+        grammar = mw.Grammar.lark(source, longest_match=False)
         assert list(filter(grammar.accepts, texts)) == list(filter(judge, texts)), source
         compared += 1
     assert compared >= 10

@@ -1,6 +1,7 @@
 """Lookarounds and longest match in Lark grammars, judged by `re` and by Lark's own lexer."""
 
 import itertools
+import json
 import pickle
 import re
 from pathlib import Path
@@ -73,7 +74,7 @@ def test_lookarounds_see_the_whole_text(seed: int, toy_masker: mw.Masker) -> Non
     judge = re.compile(("_" + regex).replace("_", " *" * ignores))
     texts = texts_over("ab- ", 5)[1:]  # Whether \B matches the empty text depends on Python's version.
     try:
-        grammar = mw.Grammar.lark(source)
+        grammar = mw.Grammar.lark(source, longest_match=False)
     except mw.GrammarError as error:
         assert "no text matches" in str(error) and not any(map(judge.fullmatch, texts)), source
         return
@@ -106,7 +107,7 @@ def test_longest_match_agrees_with_the_basic_lexer(seed: int) -> None:
 
     source = f'start: x+ | x x {sequence()}\nx: {sequence()} | "(" x x | {names[0]} | NAME {names[1]}\n'
     source += "\n".join(TERMINALS[name] for name in names) + '\n%ignore " "\n'
-    grammar, parser = mw.Grammar.lark(source, longest_match=True), lark.Lark(source, lexer="basic")
+    grammar, parser = mw.Grammar.lark(source), lark.Lark(source, lexer="basic")
     samples = [grammar.sample(seed=seed)[:12] for seed in range(40)]
     glued = [text.replace(" ", "", random.randint(1, 3)) for text in samples]
     for text in texts_over("ab1. ", 3) + samples + glued:
@@ -117,7 +118,7 @@ def test_longest_match_agrees_with_the_basic_lexer(seed: int) -> None:
 @pytest.mark.parametrize(("name", "lexer"), [("go", "basic"), ("java", "basic"), ("sql", "contextual")])
 def test_lark_reads_the_outputs_of_real_grammars(name: str, lexer: str, corpora: Path) -> None:
     source = (corpora / "syncode" / f"{name}.lark").read_text("utf-8")
-    grammar = mw.Grammar.lark(source, longest_match=True)
+    grammar = mw.Grammar.lark(source)
     parser = lark.Lark(source, parser="earley" if lexer == "basic" else "lalr", lexer=lexer)
     assert [text for seed in range(6) if not reads(parser, text := grammar.sample(seed=seed))] == []
 
@@ -146,13 +147,61 @@ def test_imports_match_what_larks_do(name: str) -> None:
 
 def test_a_terminal_that_the_lexer_never_yields_is_warned_of() -> None:
     source = 'start: INT "!" | NUMBER\nINT: /[0-9]+/\nNUMBER: /[0-9]+[.]?/\n'
-    [warning] = mw.Grammar.lark(source, longest_match=True).warnings[1:]
+    [warning] = mw.Grammar.lark(source).warnings[1:]
     assert warning.startswith("line 2, column 1: this terminal can never be written")
 
 
-def test_a_pickle_keeps_longest_match() -> None:
-    grammar = mw.Grammar.lark('start: "a" /[a-z]+/\n%ignore " "', longest_match=True)
-    assert list(map(pickle.loads(pickle.dumps(grammar)).accepts, ["a b", "ab"])) == [True, False]
+def test_the_lexer_can_be_switched_off() -> None:
+    source = 'start: "a" /[a-z]+/\n%ignore " "'
+    assert not mw.Grammar.lark(source).accepts("ab")
+    assert mw.Grammar.lark("%longest_match false\n" + source).accepts("ab")
+    assert pickle.loads(pickle.dumps(mw.Grammar.lark(source, longest_match=False))).accepts("ab")
+
+
+@pytest.mark.parametrize(
+    ("source", "letters"),
+    [
+        # Lark tries INT first, and so never reads `1a` as HEX.
+        ('start: (INT | HEX)+\nINT: /1+/\nHEX: /[1a]{2}/\n%ignore " "', "1a "),
+        ('start: KEY "=" VALUE\nKEY: /[aA_]+/\nVALUE: /[a1]+/', "aA1="),
+        ('start: "a" /[a1]+/', "a1"),
+        ('start: "<" /[^>]+/ ">" "a"~0..2', "<>a"),
+    ],
+)
+def test_texts_are_those_of_larks_lalr_parser(source: str, letters: str) -> None:
+    grammar, parser = mw.Grammar.lark(source), lark.Lark(source, parser="lalr")
+    assert grammar.warnings == []
+    texts = texts_over(letters, 5)
+    assert list(filter(grammar.accepts, texts)) == [it for it in texts if reads(parser, it)] != []
+
+
+@pytest.mark.parametrize(
+    ("source", "text", "warning"),
+    [
+        ("start: INT | HEX\nINT: /[0-9]+/\nHEX: /0x[0-9a-f]{1,4}/", "0x1", "Lark's own lexer"),
+        ('start: /[a-z]+/ "end"', "theend", "no lexer splits"),
+    ],
+)
+def test_a_grammar_that_lark_cannot_lex_keeps_its_texts(source: str, text: str, warning: str) -> None:
+    grammar = mw.Grammar.lark(source)
+    assert grammar.accepts(text) and [warning in it for it in grammar.warnings] == [True]
+
+
+@pytest.mark.parametrize(("least", "most"), [(33, 33), (0, 70), (35, 101), (64, 4_000_000_000)])
+def test_counts_in_rules_are_exact_under_the_lexer(least: int, most: int) -> None:
+    grammar = mw.Grammar.lark(f'start: A~{least}..{most}\nA: /[a-z]+/\n%ignore " "')
+    accepted = [count for count in range(1, 140) if grammar.accepts(" ".join(["abc"] * count))]
+    assert accepted == list(range(max(least, 1), min(most + 1, 140)))
+
+
+def test_long_counts_in_terminals_and_long_lists_compile() -> None:
+    counted = mw.Grammar.lark('start: "let" /[a-z]{2,100000}/\n%ignore " "')
+    texts = ["let xy", "let " + "x" * 100_000, "letxy", "let x", "let let", "let " + "x" * 100_001]
+    assert list(filter(counted.accepts, texts)) == texts[:2]
+    listed = mw.Grammar.lark(
+        f'start: ({" | ".join(json.dumps(f"w{n}") for n in range(3000))})+ "w7"\n%ignore " "'
+    )
+    assert listed.accepts("w2999 w7 w7") and not listed.accepts("w3000 w7")
 
 
 def test_one_error_lists_every_unsupported_construct() -> None:

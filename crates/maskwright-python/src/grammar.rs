@@ -154,11 +154,6 @@ impl Grammar {
     }
 
     #[staticmethod]
-    fn lark_longest_match(py: Python<'_>, text: &str, limits: Chosen) -> PyResult<Self> {
-        parse(py, || Core::lark_longest_match(text, &limits.0))
-    }
-
-    #[staticmethod]
     fn literal(py: Python<'_>, text: &str) -> PyResult<Self> {
         wrap(py, || Ok(Core::literal(text)))
     }

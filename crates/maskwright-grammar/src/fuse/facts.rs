@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::{Fuser, Node, NodeId, RuleIndex, Trim};
 use crate::Result;
 use crate::fields::is_wide_class;
+use crate::regex::{as_class, concatenate, unite};
 use crate::regular::{Regex, Shape};
 use crate::work::deeper;
 
@@ -14,7 +15,7 @@ const WORD_BYTES: usize = 3;
 const LOOP_BOUND: u32 = 8;
 /// A shared rule of this size is not copied into other terminals.
 const LARGE_RULE: usize = 200;
-/// A nested sequence or choice with more parts is not flattened, which keeps chains linear.
+/// A nested sequence or choice with more parts is not flattened.
 const MOST_FLATTENED: usize = 16;
 
 /// The widest *lexeme* in a regular part. A lexeme is a rule worth a terminal of its own, whose
@@ -56,41 +57,26 @@ impl Facts {
     }
 
     pub fn sequence(parts: &[Self]) -> Self {
-        let (mut joined, mut text) = (Vec::new(), String::new());
-        for part in parts {
-            for piece in flatten(&part.regex, |shape| matches!(shape, Shape::Sequence(_))) {
-                match piece.shape() {
-                    Shape::Literal(more) if more.len() <= LARGE_RULE => text.push_str(more),
-                    _ => joined.extend([Regex::literal(&std::mem::take(&mut text)), piece.clone()]),
-                }
-            }
-        }
-        joined.push(Regex::literal(&text));
-        Self { shortest: total_length(parts), ..Self::combine(Regex::sequence(joined), parts) }
+        let runs = parts.chunk_by(|one, next| is_small(&one.regex) && is_small(&next.regex));
+        let regex = Regex::sequence(runs.map(|run| match run {
+            [only] => only.regex.clone(),
+            _ => concatenate(run.iter().map(|part| part.regex.clone())),
+        }));
+        Self { shortest: total_length(parts), ..Self::combine(regex, parts) }
     }
 
     /// Single characters become one class, so that `(letter | digit){1,99}` bounds a length.
     pub fn choice(options: &[Self]) -> Self {
-        let (mut ranges, mut others, mut optional) = (Vec::new(), Vec::new(), false);
-        for option in options {
-            for piece in flatten(&option.regex, |shape| matches!(shape, Shape::Choice(_))) {
-                match piece.shape() {
-                    Shape::Literal(text) if text.is_empty() => optional = true,
-                    Shape::Literal(text) if text.chars().nth(1).is_none() => {
-                        ranges.extend(text.chars().map(|c| (c, c)));
-                    }
-                    Shape::Class(class) if class.ranges().len() <= LARGE_RULE => {
-                        ranges.extend(class.iter().map(|range| (range.start(), range.end())));
-                    }
-                    _ => others.push(piece.clone()),
-                }
-            }
-        }
-        let class = match ranges[..] {
-            [] => None,
-            [(low, high)] if low == high => Some(Regex::literal(&low.to_string())),
-            _ => Some(Regex::ranges(ranges)),
-        };
+        let pieces = options.iter().flat_map(|option| match option.regex.shape() {
+            Shape::Choice(inner) if is_small(&option.regex) => inner,
+            _ => std::slice::from_ref(&option.regex),
+        });
+        let optional = pieces.clone().any(Regex::is_empty_text);
+        let (characters, others): (Vec<_>, Vec<_>) = pieces
+            .filter(|piece| !piece.is_empty_text())
+            .cloned()
+            .partition(|piece| is_small(piece) && as_class(piece).is_some());
+        let class = (!characters.is_empty()).then(|| unite(characters));
         let wide =
             matches!(class.as_ref().map(Regex::shape), Some(Shape::Class(c)) if is_wide_class(c));
         let regex = Regex::choice(class.into_iter().chain(others));
@@ -182,14 +168,18 @@ fn total_length(parts: &[Facts]) -> u32 {
     parts.iter().fold(0, |length, part| part.shortest.saturating_add(length))
 }
 
-fn flatten(regex: &Regex, is_same_kind: fn(&Shape) -> bool) -> &[Regex] {
+/// Whether `regex` is cheap to copy into a flat sequence, choice or class. Copying any other would
+/// make a long chain of rules quadratic.
+fn is_small(regex: &Regex) -> bool {
+    let is_short = |part: &Regex| match part.shape() {
+        Shape::Literal(text) => text.len() <= LARGE_RULE,
+        Shape::Class(class) => class.ranges().len() <= LARGE_RULE,
+        _ => true,
+    };
     match regex.shape() {
-        shape @ (Shape::Sequence(parts) | Shape::Choice(parts))
-            if is_same_kind(shape) && parts.len() <= MOST_FLATTENED =>
-        {
-            parts
-        }
-        _ => std::slice::from_ref(regex),
+        Shape::Sequence(parts) => parts.len() <= MOST_FLATTENED && parts.iter().all(is_short),
+        Shape::Choice(options) => options.len() <= MOST_FLATTENED,
+        _ => is_short(regex),
     }
 }
 

@@ -134,6 +134,7 @@ impl Fuser<'_> {
         };
         let start = |(&rule, state)| (rule, state, self.rules.body(rule));
         let mut pending: Vec<_> = rules.iter().zip(DONE + 1..).map(start).collect();
+        let mut known = FxHashMap::default();
         while let Some((rule, state, node)) = pending.pop() {
             self.meter.spend(1)?;
             let (label, next) = match self.rules[node].clone() {
@@ -147,7 +148,7 @@ impl Fuser<'_> {
                     machine.edges.push((state, Regex::empty(), machine.states[&callee]));
                     continue;
                 }
-                _ if !self.rules.ends_in_call(node, end, is_member) => (node, None),
+                _ if !self.rules.ends_in_call(node, end, is_member, &mut known) => (node, None),
                 Node::Choice(options) => {
                     pending.extend(options.into_iter().map(|option| (rule, state, option)));
                     continue;
@@ -177,15 +178,26 @@ impl Fuser<'_> {
 
 impl Rules<'_> {
     /// Whether some alternative of `node` has a call to a member at `end`.
-    fn ends_in_call(&self, node: NodeId, end: Side, is_member: &dyn Fn(RuleIndex) -> bool) -> bool {
-        let descend = |&node: &NodeId| deeper(|| self.ends_in_call(node, end, is_member));
-        match &self[node] {
+    fn ends_in_call(
+        &self,
+        node: NodeId,
+        end: Side,
+        is_member: &dyn Fn(RuleIndex) -> bool,
+        known: &mut FxHashMap<NodeId, bool>,
+    ) -> bool {
+        if let Some(&verdict) = known.get(&node) {
+            return verdict;
+        }
+        let mut descend =
+            |&node: &NodeId| deeper(|| self.ends_in_call(node, end, is_member, known));
+        let verdict = match &self[node] {
             Node::Call(callee) => is_member(*callee),
             Node::Choice(options) => options.iter().any(descend),
             Node::Sequence(parts) => end.split(parts).is_some_and(|(outer, _)| descend(outer)),
             Node::Repeat { body, min: 0, max: Some(1) } => descend(body),
             _ => false,
-        }
+        };
+        *known.entry(node).or_insert(verdict)
     }
 
     /// The nodes that a pass over `node` visits.

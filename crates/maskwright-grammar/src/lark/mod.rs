@@ -1,5 +1,5 @@
-//! Lark, with llguidance's additions, read as a context-free grammar. A terminal may end wherever
-//! its language allows, unless a lookaround or the choice of longest match says otherwise (`lexer`).
+//! Lark, with llguidance's additions, read as a context-free grammar. Only the texts that a lexer
+//! splits as the rules do are kept (`lexer`).
 
 mod bundled;
 mod inline;
@@ -13,51 +13,48 @@ use rustc_hash::FxHashMap;
 use crate::fuse::{Node, NodeId, RuleIndex, Rules, Scanner, Trim};
 use crate::work::deeper;
 use crate::{Grammar, GrammarError, Limits, Result};
-use lexer::Atom;
+use lexer::{Atom, Rank};
 use literal::Text;
 use lookarounds::Composer;
 use syntax::{Item, ItemId, Syntax, is_terminal};
 
 /// The steps that a rule costs, so that a template which expands forever is stopped early.
 const RULE_STEPS: usize = 20;
+/// More strings than this in one choice are a list of values, not of keywords or operators.
+const MOST_SEPARATE_STRINGS: usize = 64;
 
 impl Grammar {
-    /// The texts of the rule `start` of a Lark grammar.
+    /// The texts of the rule `start` of a Lark grammar, as far as a lexer splits them into the
+    /// terminals that the rules call for.
+    ///
+    /// In a grammar with the line `%longest_match false`, a terminal may end wherever its pattern
+    /// allows.
     pub fn lark(text: &str, limits: &Limits) -> Result<Self> {
-        read(text, false, limits)
+        let scanner = Scanner::new(text, limits)?;
+        let refusals = scanner.refusals.clone();
+        refusals.conclude(Syntax::read(scanner).and_then(|syntax| {
+            let (calls, texts, sources, atoms, with_gaps, pending) = Default::default();
+            let (gap, longest_match) = (Rules::EMPTY, syntax.longest_match);
+            let mut resolver =
+                Resolver { syntax, gap, calls, texts, sources, atoms, with_gaps, pending };
+            let root = resolver.grammar()?;
+            let (mut rules, mut root) = (resolver.syntax.rules, root);
+            let mut atoms = resolver.atoms;
+            for (&node, text) in
+                resolver.sources.iter().filter(|it| longest_match && it.1.is_string)
+            {
+                rules.replace(node, literal::without_rare_cases(&text.regex));
+            }
+            if longest_match || resolver.sources.values().any(|text| text.looks_outside) {
+                rules.check(root)?;
+                compose(&mut rules, &mut atoms, Composer::new(&resolver.sources, limits))?;
+            }
+            if longest_match || atoms.values().any(|atom| atom.in_context.is_some()) {
+                (rules, root) = lexer::restrict(rules, root, &atoms, longest_match, limits)?;
+            }
+            rules.into_grammar(root, limits)
+        }))
     }
-
-    /// The same, but only the texts that a lexer splits into the terminals which the rules call for.
-    /// At each place it takes the highest priority, then the longest match, then a string over a
-    /// pattern.
-    pub fn lark_longest_match(text: &str, limits: &Limits) -> Result<Self> {
-        read(text, true, limits)
-    }
-}
-
-fn read(text: &str, longest_match: bool, limits: &Limits) -> Result<Grammar> {
-    let scanner = Scanner::new(text, limits)?;
-    let refusals = scanner.refusals.clone();
-    refusals.conclude(Syntax::read(scanner).and_then(|syntax| {
-        let (calls, texts, sources, atoms, with_gaps, pending) = Default::default();
-        let gap = Rules::EMPTY;
-        let mut resolver =
-            Resolver { syntax, gap, calls, texts, sources, atoms, with_gaps, pending };
-        let root = resolver.grammar()?;
-        let (mut rules, mut root) = (resolver.syntax.rules, root);
-        let mut atoms = resolver.atoms;
-        for (&node, text) in resolver.sources.iter().filter(|it| longest_match && it.1.is_string) {
-            rules.replace(node, literal::without_rare_cases(&text.regex));
-        }
-        if longest_match || resolver.sources.values().any(|text| text.looks_outside) {
-            rules.check(root)?;
-            compose(&mut rules, &mut atoms, Composer::new(&resolver.sources, limits))?;
-        }
-        if longest_match || atoms.values().any(|atom| atom.in_context.is_some()) {
-            (rules, root) = lexer::restrict(rules, root, &atoms, longest_match, limits)?;
-        }
-        rules.into_grammar(root, limits)
-    }))
 }
 
 /// Reads each terminal that has a lookaround as one pattern, and completes the ranks.
@@ -253,9 +250,7 @@ impl<'a> Resolver<'a> {
                 let whole = self.syntax.rules.sequence(parts);
                 return Ok(if scope.terminal { self.closed(whole, &items, at) } else { whole });
             }
-            Item::Choice(items) => {
-                return self.all(&items, scope).map(|options| self.syntax.rules.choice(options));
-            }
+            Item::Choice(items) => return self.choice(items, scope, at),
             Item::Repeat(body, min, max) => {
                 let body = deeper(|| self.item(body, scope))?;
                 return Ok(self.syntax.rules.repeat(body, min, max));
@@ -275,6 +270,25 @@ impl<'a> Resolver<'a> {
         self.atom(atom, id);
         let rules = &mut self.syntax.rules;
         Ok(*self.with_gaps.entry(atom).or_insert_with(|| rules.sequence([atom, self.gap])))
+    }
+
+    /// A long list of strings is one terminal, since a lexer's work grows with the square of their
+    /// number.
+    fn choice(&mut self, items: Vec<ItemId>, scope: Scope<'_>, at: usize) -> Result<NodeId> {
+        let is_string =
+            |item: &ItemId| matches!(&self.syntax.items[item.0].0, Item::Text(it) if it.is_string);
+        let (strings, others): (Vec<_>, Vec<_>) = items.iter().copied().partition(is_string);
+        if scope.unbroken || !self.syntax.longest_match || strings.len() <= MOST_SEPARATE_STRINGS {
+            return self.all(&items, scope).map(|options| self.syntax.rules.choice(options));
+        }
+        let strings = self.all(&strings, Scope { unbroken: true, ..scope })?;
+        let mut options = self.all(&others, scope)?;
+        let rules = &mut self.syntax.rules;
+        let list = rules.choice(strings);
+        options.push(rules.sequence([list, self.gap]));
+        let rank = Rank { is_string: true, ..Rank::default() };
+        self.atoms.insert(list, Atom { at, rank, ..Atom::default() });
+        Ok(rules.choice(options))
     }
 
     /// Notes that `node`, which stands for `item`, is used as a whole terminal.

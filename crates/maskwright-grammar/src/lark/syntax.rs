@@ -48,6 +48,8 @@ pub(super) struct Syntax<'a> {
     pub items: Vec<(Item<'a>, usize)>,
     pub definitions: FxHashMap<&'a str, Definition<'a>>,
     pub ignored: Vec<ItemId>,
+    /// Whether the text is split as a lexer would split it.
+    pub longest_match: bool,
 }
 
 pub(super) fn is_terminal(name: &str) -> bool {
@@ -58,7 +60,7 @@ impl<'a> Syntax<'a> {
     pub fn read(scanner: Scanner<'a>) -> Result<Self> {
         let rules = Rules::new(&scanner);
         let (items, definitions, ignored) = Default::default();
-        let mut syntax = Self { scanner, rules, items, definitions, ignored };
+        let mut syntax = Self { scanner, rules, items, definitions, ignored, longest_match: true };
         // These apply last, so that they may stand before what they change.
         let mut changes = Vec::new();
         let mut is_broken = false;
@@ -97,6 +99,12 @@ impl<'a> Syntax<'a> {
                 self.ignored.push(item);
             }
             "%import" => self.import()?,
+            "%longest_match" => {
+                self.longest_match = self.scanner.eat("true");
+                if !self.longest_match && !self.scanner.eat("false") {
+                    return Err(self.scanner.expected("`true` or `false`"));
+                }
+            }
             "%llguidance" => inline::check_settings(&mut self.scanner)?,
             _ => return Err(self.refuse(directive, at)),
         }
@@ -141,7 +149,7 @@ impl<'a> Syntax<'a> {
     fn directive(&mut self) -> &'a str {
         let at = self.scanner.at;
         self.scanner.take();
-        self.scanner.take_while(|c| c.is_ascii_alphabetic());
+        self.scanner.take_while(|c| c.is_ascii_alphabetic() || c == '_');
         let directive = &self.scanner.source[at..self.scanner.at];
         self.skip(false);
         directive

@@ -18,7 +18,7 @@ pub(super) fn one_of(class: CharClass) -> Regex {
 }
 
 /// The characters of an expression that is written as one character.
-pub(super) fn as_class(regex: &Regex) -> Option<CharClass> {
+pub(crate) fn as_class(regex: &Regex) -> Option<CharClass> {
     match regex.shape() {
         Shape::Class(class) => Some(class.clone()),
         Shape::Literal(text) => {

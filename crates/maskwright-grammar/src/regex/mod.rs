@@ -13,18 +13,17 @@ mod foreign;
 mod groups;
 mod parser;
 mod pattern;
+mod residuals;
 mod resolve;
-mod terms;
 #[cfg(test)]
 pub(crate) mod tests;
 mod unfold;
 
 pub(crate) use cache::Cache;
 pub(crate) use context::{BORDER, View, has_closer, ignores_context};
-pub(crate) use flat::{concatenate, unite};
+pub(crate) use flat::{as_class, concatenate, unite};
 pub(crate) use foreign::without_delimiters;
 pub(crate) use pattern::Pattern;
-pub(crate) use terms::Numbering;
 
 use crate::ir::Builder;
 use crate::regular::{Alphabet, Automaton, Regex, Terminal};

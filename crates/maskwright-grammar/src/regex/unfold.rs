@@ -6,20 +6,20 @@
 
 use std::rc::Rc;
 
-use regex_syntax::hir::ClassUnicodeRange;
 use rustc_hash::FxHashMap;
 
+use super::classes;
 use super::pattern::Pattern;
-use super::terms::{Numbering, Term, TermId, Terms};
-use super::{classes, flat};
-use crate::regular::{CharClass, Graph, GraphState, Regex, partition_characters};
+use super::residuals::{Residual, ResidualId, Residuals};
+use crate::regular::explicit::{Explicit, Letters, State};
+use crate::regular::{Numbering, Regex, sorted};
 use crate::work::{Meter, deeper};
 use crate::{GrammarError, Limits, Result};
 
 /// A condition on the text to come.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Condition {
-    StartsWith(TermId),
+    StartsWith(ResidualId),
     /// The clause with this number does not hold.
     Not(u32),
 }
@@ -29,11 +29,11 @@ type Clause = Vec<Condition>;
 /// Clauses of which one holds.
 type Formula = Vec<Clause>;
 /// A partial match, which stands if the clause holds, and what remains of it.
-type Thread = (Clause, TermId);
+type Thread = (Clause, ResidualId);
 /// The threads of each lookbehind, by number.
 type Context = Vec<Vec<Thread>>;
 
-/// What a term does at the next character. Its conditions are on the text after that character.
+/// What a residual does at the next character. Its conditions are on the text after that character.
 #[derive(Default)]
 struct Step {
     /// When it matches here without consuming the character.
@@ -45,91 +45,60 @@ struct Step {
 type Position = (u32, Option<char>);
 
 struct Unfolder<'a> {
-    terms: Terms,
+    residuals: Residuals,
     clauses: Numbering<Clause>,
     contexts: Numbering<Rc<Context>>,
-    steps: FxHashMap<(TermId, Position), Rc<Step>>,
+    steps: FxHashMap<(ResidualId, Position), Rc<Step>>,
     successors: FxHashMap<Position, u32>,
     meter: &'a mut Meter,
 }
 
 /// The texts that `pattern` matches as a whole.
 pub(super) fn unfold(pattern: &Pattern, limits: &Limits, meter: &mut Meter) -> Result<Regex> {
-    let mut terms = Terms::new();
-    let root = terms.pattern(pattern, meter)?;
-    let letters = partition_characters(&terms.classes, meter)?;
+    let mut residuals = Residuals::new();
+    let root = residuals.pattern(pattern, meter)?;
+    let letters = Letters::of_classes(&residuals.classes, meter)?;
     let mut unfolder = Unfolder {
         clauses: Numbering::new(),
         contexts: Numbering::new(),
         steps: FxHashMap::default(),
         successors: FxHashMap::default(),
-        terms,
+        residuals,
         meter,
     };
-    let start = unfolder.terms.behind.values.iter().map(|&body| vec![(Clause::new(), body)]);
+    let start = unfolder.residuals.behind.values.iter().map(|&body| vec![(Clause::new(), body)]);
     let start = unfolder.contexts.number(Rc::new(start.collect()));
     let mut states = Numbering::new();
     states.number(((Clause::new(), root), start));
-    let mut graph = Graph::new();
-    while let Some((thread, context)) = states.values.get(graph.len()).cloned() {
+    let (mut automaton, mut rests) = (Explicit::default(), Vec::new());
+    while let Some((thread, context)) = states.values.get(automaton.0.len()).cloned() {
         if states.values.len() > limits.automaton_states {
             let what = "the automaton for this regex's lookarounds";
             return Err(GrammarError::limit(what, "automaton_states", limits.automaton_states));
         }
         let accepting = !unfolder.thread(&thread, (context, None))?.stays.is_empty();
         let mut edges = Vec::new();
-        if thread.0.is_empty() && !accepting && unfolder.terms.is_plain(thread.1) {
+        if thread.0.is_empty() && !accepting && unfolder.residuals.is_plain(thread.1) {
             // No assertion is left, so the rest keeps its counted repetitions as they are.
-            let rest = unfolder.terms.regex(thread.1);
+            let rest = unfolder.residuals.regex(thread.1);
             unfolder.meter.spend(rest.size())?;
-            edges.push((rest, states.number(((Clause::new(), Terms::EMPTY), start))));
+            let end = states.number(((Clause::new(), Residuals::EMPTY), start));
+            edges.push((letters.count() + rests.len() as u32, end));
+            rests.push(rest);
         } else {
-            let mut labels = std::collections::BTreeMap::<u32, Vec<ClassUnicodeRange>>::new();
-            for letter in &letters {
-                let position = (context, Some(letter[0].start()));
+            for (letter, sample) in letters.samples() {
+                let position = (context, Some(sample));
                 for moved in unfolder.thread(&thread, position)?.moves {
-                    let is_settled = moved.0.is_empty() && unfolder.terms.is_plain(moved.1);
+                    let is_settled = moved.0.is_empty() && unfolder.residuals.is_plain(moved.1);
                     let context = if is_settled { start } else { unfolder.successor(position)? };
-                    unfolder.meter.spend(4 + letter.len() / 16)?;
-                    labels.entry(states.number((moved, context))).or_default().extend(letter);
+                    unfolder.meter.spend(4 + letters.range_count(letter) / 16)?;
+                    edges.push((letter, states.number((moved, context))));
                 }
             }
-            edges.extend(
-                labels.into_iter().map(|(to, ranges)| (flat::one_of(CharClass::new(ranges)), to)),
-            );
         }
-        graph.push(GraphState { accepting, edges });
+        automaton.0.push(State { label: accepting.into(), edges });
     }
-    Ok(Regex::graph(without_dead_ends(graph)))
-}
-
-fn without_dead_ends(graph: Graph) -> Graph {
-    let mut sources = vec![Vec::new(); graph.len()];
-    for (from, state) in graph.iter().enumerate() {
-        state.edges.iter().for_each(|(_, to)| sources[*to as usize].push(from));
-    }
-    let mut live = vec![false; graph.len()];
-    let mut pending: Vec<_> = (0..graph.len()).filter(|&state| graph[state].accepting).collect();
-    while let Some(state) = pending.pop() {
-        if !std::mem::replace(&mut live[state], true) {
-            pending.append(&mut sources[state]);
-        }
-    }
-    let count =
-        |seen: &mut u32, &live: &bool| Some(std::mem::replace(seen, *seen + u32::from(live)));
-    let numbers: Vec<_> = live.iter().scan(0, count).collect();
-    let renumber = |(mut state, _): (GraphState, _)| {
-        state.edges.retain(|(_, to)| live[*to as usize]);
-        state.edges.iter_mut().for_each(|(_, to)| *to = numbers[*to as usize]);
-        state
-    };
-    graph.into_iter().zip(&live).filter(|(_, live)| **live).map(renumber).collect()
-}
-
-fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
-    items.sort_unstable();
-    items.dedup();
-    items
+    Ok(automaton.trimmed().to_regex(&letters, &rests))
 }
 
 fn simplified(formula: Formula) -> Formula {
@@ -164,12 +133,12 @@ impl Unfolder<'_> {
         vec![sorted(negated.collect())]
     }
 
-    /// When the text from `position` on starts with a match of `term`.
-    fn starts_with(&mut self, term: TermId, position: Position) -> Result<Formula> {
-        let step = self.step(term, position)?;
+    /// When the text from `position` on starts with a match of `residual`.
+    fn starts_with(&mut self, residual: ResidualId, position: Position) -> Result<Formula> {
+        let step = self.step(residual, position)?;
         let mut formula = step.stays.clone();
         for (clause, rest) in &step.moves {
-            let condition = (*rest != Terms::EMPTY).then_some(Condition::StartsWith(*rest));
+            let condition = (*rest != Residuals::EMPTY).then_some(Condition::StartsWith(*rest));
             formula.push(self.conjoin(clause, &Vec::from_iter(condition))?);
         }
         Ok(simplified(formula))
@@ -180,7 +149,7 @@ impl Unfolder<'_> {
         let mut all = vec![Clause::new()];
         for condition in clause {
             let stays = match *condition {
-                Condition::StartsWith(term) => self.starts_with(term, position)?,
+                Condition::StartsWith(residual) => self.starts_with(residual, position)?,
                 Condition::Not(number) => {
                     let inner = self.clauses.values[number as usize].clone();
                     let inner = deeper(|| self.advance(&inner, position))?;
@@ -192,8 +161,8 @@ impl Unfolder<'_> {
         Ok(all)
     }
 
-    fn thread(&mut self, (clause, term): &Thread, position: Position) -> Result<Step> {
-        let step = self.step(*term, position)?;
+    fn thread(&mut self, (clause, residual): &Thread, position: Position) -> Result<Step> {
+        let step = self.step(*residual, position)?;
         if step.stays.is_empty() && step.moves.is_empty() {
             return Ok(Step::default());
         }
@@ -219,9 +188,9 @@ impl Unfolder<'_> {
             return Ok(known);
         }
         let mut context = Context::new();
-        for number in 0..self.terms.behind.values.len() {
+        for number in 0..self.residuals.behind.values.len() {
             let mut threads = self.behind(number, position)?.moves;
-            threads.push((Clause::new(), self.terms.behind.values[number]));
+            threads.push((Clause::new(), self.residuals.behind.values[number]));
             context.push(sorted(threads));
         }
         let number = self.contexts.number(Rc::new(context));
@@ -229,32 +198,35 @@ impl Unfolder<'_> {
         Ok(number)
     }
 
-    fn step(&mut self, term: TermId, position: Position) -> Result<Rc<Step>> {
+    fn step(&mut self, residual: ResidualId, position: Position) -> Result<Rc<Step>> {
         self.meter.spend(1)?;
-        if let Some(known) = self.steps.get(&(term, position)) {
+        if let Some(known) = self.steps.get(&(residual, position)) {
             return Ok(known.clone());
         }
-        let Step { stays, moves } = deeper(|| self.derive(term, position))?;
+        let Step { stays, moves } = deeper(|| self.derive(residual, position))?;
         self.meter.spend(2 + stays.len() + moves.len())?;
         let step = Rc::new(Step { stays: simplified(stays), moves: sorted(moves) });
-        self.steps.insert((term, position), step.clone());
+        self.steps.insert((residual, position), step.clone());
         Ok(step)
     }
 
-    fn followed(&mut self, moves: &[Thread], next: TermId) -> Vec<Thread> {
-        moves.iter().map(|(clause, rest)| (clause.clone(), self.terms.then(*rest, next))).collect()
+    fn followed(&mut self, moves: &[Thread], next: ResidualId) -> Vec<Thread> {
+        moves
+            .iter()
+            .map(|(clause, rest)| (clause.clone(), self.residuals.then(*rest, next)))
+            .collect()
     }
 
-    fn derive(&mut self, term: TermId, position: Position) -> Result<Step> {
+    fn derive(&mut self, residual: ResidualId, position: Position) -> Result<Step> {
         let mut step = Step::default();
-        match self.terms.get(term) {
-            Term::Empty => step.stays.push(Clause::new()),
-            Term::Class(class) => {
-                let class = &self.terms.classes[class as usize];
+        match self.residuals.get(residual) {
+            Residual::Empty => step.stays.push(Clause::new()),
+            Residual::Class(class) => {
+                let class = &self.residuals.classes[class as usize];
                 let holds = position.1.is_some_and(|next| classes::holds(class, next));
-                step.moves.extend(holds.then_some((Clause::new(), Terms::EMPTY)));
+                step.moves.extend(holds.then_some((Clause::new(), Residuals::EMPTY)));
             }
-            Term::Then(first, second) => {
+            Residual::Then(first, second) => {
                 let first = self.step(first, position)?;
                 if !first.stays.is_empty() {
                     let second = self.step(second, position)?;
@@ -262,28 +234,28 @@ impl Unfolder<'_> {
                 }
                 step.moves.extend(self.followed(&first.moves, second));
             }
-            Term::Either(options) => {
+            Residual::Either(options) => {
                 for &option in options.iter() {
                     let option = self.step(option, position)?;
                     step.stays.extend_from_slice(&option.stays);
                     step.moves.extend_from_slice(&option.moves);
                 }
             }
-            Term::Repeat { body, min, max } => {
+            Residual::Repeat { body, min, max } => {
                 let (once, fewer) = (self.step(body, position)?, max.map(|max| max - 1));
                 if min > 1 && !once.stays.is_empty() {
                     // Empty matches here can make up the count.
-                    let rest = self.terms.repeat(body, 0, fewer);
+                    let rest = self.residuals.repeat(body, 0, fewer);
                     let moves = self.followed(&once.moves, rest);
                     step = self.guarded(&once.stays, &Step { stays: Formula::new(), moves })?;
                 }
-                let rest = self.terms.repeat(body, min.saturating_sub(1), fewer);
+                let rest = self.residuals.repeat(body, min.saturating_sub(1), fewer);
                 step.moves.extend(self.followed(&once.moves, rest));
                 step.stays = if min == 0 { vec![Clause::new()] } else { once.stays.clone() };
             }
-            Term::Ahead(body) => step.stays = self.starts_with(body, position)?,
-            Term::Behind(number) => step.stays = self.behind(number as usize, position)?.stays,
-            Term::Not(assertion) => {
+            Residual::Ahead(body) => step.stays = self.starts_with(body, position)?,
+            Residual::Behind(number) => step.stays = self.behind(number as usize, position)?.stays,
+            Residual::Not(assertion) => {
                 let holds = self.step(assertion, position)?.stays.clone();
                 step.stays = self.negate(holds);
             }

@@ -201,7 +201,7 @@ fn partition_bytes(all: ByteSet, sets: impl Iterator<Item = ByteSet>) -> Vec<Byt
 }
 
 /// Splits all characters into sets that none of `classes` tells apart.
-pub(crate) fn partition_characters(
+pub(super) fn partition_characters(
     classes: &[CharClass],
     meter: &mut Meter,
 ) -> Result<Vec<Vec<ClassUnicodeRange>>> {

@@ -4,9 +4,9 @@
 use fixedbitset::FixedBitSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::dfa::{self, Dfa, EDGES_PER_STEP, State};
 use crate::Result;
-use crate::regex::Numbering;
+use crate::regular::Numbering;
+use crate::regular::explicit::{EDGES_PER_STEP, Explicit, State, reaching};
 use crate::work::Meter;
 
 /// A kind of border, by number. The text starts at kind 0.
@@ -15,7 +15,7 @@ pub(super) type Border = usize;
 /// The texts of one lexeme.
 pub(super) struct Passage {
     /// A label is one more than the border that the text leads to.
-    dfa: Dfa,
+    dfa: Explicit,
     /// For each border, the state in which the lexeme starts there, if it can.
     pub starts: Vec<Option<u32>>,
 }
@@ -30,7 +30,12 @@ pub(super) struct Borders {
 
 impl Borders {
     /// Reads them off the `machine`, whose first symbols are this many `letters`.
-    pub fn new(machine: &Dfa, letters: u32, lexemes: usize, meter: &mut Meter) -> Result<Self> {
+    pub fn new(
+        machine: &Explicit,
+        letters: u32,
+        lexemes: usize,
+        meter: &mut Meter,
+    ) -> Result<Self> {
         let (mut borders, mut ends) = (Numbering::new(), vec![Vec::new(); lexemes]);
         borders.number(0);
         for (from, state) in (0..).zip(&machine.0) {
@@ -41,7 +46,7 @@ impl Borders {
         }
         let (sources, mut passages) = (machine.sources(letters), Vec::new());
         for (symbol, ends) in (letters..).zip(ends) {
-            let states = dfa::reaching(ends, &sources);
+            let states = reaching(ends, &sources);
             meter.spend(borders.values.len() + states.len() * letters as usize / EDGES_PER_STEP)?;
             let numbers: FxHashMap<_, _> = states.iter().copied().zip(0..).collect();
             let copy = |&state: &u32| {
@@ -52,7 +57,7 @@ impl Borders {
                 }
             };
             // The state after the others accepts nothing, and stands for where the lexeme cannot start.
-            let part = Dfa(states.iter().map(copy).chain([State::default()]).collect());
+            let part = Explicit(states.iter().map(copy).chain([State::default()]).collect());
             let start = |border| numbers.get(border).copied().unwrap_or(states.len() as u32);
             let (dfa, starts) =
                 part.minimized(&Vec::from_iter(borders.values.iter().map(start)), meter)?;
@@ -80,7 +85,7 @@ impl Passage {
     }
 
     /// The texts that lead from the border `from` to one of `to`.
-    pub fn texts(&self, from: Border, to: &FixedBitSet, meter: &mut Meter) -> Result<Dfa> {
+    pub fn texts(&self, from: Border, to: &FixedBitSet, meter: &mut Meter) -> Result<Explicit> {
         let mut dfa = self.dfa.clone();
         for state in &mut dfa.0 {
             state.label = (state.label != 0 && to.contains(state.label as usize - 1)).into();

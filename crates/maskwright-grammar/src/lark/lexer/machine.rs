@@ -3,10 +3,12 @@
 //! A lexer looks ahead and this cannot, so the end of a lexeme leaves *conditions* on the text to
 //! come: that a lookahead holds, and that no other terminal turns out to match more.
 
-use super::dfa::{Dfa, EDGES_PER_STEP, Letters, State};
-use super::{Lexeme, Rivals};
+use super::Lexeme;
+use super::competition::Competition;
 use crate::Result;
-use crate::regex::{BORDER, Numbering};
+use crate::regex::BORDER;
+use crate::regular::explicit::{EDGES_PER_STEP, Explicit, Letters, State};
+use crate::regular::{Numbering, sorted};
 use crate::work::Meter;
 
 /// A lexeme by number, and a state of its automaton.
@@ -45,7 +47,7 @@ struct Position {
 
 struct Builder<'b> {
     lexemes: &'b [Lexeme],
-    rivals: &'b Rivals,
+    competition: &'b Competition,
     /// The letter that marks a match within the language of a lexeme with lookarounds.
     border: Option<u32>,
     letter_count: u32,
@@ -55,16 +57,16 @@ struct Builder<'b> {
 /// borders, and a border accepts if the text may end there.
 pub(super) fn build(
     lexemes: &[Lexeme],
-    rivals: &Rivals,
+    competition: &Competition,
     letters: &Letters,
     meter: &mut Meter,
-) -> Result<Dfa> {
+) -> Result<Explicit> {
     let looking = (0..lexemes.len()).filter(|&it| lexemes[it].is_in_context());
     let behind: Vec<_> =
         looking.filter(|&it| !lexemes[it].dfa.0.is_empty()).map(|it| (it, 0)).collect();
     let border = (!behind.is_empty()).then(|| letters.holding(BORDER));
-    let builder = Builder { lexemes, rivals, border, letter_count: letters.count() };
-    let (mut positions, mut dfa) = (Numbering::new(), Dfa::default());
+    let builder = Builder { lexemes, competition, border, letter_count: letters.count() };
+    let (mut positions, mut dfa) = (Numbering::new(), Explicit::default());
     positions.number(builder.border(behind, Vec::new()));
     while let Some(here) = positions.values.get(dfa.0.len()).cloned() {
         let threads = here.running.len() + here.behind.len() + here.conditions.len();
@@ -126,8 +128,7 @@ impl Builder<'_> {
 
     /// Whether any match of `rival` wins over even a longer one of `lexeme`.
     fn outranks(&self, rival: usize, lexeme: usize) -> bool {
-        self.rivals[lexeme].contains(rival)
-            && self.lexemes[rival].atom.rank.priority > self.lexemes[lexeme].atom.rank.priority
+        self.competition.superiors[lexeme].contains(rival)
     }
 
     fn step(&self, from: &Position, letter: u32) -> Option<Position> {
@@ -188,9 +189,10 @@ impl Builder<'_> {
         }
         // A terminal that matches the empty text only stands for nothing there.
         for &other in from.running.iter().filter(|_| !from.is_border) {
-            let rank = &self.lexemes[other.0].atom.rank;
-            if self.rivals[number].contains(other.0) && rank.priority >= own.atom.rank.priority {
-                if *rank > own.atom.rank {
+            let Competition { rivals, ranks, .. } = self.competition;
+            if rivals[number].contains(other.0) && ranks[other.0].priority >= ranks[number].priority
+            {
+                if ranks[other.0] > ranks[number] {
                     require(&mut conditions, other.0, self.verdict(other), false)?;
                 }
                 conditions.push(Condition::NoLonger(other, false));
@@ -208,10 +210,4 @@ fn require(all: &mut Vec<Condition>, lexeme: usize, verdict: Verdict, wanted: bo
         _ => {}
     }
     Some(())
-}
-
-fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
-    items.sort_unstable();
-    items.dedup();
-    items
 }

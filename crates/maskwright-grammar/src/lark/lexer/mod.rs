@@ -1,5 +1,5 @@
-//! Restricts which terminals may stand next to each other: by their lookarounds, and if asked, as a
-//! lexer that takes the longest match would.
+//! Restricts which terminals may stand next to each other: by their lookarounds, and as a lexer would
+//! (`competition`).
 //!
 //! Nothing of this is left for the engine to do. The lexer is a finite automaton (`machine`), and
 //! between two lexemes it is in one of few states (`borders`). The rules (`outline`) are written
@@ -7,21 +7,21 @@
 //! exact, and a way that the lexer bars is never entered.
 
 mod borders;
-mod dfa;
+mod competition;
 mod machine;
 mod outline;
 mod product;
 
-use fixedbitset::FixedBitSet;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::fuse::{NodeId, RuleIndex, Rules};
 use crate::regex::BORDER;
-use crate::regular::Regex;
-use crate::work::Meter;
-use crate::{GrammarError, Limits, Result};
+use crate::regular::explicit::{Explicit, Letters};
+use crate::regular::{Regex, Shape};
+use crate::work::{Meter, deeper};
+use crate::{ErrorKind, GrammarError, Limits, Result};
 use borders::Borders;
-use dfa::{Dfa, Letters};
+use competition::{Competition, Scope, Winner};
 use outline::{Outline, Part};
 use product::Product;
 
@@ -54,7 +54,9 @@ pub(super) struct Rank {
 /// The atoms that have one language.
 struct Lexeme {
     node: NodeId,
-    dfa: Dfa,
+    dfa: Explicit,
+    /// Its language, if `dfa` leaves out the counts of that.
+    counted: Option<Regex>,
     /// What holds for any of them.
     atom: Atom,
 }
@@ -65,13 +67,23 @@ impl Lexeme {
     }
 }
 
-/// For each lexeme, those that the lexer tries beside it.
-type Rivals = Vec<FixedBitSet>;
+/// The grammar under one [`Competition`].
+struct Lexed {
+    /// Its texts, unless they are all those of the rules.
+    body: Option<NodeId>,
+    /// The offsets of the terminals that none of them holds.
+    unwritten: Vec<usize>,
+}
+
+/// The greatest count in a terminal that a lexer keeps if it cannot keep all.
+const MOST_COUNTED: u32 = 8;
 
 struct Lexer<'l> {
     outline: Outline,
     lexemes: Vec<Lexeme>,
     letters: Letters,
+    /// The offset of the rule `start`.
+    start: usize,
     limits: &'l Limits,
 }
 
@@ -84,16 +96,24 @@ pub(super) fn restrict<'a>(
     limits: &Limits,
 ) -> Result<(Rules<'a>, RuleIndex)> {
     let (mut rules, languages) = rules.languages(root, atoms.keys().copied(), limits)?;
-    let mut lexer = Lexer::new(&rules, root, atoms, &languages, limits)?;
-    let rivals = lexer.rivals(|_, _| longest_match);
-    let (mut body, mut unwritten) = lexer.write(&mut rules, &rivals)?;
-    if longest_match && !unwritten.is_empty() {
-        // Such a grammar may be written for the contextual lexer, which Lark's LALR parser uses.
-        let rivals = lexer.make_contextual()?;
-        let contextual = lexer.write(&mut rules, &rivals)?;
-        if contextual.1.is_empty() || body == Rules::NOTHING {
-            (body, unwritten) = contextual;
+    let lex = |rules: &mut Rules<'_>, most_counted| {
+        let lexer = Lexer::new(rules, root, atoms, &languages, most_counted, limits)?;
+        let lexed = lexer.choose(rules, longest_match)?;
+        for lexeme in lexer.lexemes.iter().filter(|it| it.counted.is_some() && lexed.body.is_some())
+        {
+            let message = "this terminal counts too far for the lexer, so it only ends where it would \
+                           without its count";
+            rules.warn(lexeme.atom.at, message);
         }
+        Ok::<_, GrammarError>(lexed)
+    };
+    let Lexed { body, unwritten } = match lex(&mut rules, u32::MAX) {
+        Err(error) if error.kind() == ErrorKind::Limit => lex(&mut rules, MOST_COUNTED)?,
+        lexed => lexed?,
+    };
+    if body == Some(Rules::NOTHING) {
+        let message = "no text matches the grammar: wherever it could end, a lookaround fails";
+        return Err(rules.locate(GrammarError::invalid(message), rules.place(root)));
     }
     let cause = match longest_match {
         true => {
@@ -101,16 +121,31 @@ pub(super) fn restrict<'a>(
         }
         false => "a lookaround fails",
     };
-    if body == Rules::NOTHING {
-        let message = format!("no text matches the grammar: wherever it could end, {cause}");
-        return Err(rules.locate(GrammarError::invalid(message), rules.place(root)));
-    }
     for at in unwritten {
         rules.warn(at, &format!("this terminal can never be written: at or near it, {cause}"));
     }
+    let Some(body) = body else { return Ok((rules, root)) };
     let restricted = rules.declare_like(root);
     rules.redefine(restricted, body);
     Ok((rules, restricted))
+}
+
+/// `regex` with no bound for the counts above `most`, and so with more texts.
+fn uncounted(regex: &Regex, most: u32, known: &mut FxHashMap<usize, Regex>) -> Regex {
+    if let Some(uncounted) = known.get(&regex.address()) {
+        return uncounted.clone();
+    }
+    let mut of = |part: &Regex| deeper(|| uncounted(part, most, known));
+    let uncounted = match regex.shape() {
+        Shape::Sequence(parts) => Regex::sequence(parts.iter().map(of)),
+        Shape::Choice(options) => Regex::choice(options.iter().map(of)),
+        Shape::Intersection(parts) => Regex::intersection(parts.iter().map(of)),
+        Shape::Repeat { body, min, max } => {
+            of(body).repeat(most.min(*min), max.filter(|&max| max <= most))
+        }
+        _ => regex.clone(),
+    };
+    known.entry(regex.address()).or_insert(uncounted).clone()
 }
 
 impl<'l> Lexer<'l> {
@@ -120,6 +155,7 @@ impl<'l> Lexer<'l> {
         root: RuleIndex,
         atoms: &FxHashMap<NodeId, Atom>,
         languages: &FxHashMap<NodeId, Regex>,
+        most_counted: u32,
         limits: &'l Limits,
     ) -> Result<Self> {
         let meter = &mut Meter::normalization(limits);
@@ -135,8 +171,13 @@ impl<'l> Lexer<'l> {
                 (same.at, same.rank) = (same.at.min(atom.at), atom.rank.max(same.rank.clone()));
                 same.is_ignored |= atom.is_ignored;
             } else {
-                lexemes.push(Lexeme { node, dfa: Dfa::default(), atom });
-                regexes.push(regex);
+                let loose = match atom.in_context {
+                    None => uncounted(&regex, most_counted, &mut FxHashMap::default()),
+                    Some(_) => regex.clone(),
+                };
+                let counted = (loose != regex).then_some(regex);
+                lexemes.push(Lexeme { node, dfa: Explicit::default(), counted, atom });
+                regexes.push(loose);
             }
             Some(Part::Lexeme(number))
         };
@@ -145,7 +186,7 @@ impl<'l> Lexer<'l> {
         let has_borders = lexemes.iter().any(Lexeme::is_in_context);
         let border = has_borders.then(|| letters.holding(BORDER));
         for (lexeme, regex) in lexemes.iter_mut().zip(&regexes) {
-            lexeme.dfa = Dfa::of(regex, &letters, limits, meter)
+            lexeme.dfa = Explicit::of(regex, &letters, limits, meter)
                 .map_err(|error| rules.locate(error, lexeme.atom.at))?;
             // The machine never reads a border as text, and a lexeme should still equal what it reads.
             let unread = border.filter(|_| !lexeme.is_in_context());
@@ -154,54 +195,60 @@ impl<'l> Lexer<'l> {
             }
             lexeme.atom.rank.longest_text = lexeme.dfa.longest_text().unwrap_or(u32::MAX);
         }
-        Ok(Self { outline, lexemes, letters, limits })
+        Ok(Self { outline, lexemes, letters, start: rules.place(root), limits })
     }
 
-    fn rivals(&self, compete: impl Fn(usize, usize) -> bool) -> Rivals {
-        let all = 0..self.lexemes.len();
-        let takes_part = |lexeme: usize| !self.lexemes[lexeme].atom.ends_itself;
-        let rivals = |own| {
-            let others = all.clone().filter(|&other| takes_part(own) && takes_part(other));
-            others.filter(|&other| compete(own, other)).collect()
-        };
-        all.clone().map(rivals).collect()
-    }
-
-    /// Terminals compete only if they can stand at one place. Keywords still compete with names,
-    /// and those in a list such as `"int" | "text"` now count as keywords too.
-    fn make_contextual(&mut self) -> Result<Rivals> {
-        for Atom { rank, has_pattern, .. } in self.lexemes.iter_mut().map(|it| &mut it.atom) {
-            rank.is_string |= !*has_pattern && rank.longest_text < u32::MAX;
+    /// The grammar under the first setting that loses the fewest terminals.
+    fn choose(&self, rules: &mut Rules<'_>, longest_match: bool) -> Result<Lexed> {
+        let relations = self.relations()?;
+        let alone = || self.competition(&relations, Scope::Alone, Winner::Longest);
+        if !longest_match {
+            return self.write(rules, &alone());
         }
-        let is_ignored: Vec<_> = self.lexemes.iter().map(|lexeme| lexeme.atom.is_ignored).collect();
-        let places = self.outline.places(&is_ignored, &mut Meter::normalization(self.limits))?;
-        let takes = |lexeme: &Lexeme, characters: &mut dyn Iterator<Item = char>| {
-            let mut letters = characters.map(|c| self.letters.holding(c));
-            letters.any(|letter| lexeme.dfa.0.iter().any(|state| state.next(letter).is_some()))
+        let scopes = [Scope::Everywhere, Scope::ReservingKeywords, Scope::SamePlace];
+        let scopes = &scopes[usize::from(self.needs_context(&relations))..];
+        let (mut tried, mut best, mut lost_by_lark) = (Vec::new(), None::<Lexed>, Vec::new());
+        for winner in [Winner::FirstTried, Winner::Longest] {
+            for &scope in scopes {
+                let competition = self.competition(&relations, scope, winner);
+                let lost = best.as_ref().map_or(usize::MAX, |best| best.unwritten.len());
+                if lost > 0 && !tried.contains(&competition) {
+                    let lexed = self.write(rules, &competition)?;
+                    tried.push(competition);
+                    if lexed.body != Some(Rules::NOTHING) && lexed.unwritten.len() < lost {
+                        best = Some(lexed);
+                    }
+                }
+            }
+            if winner == Winner::FirstTried {
+                lost_by_lark.extend(best.iter().flat_map(|best| &best.unwritten));
+            }
+        }
+        let Some(best) = best else {
+            let message = "no lexer splits any text as the rules do, so a terminal may end wherever \
+                           its pattern allows; add separators, or the line `%longest_match false`";
+            rules.warn(self.start, message);
+            return self.write(rules, &alone());
         };
-        let is_word = |lexeme| {
-            takes(lexeme, &mut ('a'..='z').chain('A'..='Z')) && !takes(lexeme, &mut " ".chars())
-        };
-        let is_word: Vec<_> = self.lexemes.iter().map(is_word).collect();
-        let is_string = |lexeme: usize| self.lexemes[lexeme].atom.rank.is_string;
-        Ok(self.rivals(|own, other| {
-            is_ignored[other]
-                || (is_word[own] && is_word[other] && is_string(own) != is_string(other))
-                || places.iter().any(|place| place.contains(own) && place.contains(other))
-        }))
+        let still_lost = FxHashSet::from_iter(&best.unwritten);
+        for at in lost_by_lark.into_iter().filter(|at| !still_lost.contains(at)) {
+            let message = "Lark's own lexer may never get to this terminal, since it first tries a pattern \
+                           that matches less of the text; give the longer one a priority";
+            rules.warn(at, message);
+        }
+        Ok(best)
     }
 
-    /// The grammar's texts, and the offsets of the terminals that none of them holds.
-    fn write(&self, rules: &mut Rules<'_>, rivals: &Rivals) -> Result<(NodeId, Vec<usize>)> {
+    fn write(&self, rules: &mut Rules<'_>, competition: &Competition) -> Result<Lexed> {
         let (Self { outline, lexemes, letters, .. }, meter) =
             (self, &mut Meter::normalization(self.limits));
-        let machine = machine::build(lexemes, rivals, letters, meter)?;
+        let machine = machine::build(lexemes, competition, letters, meter)?;
         let borders = Borders::new(&machine, letters.count(), lexemes.len(), meter)?;
         let mut product = Product::new(rules, outline, lexemes, letters, borders, meter)?;
         let body = product.write()?;
         let mut unwritten: Vec<_> =
             product.written.zeroes().map(|it| lexemes[it].atom.at).collect();
         unwritten.sort_unstable();
-        Ok((body, unwritten))
+        Ok(Lexed { body, unwritten })
     }
 }

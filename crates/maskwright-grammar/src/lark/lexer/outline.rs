@@ -24,6 +24,8 @@ pub(super) enum Part {
 }
 
 const EMPTY: PartId = 0;
+/// A greater count is written as half as many pairs, so that its parts grow with its logarithm.
+const MOST_IN_A_ROW: u32 = 32;
 
 pub(super) struct Outline {
     pub parts: Vec<Part>,
@@ -165,17 +167,42 @@ impl Reader<'_, '_> {
     /// Counts are unrolled, since the kind of border may change from one time round to the next.
     fn repeat(&mut self, body: NodeId, min: u32, max: Option<u32>) -> Result<PartId> {
         let body = self.node(body)?;
-        let mut rest = EMPTY;
-        for count in (0..max.unwrap_or(min.max(1))).rev() {
-            self.meter.spend(1)?;
-            rest = match max.is_none() && rest == EMPTY {
-                true => self.add(Part::Loop(body))?,
-                false => self.then(body, rest)?,
-            };
-            if count >= min {
-                rest = self.add(Part::Either(vec![rest, EMPTY]))?;
+        let (count, rest) = match max {
+            Some(max) => (min, self.at_most(body, max - min)?),
+            None if min > 0 => (min - 1, self.add(Part::Loop(body))?),
+            None => {
+                let rounds = self.add(Part::Loop(body))?;
+                (0, self.optional(rounds)?)
             }
+        };
+        self.exactly(body, count, rest)
+    }
+
+    fn optional(&mut self, part: PartId) -> Result<PartId> {
+        self.add(Part::Either(vec![part, EMPTY]))
+    }
+
+    /// `count` times `body`, and then `rest`.
+    fn exactly(&mut self, body: PartId, count: u32, rest: PartId) -> Result<PartId> {
+        if count <= MOST_IN_A_ROW {
+            return (0..count).try_fold(rest, |rest, _| self.then(body, rest));
         }
-        Ok(rest)
+        let (pair, rest) = (self.then(body, body)?, self.exactly(body, count % 2, rest)?);
+        self.exactly(pair, count / 2, rest)
+    }
+
+    /// Up to `count` times `body`, with one parse for each number of times.
+    fn at_most(&mut self, body: PartId, count: u32) -> Result<PartId> {
+        if count == 0 {
+            Ok(EMPTY)
+        } else if count <= MOST_IN_A_ROW || count.is_multiple_of(2) {
+            let rest = self.at_most(body, count - 1)?;
+            let some = self.then(body, rest)?;
+            self.optional(some)
+        } else {
+            let pair = self.then(body, body)?;
+            let (pairs, last) = (self.at_most(pair, count / 2)?, self.optional(body)?);
+            self.then(pairs, last)
+        }
     }
 }

@@ -15,10 +15,11 @@ use rustc_hash::FxHashMap;
 
 use super::Lexeme;
 use super::borders::{Border, Borders};
-use super::dfa::{Dfa, Letters};
 use super::outline::{Edges, Outline, Part, PartId};
 use crate::Result;
 use crate::fuse::{Node, NodeId, RuleIndex, Rules};
+use crate::regular::Regex;
+use crate::regular::explicit::{Explicit, Letters};
 use crate::side::Side;
 use crate::work::{Meter, deeper};
 
@@ -37,7 +38,7 @@ pub(super) struct Product<'p, 'a> {
     pass: usize,
     has_grown: bool,
     copies: FxHashMap<(PartId, Border, FixedBitSet), NodeId>,
-    terminals: FxHashMap<Dfa, NodeId>,
+    terminals: FxHashMap<(Explicit, Option<Regex>), NodeId>,
     /// The lexemes that some output holds.
     pub written: FixedBitSet,
 }
@@ -72,15 +73,47 @@ impl<'p, 'a> Product<'p, 'a> {
         })
     }
 
-    /// The texts of the whole grammar.
-    pub fn write(&mut self) -> Result<NodeId> {
+    /// The texts of the whole grammar, or `None` if the lexer allows them all.
+    pub fn write(&mut self) -> Result<Option<NodeId>> {
         while std::mem::take(&mut self.has_grown) {
             self.pass += 1;
             self.ends(self.outline.root, 0)?;
         }
+        if self.changes_nothing()? {
+            // The rules as they were written keep their counts, which the outline has unrolled.
+            let met = self.ends.keys().map(|&(part, _)| &self.outline.parts[part]);
+            for part in met {
+                if let &Part::Lexeme(lexeme) = part {
+                    self.written.insert(lexeme);
+                }
+            }
+            return Ok(None);
+        }
         let some = self.copy(self.outline.root, 0, &self.borders.last.clone())?;
         let may_be_empty = self.first.is_optional[self.outline.root] && self.borders.last[0];
-        Ok(if may_be_empty { self.rules.repeat(some, 0, Some(1)) } else { some })
+        Ok(Some(if may_be_empty { self.rules.repeat(some, 0, Some(1)) } else { some }))
+    }
+
+    /// Whether each lexeme keeps all its texts wherever it stands, and every text may end.
+    fn changes_nothing(&mut self) -> Result<bool> {
+        let may_all_end = self.ends(self.outline.root, 0)?.is_subset(&self.borders.last);
+        if !may_all_end || self.lexemes.iter().any(Lexeme::is_in_context) {
+            return Ok(false);
+        }
+        for (&(part, from), (ends, _)) in &self.ends {
+            let is_kept = match self.outline.parts[part] {
+                Part::Lexeme(lexeme) => {
+                    let texts = self.borders.passages[lexeme].texts(from, ends, self.meter)?;
+                    texts == self.lexemes[lexeme].dfa
+                }
+                Part::Whole(_) => self.borders.last[from],
+                _ => true,
+            };
+            if !is_kept {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// For each border, the first one after which `part` has the same texts.
@@ -225,14 +258,18 @@ impl<'p, 'a> Product<'p, 'a> {
             return Ok(lexeme.node);
         }
         let rules = &mut *self.rules;
-        Ok(*self.terminals.entry(texts).or_insert_with_key(|texts| {
-            let rule = match rules[lexeme.node] {
-                Node::Call(original) => rules.declare_like(original),
-                _ => rules.declare("PATTERN", true),
-            };
-            let body = rules.text(texts.to_regex(self.letters));
-            rules.redefine(rule, body);
-            rules.add(Node::Call(rule))
-        }))
+        Ok(*self.terminals.entry((texts, lexeme.counted.clone())).or_insert_with_key(
+            |(texts, counted)| {
+                let rule = match rules[lexeme.node] {
+                    Node::Call(original) => rules.declare_like(original),
+                    _ => rules.declare("PATTERN", true),
+                };
+                let body = rules.text(Regex::intersection(
+                    [texts.to_regex(self.letters, &[])].into_iter().chain(counted.clone()),
+                ));
+                rules.redefine(rule, body);
+                rules.add(Node::Call(rule))
+            },
+        ))
     }
 }

@@ -1,21 +1,23 @@
-//! Small explicit automata, over sets of characters that no terminal tells apart.
+//! Automata whose states are all written out, over sets of characters that no class tells apart.
+//!
+//! Lookarounds and Lark's lexer are built as these, and become a [`Regex`] again when they are done.
 
 use regex_syntax::hir::ClassUnicodeRange;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::regex::{self, classes};
-use crate::regular::{
-    Alphabet, Automaton, CharClass, GraphState, Regex, Shape, StateId, Terminal,
-    partition_characters,
+use super::decoder::partition_characters;
+use super::{
+    Alphabet, Automaton, CharClass, GraphState, Numbering, Regex, Shape, StateId, Terminal,
 };
+use crate::regex::classes;
 use crate::work::Meter;
 use crate::{Limits, Result};
 
 /// Reading this many edges is about one step of a [`Meter`].
-pub(super) const EDGES_PER_STEP: usize = 8;
+pub(crate) const EDGES_PER_STEP: usize = 8;
 
 /// The sets of characters that an automaton's first symbols stand for.
-pub(super) struct Letters(Vec<Vec<ClassUnicodeRange>>);
+pub(crate) struct Letters(Vec<Vec<ClassUnicodeRange>>);
 
 impl Letters {
     pub fn of<'r>(regexes: impl Iterator<Item = &'r Regex>, meter: &mut Meter) -> Result<Self> {
@@ -31,11 +33,24 @@ impl Letters {
             }
         }
         sets.extend(characters.into_iter().map(|c| classes::of(&[(c, c)])));
-        partition_characters(&sets, meter).map(Self)
+        Self::of_classes(&sets, meter)
+    }
+
+    pub fn of_classes(classes: &[CharClass], meter: &mut Meter) -> Result<Self> {
+        partition_characters(classes, meter).map(Self)
+    }
+
+    /// Each letter, with one of its characters.
+    pub fn samples(&self) -> impl Iterator<Item = (u32, char)> {
+        (0..).zip(self.0.iter().map(|ranges| ranges[0].start()))
     }
 
     pub fn count(&self) -> u32 {
         self.0.len() as u32
+    }
+
+    pub fn range_count(&self, letter: u32) -> usize {
+        self.0[letter as usize].len()
     }
 
     pub fn holding(&self, c: char) -> u32 {
@@ -45,7 +60,7 @@ impl Letters {
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(super) struct State {
+pub(crate) struct State {
     /// 0 unless the state accepts. States with different labels are kept apart.
     pub label: u32,
     /// A symbol and a state, in the order of symbols.
@@ -53,16 +68,18 @@ pub(super) struct State {
 }
 
 impl State {
+    /// For a state of a deterministic automaton.
     pub fn next(&self, symbol: u32) -> Option<u32> {
         self.edges.binary_search_by_key(&symbol, |edge| edge.0).ok().map(|at| self.edges[at].1)
     }
 }
 
-/// A deterministic automaton. If it has one start, that is state 0.
+/// If it has one start, that is state 0. Its first symbols are [`Letters`], and its user gives a
+/// meaning to any others.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(super) struct Dfa(pub Vec<State>);
+pub(crate) struct Explicit(pub Vec<State>);
 
-impl std::ops::Index<u32> for Dfa {
+impl std::ops::Index<u32> for Explicit {
     type Output = State;
 
     fn index(&self, state: u32) -> &State {
@@ -70,8 +87,8 @@ impl std::ops::Index<u32> for Dfa {
     }
 }
 
-impl Dfa {
-    /// The smallest automaton of `regex`, which has no state if no text matches.
+impl Explicit {
+    /// The smallest deterministic automaton of `regex`, which has no state if no text matches.
     pub fn of(
         regex: &Regex,
         letters: &Letters,
@@ -79,14 +96,13 @@ impl Dfa {
         meter: &mut Meter,
     ) -> Result<Self> {
         let automaton = Automaton::new(&Terminal::text(regex.clone()), Alphabet::ALL, limits)?;
-        let (mut found, mut dfa) = (regex::Numbering::new(), Self::default());
+        let (mut found, mut dfa) = (Numbering::new(), Self::default());
         found.number(automaton.start());
         while let Some(&from) = found.values.get(dfa.0.len()) {
             meter.spend(1 + letters.0.len() / 2)?;
             let mut edges = Vec::new();
-            for (letter, ranges) in (0..).zip(&letters.0) {
-                let to =
-                    automaton.after(from, ranges[0].start().encode_utf8(&mut [0; 4]).as_bytes())?;
+            for (letter, sample) in letters.samples() {
+                let to = automaton.after(from, sample.encode_utf8(&mut [0; 4]).as_bytes())?;
                 edges.extend((to != StateId::DEAD).then(|| (letter, found.number(to))));
             }
             dfa.0.push(State { label: automaton.state(from).accepting.into(), edges });
@@ -127,7 +143,24 @@ impl Dfa {
     /// The smallest automaton with the same `starts`, and where each of them is in it. It is numbered
     /// in the order of a search, so that equal languages have equal automata.
     pub fn minimized(&self, starts: &[u32], meter: &mut Meter) -> Result<(Self, Vec<Option<u32>>)> {
-        let blocks = self.blocks(meter)?;
+        Ok(self.merged(&self.blocks(meter)?, starts))
+    }
+
+    /// Without the states that accept no text.
+    pub fn trimmed(&self) -> Self {
+        let mut blocks = vec![None; self.0.len()];
+        self.live(&self.sources(u32::MAX))
+            .into_iter()
+            .for_each(|it| blocks[it as usize] = Some(it));
+        self.merged(&blocks, &[0]).0
+    }
+
+    fn live(&self, sources: &[Vec<u32>]) -> Vec<u32> {
+        reaching((0..self.0.len() as u32).filter(|&it| self[it].label != 0).collect(), sources)
+    }
+
+    /// One state for each block that `starts` reach.
+    fn merged(&self, blocks: &[Option<u32>], starts: &[u32]) -> (Self, Vec<Option<u32>>) {
         let (mut members, mut numbers) = (Vec::new(), FxHashMap::default());
         let mut number = |state: u32, members: &mut Vec<u32>| {
             let block = blocks[state as usize]?;
@@ -143,15 +176,14 @@ impl Dfa {
             let edges = edges.filter_map(|&(symbol, to)| Some((symbol, number(to, &mut members)?)));
             dfa.0.push(State { label: self[member].label, edges: edges.collect() });
         }
-        Ok((dfa, starts))
+        (dfa, starts)
     }
 
     /// Gives states the same block if no text tells them apart, and none if they accept no text.
     /// This is Moore's refinement, which here looks again only at states whose targets have moved.
     fn blocks(&self, meter: &mut Meter) -> Result<Vec<Option<u32>>> {
         let sources = self.sources(u32::MAX);
-        let accepting = (0..self.0.len() as u32).filter(|&state| self[state].label != 0);
-        let mut doubtful = reaching(accepting.collect(), &sources);
+        let mut doubtful = self.live(&sources);
         let (mut blocks, mut sizes) = (vec![None; self.0.len()], vec![doubtful.len()]);
         doubtful.iter().for_each(|&state| blocks[state as usize] = Some(0));
         while !doubtful.is_empty() {
@@ -184,14 +216,16 @@ impl Dfa {
         Ok(blocks)
     }
 
-    pub fn to_regex(&self, letters: &Letters) -> Regex {
+    /// The symbols after the letters stand for `others`.
+    pub fn to_regex(&self, letters: &Letters, others: &[Regex]) -> Regex {
         // The states of a name mostly differ in ASCII, so the large rest of each class is shared.
         let is_ascii =
             |letter: u32| letters.0[letter as usize].iter().all(|it| it.end().is_ascii());
         let mut labels = FxHashMap::<Vec<u32>, Regex>::default();
         let states = self.0.iter().map(|state| {
             let mut groups = std::collections::BTreeMap::<_, Vec<u32>>::new();
-            for &(letter, to) in &state.edges {
+            let count = state.edges.partition_point(|edge| edge.0 < letters.count());
+            for &(letter, to) in &state.edges[..count] {
                 groups.entry((to, is_ascii(letter))).or_default().push(letter);
             }
             let edges = groups.into_iter().map(|((to, _), group)| {
@@ -201,14 +235,16 @@ impl Dfa {
                 });
                 (label.clone(), to)
             });
-            GraphState { accepting: state.label != 0, edges: edges.collect() }
+            let other = |&(symbol, to)| (others[symbol as usize - letters.0.len()].clone(), to);
+            let edges = edges.chain(state.edges[count..].iter().map(other)).collect();
+            GraphState { accepting: state.label != 0, edges }
         });
         Regex::graph(states.collect())
     }
 }
 
 /// `states`, which are distinct, and then every other state from which one of them is reached.
-pub(super) fn reaching(mut states: Vec<u32>, sources: &[Vec<u32>]) -> Vec<u32> {
+pub(crate) fn reaching(mut states: Vec<u32>, sources: &[Vec<u32>]) -> Vec<u32> {
     let (mut met, mut done) = (FxHashSet::from_iter(states.iter().copied()), 0);
     while let Some(&state) = states.get(done) {
         states.extend(sources[state as usize].iter().filter(|&&from| met.insert(from)));
