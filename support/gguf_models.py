@@ -13,16 +13,35 @@ gguf = pytest.importorskip("gguf", reason=MISSING)
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def write_random_model(path):
+def write_random_model(path, architecture="llama"):
+    """`architecture` may also be "gemma2", which has a sliding window, or "mamba", which is recurrent."""
     width, size = 32, _read("config.json")["vocab_size"]
-    matrices = ["attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"]
-    shapes = {"token_embd": (size, width), "output": (size, width), "output_norm": (width,)}
-    shapes |= {f"blk.0.{name}": (width, width) for name in matrices}
-    shapes |= {f"blk.0.{name}": (width,) for name in ("attn_norm", "ffn_norm")}
+    depth = 2 if architecture == "gemma2" else 1  # Only every other layer has the window.
+    if architecture == "mamba":
+        layer = {"attn_norm.weight": (width,), "ssm_in.weight": (4 * width, width)}
+        layer |= {"ssm_conv1d.weight": (2 * width, 4), "ssm_x.weight": (12, 2 * width)}
+        layer |= {"ssm_dt.weight": (2 * width, 4), "ssm_out.weight": (width, 2 * width)}
+        layer |= dict.fromkeys(("ssm_conv1d.bias", "ssm_dt.bias", "ssm_d"), (2 * width,))
+        layer["ssm_a"] = (2 * width, 4)
+    else:
+        matrices = ["attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"]
+        norms = ["attn_norm", "ffn_norm"] + ["post_attention_norm", "post_ffw_norm"] * (
+            architecture == "gemma2"
+        )
+        layer = {f"{name}.weight": (width, width) for name in matrices}
+        layer |= {f"{name}.weight": (width,) for name in norms}
+    shapes = {"token_embd.weight": (size, width), "output_norm.weight": (width,)}
+    shapes |= {} if architecture == "gemma2" else {"output.weight": (size, width)}
+    shapes |= {f"blk.{n}.{name}": shape for n in range(depth) for name, shape in layer.items()}
     generator = np.random.default_rng(0)
-    tensors = {f"{name}.weight": generator.standard_normal(it, np.float32) for name, it in shapes.items()}
-    sizes = dict.fromkeys(("num_hidden_layers", "num_attention_heads", "num_key_value_heads"), 1)
-    _write(path, _read("config.json") | sizes | {"hidden_size": width, "intermediate_size": width}, tensors)
+    tensors = {name: generator.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    if architecture == "mamba":
+        tensors["blk.0.ssm_a"] = -abs(tensors["blk.0.ssm_a"])
+    elif architecture == "gemma2":
+        tensors["token_embd.weight"] /= 8  # It is the output matrix too, and would repeat each token.
+    sizes = {"num_hidden_layers": depth, "num_attention_heads": 1, "num_key_value_heads": 1}
+    config = _read("config.json") | sizes | {"hidden_size": width, "intermediate_size": width}
+    _write(path, config, tensors, architecture)
 
 
 def write_real_model(path, name=SMOLLM2):
@@ -47,12 +66,21 @@ def _read(file, name=SMOLLM2):
     return json.loads(Path(hf_hub_download(name, file)).read_text(encoding="utf-8"))
 
 
-def _write(path, config, tensors):
+def _write(path, config, tensors, architecture="llama"):
     tokenizer = _read("tokenizer.json")
     tokens = sorted(tokenizer["model"]["vocab"], key=tokenizer["model"]["vocab"].get)
     control = {token["id"] for token in tokenizer["added_tokens"]}
     kinds = [gguf.TokenType.CONTROL if i in control else gguf.TokenType.NORMAL for i in range(len(tokens))]
-    writer = gguf.GGUFWriter(path, "llama")
+    writer = gguf.GGUFWriter(path, architecture)
+    if architecture == "gemma2":
+        writer.add_sliding_window(8)
+        writer.add_attn_logit_softcapping(50)
+        writer.add_final_logit_softcapping(30)
+    elif architecture == "mamba":
+        writer.add_ssm_conv_kernel(4)
+        writer.add_ssm_inner_size(2 * config["hidden_size"])
+        writer.add_ssm_state_size(4)
+        writer.add_ssm_time_step_rank(4)
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
     writer.add_feed_forward_length(config["intermediate_size"])

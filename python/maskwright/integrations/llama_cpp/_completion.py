@@ -1,142 +1,155 @@
-"""One turn, sampled by `Llama.generate` under a chat stream's masks, in OpenAI's shapes.
-
-The text comes from the stream, since `create_completion` drops special tokens and those over 32 bytes.
-"""
+"""One turn of a chat: the shared decoding loop, with the library's samplers, its seed and its cache."""
 
 from __future__ import annotations
 
-import secrets
-import time
+import contextlib
+import ctypes
+import random
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from maskwright import ChatStream, allocate_bitmask
-
-from .._serving.deltas import Delta, StopStrings, join_deltas
-from ._processor import mask_scores, only
-from ._vocabulary import masker_for
+from maskwright.generation._batch import Batch
+from maskwright.generation._decoder import Decoder
+from maskwright.generation._host import Logits
+from maskwright.generation._output import Output
+from maskwright.generation._sampling import likeliest, log_total
+from maskwright.generation._task import Task
+from maskwright.tools._adapters import CompletionWriter, Delta, StopStrings, logprob_entry
 
 if TYPE_CHECKING:
     from llama_cpp import Llama
-    from numpy.typing import NDArray
 
-_PASSED_ON = (
-    *("top_k", "top_p", "min_p", "typical_p", "tfs_z", "mirostat_mode", "mirostat_tau", "mirostat_eta"),
+_SAMPLER_SETTINGS = (
+    *("temp", "top_k", "top_p", "min_p", "typical_p", "mirostat_mode", "mirostat_tau", "mirostat_eta"),
     *("repeat_penalty", "frequency_penalty", "presence_penalty"),
 )
+# llama.cpp's `llama_token_data`.
+_CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
 
 
 class Completion:
     def __init__(
         self,
         llama: Llama,
-        prompt: list[int],
-        stream: ChatStream,
-        max_tokens: int,
+        task: Task,
+        messages: Any,
+        steers: bool,
         *,
         model: str | None = None,
-        temperature: float = 0.2,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
         seed: int | None = None,
         stop: str | Iterable[str] | None = None,
+        stream_options: Mapping[str, Any] | None = None,
         logit_bias: Mapping[Any, float] | None = None,
         logits_processor: Iterable[Any] | None = None,
         logprobs: bool | None = None,
         top_logprobs: int | None = None,
-        **sampling: Any,
+        **settings: Any,
     ) -> None:
-        self._llama, self._prompt, self._stream, self._max_tokens = llama, prompt, stream, max_tokens
-        self._vocabulary = masker_for(llama).vocabulary
-        self._sampling = {name: sampling[name] for name in _PASSED_ON if sampling.get(name) is not None}
-        self._sampling["temp"] = temperature
-        self._seed = secrets.randbits(31) if seed is None else seed
+        answer, compiled = task.prepare(messages)
+        if max_tokens is not None and max_tokens > 0:
+            answer.max_tokens = min(max_tokens, answer.max_tokens or max_tokens)
+        self._llama, self._host, self._vocabulary = llama, task.host, compiled.vocabulary
         self._stop_strings, self._processors = StopStrings(stop), list(logits_processor or ())
         self._bias = {int(token): float(bias) for token, bias in (logit_bias or {}).items()}
         for token in self._bias:
             if not 0 <= token < self._vocabulary.size:
                 raise ValueError(f"logit_bias names the token {token}, which this model lacks")
-        self._alternatives = (top_logprobs or 0) if logprobs else None
-        self._bitmask = allocate_bitmask(1, self._vocabulary.size)
-        self._envelope = {
-            "id": f"chatcmpl-{secrets.token_hex(12)}",
-            "created": int(time.time()),
-            "model": model or llama.model_path,
-        }
-        self._length = 0
-        # What the sampler's callback leaves for the loop.
-        self._scores = np.empty(0, np.float32)
-        self._error: BaseException | None = None
+        self._alternatives = max(top_logprobs or 0, 0) if logprobs else None
+        #: OpenAI's entries, by the place of their token.
+        self._logprobs: dict[int, list[Any]] = {}
+        include_usage = bool((stream_options or {}).get("include_usage"))
+        self._writer = CompletionWriter(model or llama.model_path, include_usage=include_usage)
+
+        self._load_cached_state(answer.prompt)
+        # As in the library, a request without a seed gets the next in a series that starts at the model's.
+        llama.set_seed(random.Random(llama._seed).randint(0, 2**32) if seed is None else seed)
+        settings["temp"] = temperature
+        given = {name: settings[name] for name in _SAMPLER_SETTINGS if settings.get(name) is not None}
+        self._sampler, self._accepted, self._length = llama._init_sampler(**given), 0, 0
+        self._output = Output(
+            answer, compiled, self._sample, draft_tokens=task.options.draft_tokens, steers=steers
+        )
 
     def chunks(self) -> Iterator[dict[str, Any]]:
-        def chunk(delta: Delta, logprobs: list[Any], reason: str | None = None) -> dict[str, Any]:
-            choice = {"index": 0, "delta": delta, "logprobs": _listed(logprobs), "finish_reason": reason}
-            return {**self._envelope, "object": "chat.completion.chunk", "choices": [choice]}
-
-        yield chunk({"role": "assistant"}, [])
         for deltas, logprobs in self._steps():
-            if deltas or logprobs:
-                yield chunk(join_deltas(deltas), logprobs)
-        yield chunk({}, [], self._finish_reason())
+            yield from self._writer.chunks(deltas, logprobs)
+        yield from self._writer.finish(*self._outcome())
 
     def whole(self) -> dict[str, Any]:
         steps = list(self._steps())
-        message: Delta = {"role": "assistant", "content": None}
-        joined = message | join_deltas(delta for deltas, _ in steps for delta in deltas)
-        for call in joined.get("tool_calls") or ():
-            del call["index"]
-            call.setdefault("type", "custom")
-        logprobs = _listed([entry for _, entries in steps for entry in entries])
-        choice = {"index": 0, "message": joined, "logprobs": logprobs, "finish_reason": self._finish_reason()}
-        given, written = len(self._prompt), self._length
-        usage = {"prompt_tokens": given, "completion_tokens": written, "total_tokens": given + written}
-        return {**self._envelope, "object": "chat.completion", "choices": [choice], "usage": usage}
+        deltas = [delta for deltas, _ in steps for delta in deltas]
+        return self._writer.whole(deltas, [it for _, entries in steps for it in entries], *self._outcome())
 
-    def _finish_reason(self) -> str:
-        return "stop" if self._stop_strings.was_found else self._stream.finish_reason or "length"
+    def _outcome(self) -> tuple[str, int, int]:
+        answer = self._output.answer
+        reason = "stop" if self._stop_strings.was_found else answer.finish_reason
+        return str(reason), len(answer.prompt), self._length
 
     def _steps(self) -> Iterator[tuple[list[Delta], list[Any]]]:
         """Each token's deltas, and its entry of `logprobs` if those were asked for."""
-        self._llama.set_seed(self._seed)
-        for token in self._llama.generate(self._prompt, logits_processor=[self._mask], **self._sampling):
-            if self._error is not None:
-                raise self._error
-            self._length += 1
-            deltas, is_stop = self._stream.push(token), self._stream.matcher.is_finished
-            is_last = is_stop or self._length == self._max_tokens
-            logprobs = [] if is_stop or self._alternatives is None else [self._logprob(token)]
-            yield self._stop_strings.apply(deltas, is_last=is_last), logprobs
-            if is_last or self._stop_strings.was_found:
-                return
+        output, answer = self._output, self._output.answer
+        batch = Batch(Decoder(self._host), [output])
+        while not self._stop_strings.was_found:
+            if self._length < len(answer.steps):
+                deltas, logprobs = answer.steps[self._length].deltas, self._logprobs.pop(self._length, [])
+                self._length += 1
+                is_last = output.is_over and self._length == len(answer.steps)
+                yield self._stop_strings.apply(deltas, is_last=is_last), logprobs
+            elif answer.error:
+                raise answer.error
+            elif output.is_over:
+                break
+            else:
+                batch.step()
+        if self._llama.cache:
+            self._llama.cache[output.prompt + output.written] = self._llama.save_state()
 
-    def _mask(self, tokens: NDArray[Any], scores: NDArray[np.float32]) -> NDArray[np.float32]:
-        """llama.cpp calls this, and would swallow its exceptions."""
-        try:
-            self._scores, scores = np.array(scores), np.array(scores)
-            for processor in self._processors:
-                scores = processor(tokens, scores)
-            for token, bias in self._bias.items():
-                scores[token] += bias
-            return mask_scores(self._stream.matcher, self._bitmask, scores)
-        except BaseException as error:
-            self._error = error
-            return only(self._vocabulary.stop_token_ids, self._scores)
+    def _load_cached_state(self, prompt: list[int]) -> None:
+        """Takes a state from the `Llama`'s cache, if it has more of the prompt than the present one."""
+        llama = self._llama
+        with contextlib.suppress(KeyError):
+            if llama.cache:
+                state = llama.cache[prompt]
+                theirs = llama.longest_token_prefix(state.input_ids[: state.n_tokens].tolist(), prompt)
+                if theirs > llama.longest_token_prefix(llama._input_ids.tolist(), prompt):
+                    llama.load_state(state)
 
-    def _logprob(self, token: int) -> dict[str, Any]:
+    def _sample(self, masked: Logits) -> int:
+        """The caller's processors and bias come first. llama.cpp's samplers then see only allowed tokens."""
+        import llama_cpp
+
+        output = self._output
+        # A token that was picked may yet be refused by the budget, so penalties count it only now.
+        for token in output.written[self._accepted :]:
+            llama_cpp.llama_sampler_accept(self._sampler.sampler, token)
+        self._accepted = len(output.written)
+
+        scores = output.logits.copy()
+        for processor in self._processors:
+            scores = np.asarray(processor(np.array(output.prompt + output.written, np.intc), scores))
+        for token, bias in self._bias.items():
+            scores[token] += bias
+        allowed = np.flatnonzero((masked > -np.inf) & (scores > -np.inf))
+        if not len(allowed):
+            raise ValueError("a processor or a bias has forbidden every token that the grammar allows")
+        candidates = np.zeros(len(allowed), _CANDIDATE)
+        candidates["id"], candidates["logit"] = allowed, scores[allowed]
+        data = candidates.ctypes.data_as(llama_cpp.llama_token_data_p)
+        array = llama_cpp.llama_token_data_array(data, len(allowed), -1, False)
+        llama_cpp.llama_sampler_apply(self._sampler.sampler, ctypes.byref(array))
+        token = int(array.data[array.selected].id)
+
+        if self._alternatives is not None:
+            is_stop = token in self._vocabulary.stop_token_ids
+            self._logprobs[self._accepted] = [] if is_stop else [self._logprob(token, self._alternatives)]
+        return token
+
+    def _logprob(self, token: int, alternatives: int) -> dict[str, Any]:
         """The model's own, from before any mask or bias."""
-        logprobs = self._scores - np.logaddexp.reduce(self._scores, dtype=np.float64)
-
-        def entry(token: int) -> dict[str, Any]:
-            data = self._vocabulary.token_bytes(token)
-            return {
-                "token": data.decode(errors="replace"),
-                "logprob": float(logprobs[token]),
-                "bytes": [*data],
-            }
-
-        likeliest = np.argsort(-logprobs)[: self._alternatives] if self._alternatives else ()
-        return entry(token) | {"top_logprobs": list(map(entry, likeliest))}
-
-
-def _listed(logprobs: list[Any]) -> dict[str, Any] | None:
-    return {"content": logprobs, "refusal": None} if logprobs else None
+        logprobs, spell = self._output.logits - log_total(self._output.logits), self._vocabulary.token_bytes
+        others = likeliest(logprobs, alternatives).tolist() if alternatives else ()
+        return logprob_entry(spell(token), logprobs[token], [(spell(it), logprobs[it]) for it in others])

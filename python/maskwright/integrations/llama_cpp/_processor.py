@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from maskwright import Matcher, apply_bitmask
 from maskwright.generation._follower import Constraints, Follower, sampled_though_forbidden
 
 from ._tokenizer import LlamaTokenizer
@@ -25,25 +24,6 @@ def _lost_tokens(llm: Llama, tokenizer: LlamaTokenizer) -> list[int]:
         lost = {token for token in longer if not llm.detokenize([token], special=True)}
         tokenizer.findings[_lost_tokens] = sorted(lost - set(vocabulary.stop_token_ids))
     return list(tokenizer.findings[_lost_tokens])
-
-
-def mask_scores(
-    matcher: Matcher, bitmask: NDArray[np.int32], scores: NDArray[np.float32], lost: Sequence[int] = ()
-) -> NDArray[np.float32]:
-    matcher.fill_bitmask(bitmask)
-    # The scores are a strided view into llama.cpp's candidates.
-    masked = np.array(scores, np.float32)
-    apply_bitmask(masked, bitmask)
-    masked[list(lost)] = -np.inf
-    if not (masked > -np.inf).any():
-        raise ValueError("an earlier processor has forbidden every token that the grammar allows")
-    return masked
-
-
-def only(tokens: list[int], scores: NDArray[np.float32]) -> NDArray[np.float32]:
-    masked = np.full(len(scores), -np.inf, np.float32)
-    masked[tokens] = 0
-    return masked
 
 
 class GrammarLogitsProcessor:

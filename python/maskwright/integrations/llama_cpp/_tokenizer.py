@@ -102,18 +102,23 @@ class LlamaTokenizer(Tokenizer):
             raise ValueError(f"the chat template refuses this conversation: {error}") from error
 
 
+def check_open(llm: Llama) -> None:
+    """llama.cpp would crash on a model that has been freed."""
+    if llm.model is None:
+        raise ValueError("this model has been closed")
+
+
 def _handle(llm: Llama) -> Any:
-    """The model's `llama_vocab`, which is freed with it."""
+    """The model's `llama_vocab`."""
     import llama_cpp
 
     if not hasattr(llm, "n_vocab"):
         raise TypeError(f"expected a llama_cpp.Llama, got {type(llm).__name__}")
-    if llm.model is None:
-        raise ValueError("this model has been closed")
+    check_open(llm)
     return llama_cpp.llama_model_get_vocab(llm.model)
 
 
 def _tokenize(llm: Llama, text: str, special: bool = False) -> list[int]:
     """Not `llm.tokenize`, which can be replaced by one that ignores `special`."""
-    _handle(llm)
+    check_open(llm)
     return list(llm._model.tokenize(text.encode(), False, special))
