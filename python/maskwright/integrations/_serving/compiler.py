@@ -9,9 +9,10 @@ import re
 import threading
 from collections import OrderedDict
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from maskwright import CompiledGrammar, Grammar, LimitError, Limits, Masker, Vocabulary
+from maskwright._grammar import bare_schema
 from maskwright._vocabulary.table import as_token_ids
 
 from .matcher import RequestMatcher
@@ -44,9 +45,9 @@ def read_constraint(kind: str, text: str, settings: Settings) -> Grammar:
     options: dict[str, Any] = dict(settings.json_options, limits=settings.limits)
     match kind:
         case "JSON":
-            return Grammar.json_schema(text, **options)
+            return bare_schema(text, **options)
         case "JSON_OBJECT":
-            return Grammar.json_schema({"type": "object"}, **options)
+            return bare_schema({"type": "object"}, **options)
         case "REGEX":
             return Grammar.regex(text, limits=settings.limits)
         case "CHOICE":
@@ -81,6 +82,7 @@ def _read_turn(turn: dict[str, Any], settings: Settings, options: dict[str, Any]
         tool_choice=turn["tool_choice"],
         parallel_tool_calls=turn["parallel_tool_calls"],
         response_format=turn["answer"] and read_constraint(*turn["answer"], settings),
+        max_reasoning_tokens=turn.get("max_reasoning_tokens"),
         **options,
     )
 
@@ -95,7 +97,7 @@ class Compiler:
         self.settings = settings
         self._recent: OrderedDict[tuple[str, str], CompiledGrammar] = OrderedDict()
         self._characters = 0
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
 
     def compile(self, kind: str, text: str) -> CompiledGrammar:
         key = kind, text
@@ -105,7 +107,8 @@ class Compiler:
                 return self._recent[key]
         compiled = self.masker.compile(read_constraint(kind, text, self.settings))
         for warning in compiled.grammar.warnings:
-            logger.warning("maskwright does not enforce %s", warning)
+            # Quoted, since it may repeat a client's text, escape codes included.
+            logger.warning("maskwright warns of a request's constraint: %r", str(warning))
         with self._lock:
             self._forget(key)
             self._recent[key] = compiled
@@ -121,8 +124,13 @@ class Compiler:
         stop_token_ids: Iterable[int] = (),
         matcher_class: type[RequestMatcher] = RequestMatcher,
     ) -> RequestMatcher:
-        # A compiled grammar grows as it is used, so one that exceeded a limit is not given out again.
-        return matcher_class(self.compile(kind, text), stop_token_ids, lambda: self._forget((kind, text)))
+        return matcher_class(self.compile(kind, text), stop_token_ids, _Entry(self, kind, text))
+
+    def discard(self, kind: str, text: str, compiled: CompiledGrammar) -> None:
+        """Forgets `compiled`, but not a grammar that has taken its place."""
+        with self._lock:
+            if self._recent.get((kind, text)) is compiled:
+                self._forget((kind, text))
 
     def clear(self) -> None:
         with self._lock:
@@ -130,6 +138,17 @@ class Compiler:
             self._characters = 0
 
     def _forget(self, key: tuple[str, str]) -> None:
-        with self._lock:
-            if self._recent.pop(key, None) is not None:
-                self._characters -= len(key[1])
+        if self._recent.pop(key, None) is not None:
+            self._characters -= len(key[1])
+
+
+class _Entry(NamedTuple):
+    compiler: Compiler
+    kind: str
+    text: str
+
+    def compile(self) -> CompiledGrammar:
+        return self.compiler.compile(self.kind, self.text)
+
+    def discard(self, compiled: CompiledGrammar) -> None:
+        self.compiler.discard(self.kind, self.text, compiled)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import logging
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,6 +14,14 @@ from maskwright import CompiledGrammar, LimitError, Matcher
 from .settings import BUDGET_FIELD
 
 logger = logging.getLogger("maskwright")
+
+
+class Origin(Protocol):
+    """The cache entry that a request's grammar came from."""
+
+    def compile(self) -> CompiledGrammar: ...
+
+    def discard(self, compiled: CompiledGrammar) -> None: ...
 
 
 @functools.lru_cache(maxsize=16)
@@ -36,7 +44,7 @@ class RequestMatcher:
         "_budget",
         "_from_stop",
         "_matcher",
-        "_on_error",
+        "_origin",
         "compiled",
         "error",
         "live",
@@ -48,13 +56,13 @@ class RequestMatcher:
         self,
         compiled: CompiledGrammar,
         stop_token_ids: Iterable[int] = (),
-        on_error: Callable[[], None] = lambda: None,
+        origin: Origin | None = None,
     ) -> None:
         self.compiled = compiled
         self.error: Exception | None = None
         #: The tokens that the request may use, reasoning included, if its answer is to fit in them.
         self.max_tokens: int | None = None
-        self._on_error = on_error
+        self._origin = origin
         self.set_stop_tokens(stop_token_ids)
 
     def set_stop_tokens(self, stop_token_ids: Iterable[int]) -> None:
@@ -106,8 +114,14 @@ class RequestMatcher:
         self.live: Matcher | None = None if self._from_stop or self.error else self._matcher
 
     def fresh(self) -> RequestMatcher:
-        """A matcher for another request with this constraint."""
-        return RequestMatcher(self.compiled, self.stops, self._on_error)
+        """A matcher for another request with this constraint, compiled anew if it has passed a limit."""
+        try:
+            compiled = self._origin.compile() if self._origin else self.compiled
+        except ValueError as error:
+            failed = RequestMatcher(self.compiled, self.stops)
+            failed.fail(error)
+            return failed
+        return RequestMatcher(compiled, self.stops, self._origin)
 
     @property
     def is_finished(self) -> bool:
@@ -184,5 +198,7 @@ class RequestMatcher:
     def fail(self, error: Exception) -> None:
         if self.error is None:
             self.error, self.live = error, None
-            logger.error("maskwright is ending a request with an error: %s", error)
-            self._on_error()
+            logger.error("maskwright is ending a request with an error: %r", error)
+            # A compiled grammar grows as it is used, so one that passed a limit is not given out again.
+            if self._origin is not None:
+                self._origin.discard(self.compiled)

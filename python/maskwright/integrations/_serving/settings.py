@@ -22,12 +22,13 @@ _SWITCHES = ("budget", "drafts")
 class Settings:
     """A server's options, from the JSON object in `MASKWRIGHT_OPTIONS`."""
 
+    #: Only those that were given. The defaults are `bare_schema`'s.
     json_options: tuple[tuple[str, Any], ...] = ()
     limits: Limits | None = None
     cache_bytes: int | None = None
     cached_grammars: int = 256
     threads: int | None = None
-    budget: bool | None = None  # None leaves it to the adapter.
+    budget: bool = False
     drafts: bool = True
     tool_format: str | None = None
 
@@ -41,7 +42,7 @@ class Settings:
         wanted = (request_fields or {}).get(BUDGET_FIELD)
         if wanted not in (None, True, False):
             raise ValueError(f"{BUDGET_FIELD} must be true or false, not {wanted!r:.40}")
-        return bool(self.budget if wanted is None else wanted)
+        return self.budget if wanted is None else bool(wanted)
 
 
 @functools.lru_cache(maxsize=2)
@@ -52,7 +53,7 @@ def _read_settings(text: str, compact: bool) -> Settings:
             raise ValueError('expected a JSON object such as {"whitespace": "compact"}')
         for name, value in given.items():
             _check(name, value)
-        json_options = {"whitespace": "compact" if compact else "natural"}
+        json_options = {"whitespace": "compact"} if compact else {}
         json_options |= {name: given.pop(name) for name in _JSON_OPTIONS if name in given}
         limits = Limits(**given.pop("limits", {}))
         settings = Settings(tuple(json_options.items()), limits, **given)

@@ -104,6 +104,11 @@ class Grammar(_Batched, BaseGrammarObject):  # type: ignore[misc]
     def copy(self) -> Grammar:
         return Grammar(self.compiler, self.matcher.fresh())
 
+    def memory_size_bytes(self) -> int:
+        """SGLang's cache is bounded in bytes. At this size it keeps as many grammars as ours does."""
+        limit: int = BaseGrammarBackend.DEFAULT_CACHE_LIMIT_BYTES
+        return limit // max(self.compiler.settings.cached_grammars, 1)
+
     def allocate_vocab_mask(self, vocab_size: int, batch_size: int, device: Any) -> torch.Tensor:
         # SGLang counts on pinned memory: a copy from any other waits for the GPU.
         shape = batch_size, (vocab_size + 31) // 32

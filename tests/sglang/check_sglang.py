@@ -10,13 +10,11 @@ from types import SimpleNamespace
 import jsonschema
 import pytest
 import torch
+from sglang.srt.constrained import base_grammar_backend as base
+from sglang.srt.sampling import grammar_mask as sampling
 
 from maskwright.integrations.sglang import register
 from support.masks import ids
-
-MISSING = "install SGLang; CONTRIBUTING.md has the commands for a machine without a GPU"
-base = pytest.importorskip("sglang.srt.constrained.base_grammar_backend", reason=MISSING)
-sampling = pytest.importorskip("sglang.srt.sampling.grammar_mask", reason=MISSING)
 
 SIZE = 49152 + 64
 STOP = 2
@@ -93,6 +91,31 @@ def test_bad_constraints_carry_the_message(backend):
 
 def test_any_json(backend, smollm2_tokenizer):
     assert start(backend, "json", "$$ANY$$").try_accept_tokens([*smollm2_tokenizer.encode("[1]"), STOP])
+
+
+def test_a_bare_schema_is_closed_and_any_object_is_not(backend, smollm2_tokenizer):
+    tokens = [*smollm2_tokenizer.encode('{"b":1}'), STOP]
+    assert start(backend, "json", '{"type": "object"}').try_accept_tokens(tokens)
+    assert not start(backend, "json", '{"properties": {"a": {}}}').try_accept_tokens(tokens)
+
+
+def test_a_grammar_that_passed_a_limit_fails_no_later_request(smollm2_tokenizer, monkeypatch):
+    monkeypatch.setenv("MASKWRIGHT_OPTIONS", '{"limits": {"automaton_states": 3000}}')
+    key, generator = ("regex", "[01]*0[01]{16}"), random.Random(0)
+    digits = smollm2_tokenizer.convert_tokens_to_ids(["0", "1"])
+    with serving(smollm2_tokenizer) as backend:
+        spent = start(backend, *key)
+        assert not spent.try_accept_tokens(generator.choices(digits, k=20_000))
+        assert "automaton_states" in str(spent.matcher.error)
+        assert start(backend, *key).try_accept_tokens(generator.choices(digits, k=40))
+
+
+def test_sglang_keeps_no_more_grammars_than_we_are_told_to(smollm2_tokenizer, monkeypatch):
+    monkeypatch.setenv("MASKWRIGHT_OPTIONS", '{"cached_grammars": 4}')
+    with serving(smollm2_tokenizer) as backend:
+        for pattern in "abcdefgh":
+            start(backend, "regex", pattern)
+        assert 3 <= len(backend.cache) <= 4
 
 
 def test_reasoning_is_free_and_the_answer_is_not(smollm2_tokenizer):
