@@ -23,7 +23,7 @@ def json_format(schema):
     return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
 
 
-def hold_tool_loop(client, model):
+def hold_tool_loop(client, model, tool_choice="required"):
     """Two streamed turns. The first message goes back just as the client has put it together."""
 
     def turn(**fields):
@@ -36,7 +36,7 @@ def hold_tool_loop(client, model):
         return state.current_completion_snapshot.choices[0]
 
     messages = [{"role": "user", "content": "What is the weather in Oslo?"}]
-    first = turn(tool_choice="required", parallel_tool_calls=False)
+    first = turn(tool_choice=tool_choice, parallel_tool_calls=False)
     (call,) = first.message.tool_calls
     assert first.finish_reason == "tool_calls" and call.id and call.function.name == "weather"
     assert json.loads(call.function.arguments) == {"city": "Oslo"}

@@ -1,4 +1,4 @@
-"""A real vLLM server on loopback, for tests/vllm/run. As a script, this downloads the server's model."""
+"""A real vLLM server on loopback, for tests/vllm/run. As a script, this downloads the servers' models."""
 
 import json
 import re
@@ -12,6 +12,8 @@ import openai
 from support.live_server import live_server
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+#: Its template has a tool format of its own.
+TOOL_MODEL = "ibm-granite/granite-4.0-350m"
 LOGS = Path(__file__).resolve().parents[1] / "target" / "vllm-logs"
 
 
@@ -33,20 +35,25 @@ def draft_counts(client: openai.OpenAI) -> list[int]:
 
 
 def serve(
-    name: str, *arguments: str, maskwright: bool = True, **options: object
+    name: str, *arguments: str, model: str = MODEL, maskwright: bool = True, **options: object
 ) -> AbstractContextManager[openai.OpenAI]:
     """A client of a new server, whose output goes to `LOGS/name.log`."""
     # Not `vllm serve`, which looks for a distribution named "vllm".
-    command = [sys.executable, "-m", "vllm.entrypoints.launchers.api_server.entry", "--model", MODEL]
+    command = [sys.executable, "-m", "vllm.entrypoints.launchers.api_server.entry", "--model", model]
     command += ["--dtype", "float32", "--enforce-eager", "--max-model-len", "1024", "--max-num-seqs", "4"]
     variables = {"MASKWRIGHT_VLLM": str(int(maskwright)), "MASKWRIGHT_OPTIONS": json.dumps(options)}
     return live_server([*command, *arguments], LOGS / f"{name}.log", variables)
 
 
-if __name__ == "__main__":
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+def _download(model: str, with_weights: bool) -> None:
+    from huggingface_hub import snapshot_download
 
-    configs = ["config.json", "generation_config.json", "tokenizer_config.json"]
-    for file in [*configs, "tokenizer.json", "model.safetensors"]:
-        if not isinstance(try_to_load_from_cache(MODEL, file), str):
-            hf_hub_download(MODEL, file)
+    patterns = ["*.json", "*.jinja", *["model.safetensors"] * with_weights]
+    snapshot_download(model, allow_patterns=patterns, ignore_patterns=["*/*"])
+
+
+if __name__ == "__main__":
+    is_live = "--no-weights" not in sys.argv
+    _download(MODEL, is_live)
+    if is_live:
+        _download(TOOL_MODEL, True)

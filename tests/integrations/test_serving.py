@@ -1,5 +1,6 @@
 """What the adapters for servers share: request matchers, the step, the cache and deltas."""
 
+import dataclasses
 import json
 import random
 
@@ -8,8 +9,8 @@ import pytest
 import maskwright as mw
 from maskwright.integrations._serving import KINDS, Compiler, RequestMatcher, Settings, fill_step
 from maskwright.integrations._serving.compiler import TURN, write_turn
-from maskwright.integrations._serving.deltas import StopStrings, join_deltas
-from maskwright.tools._build import read_format
+from maskwright.integrations.vllm._chat.plain import PlainTurn
+from maskwright.tools._adapters import StopStrings, join_deltas, read_format
 from support.masks import STOP, ids
 
 
@@ -83,6 +84,45 @@ def test_stop_strings_cut_text_however_it_is_split():
             deltas += cutter.apply([{"content": text[start:end]}], is_last=end == 10)
         end = min((text.index(stop) for stop in stops if stop in text), default=None)
         assert (join_deltas(deltas).get("content", ""), cutter.was_found) == (text[:end], end is not None)
+
+
+@pytest.mark.parametrize("reasoning", ["open", "optional", "off"])
+@pytest.mark.parametrize("answer", [None, ("", ""), ("<say>", "</say>")])
+def test_a_turn_without_masks_reads_as_it_would_with_them(toy_masker, reasoning, answer):
+    hermes = read_format("hermes")
+    markers = (*hermes.markers, *filter(None, answer or ()))
+    format = dataclasses.replace(hermes, reasoning=reasoning, answer=answer, markers=markers)
+    compiled, generator = toy_masker.compile(mw.Grammar.tools([], format=format)), random.Random(0)
+    pieces = [[257], [258], *([*text.encode()] for text in ("\n", "\n", " ", "é", "</", "<say>", "</say>"))]
+    compared = 0
+    for _ in range(300):
+        stream, plain, deltas = mw.ChatStream(compiled), PlainTurn(format), []
+        for tokens in generator.choices(pieces, k=12):
+            if stream.matcher.validate_tokens(tokens) == len(tokens):
+                for token in tokens:
+                    stream.push(token)
+                    deltas += plain.push(toy_masker.vocabulary.token_bytes(token))
+        if stream.matcher.accept_token(STOP):
+            expected = {key: stream.message()[key] for key in ("reasoning", "content")}
+            assert {"reasoning": None, "content": None} | join_deltas(deltas + plain.finish()) == expected
+            compared += 1
+    assert compared > 10
+
+
+def test_a_grammar_that_passed_a_limit_is_compiled_anew_once(toy_vocabulary):
+    compiler = Compiler(toy_vocabulary, Settings())
+    kept, first, second = (compiler.start("REGEX", "a") for _ in range(3))
+    assert kept.fresh().compiled is kept.compiled
+    first.fail(mw.LimitError("too much"))
+    renewed = kept.fresh().compiled
+    second.fail(mw.LimitError("too much"))
+    assert kept.compiled is not renewed is kept.fresh().compiled
+
+
+def test_a_warning_is_logged_without_a_schemas_escape_codes(toy_vocabulary, caplog):
+    schema = json.dumps({"properties": {"\x1b[2J": {"pattern": r"(x+)\1"}}})
+    Compiler(toy_vocabulary, Settings(json_options=(("lenient", True),))).compile("JSON", schema)
+    assert "pattern" in caplog.text and "\x1b" not in caplog.text
 
 
 def test_joined_deltas_are_the_streams_message(toy_masker):

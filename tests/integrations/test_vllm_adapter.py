@@ -69,7 +69,7 @@ def vllm(monkeypatch, toy_vocabulary):
         verify = _validate_structured_outputs
 
     contents = {
-        "vllm": {"__version__": "0.35.1.dev7"},
+        "vllm": {},
         "vllm.exceptions": {"VLLMClientError": ClientError, "VLLMValidationError": ValidationError},
         "vllm.sampling_params": {"SamplingParams": Params},
         "vllm.v1.engine.input_processor": {"InputProcessor": Processor},
@@ -87,6 +87,7 @@ def vllm(monkeypatch, toy_vocabulary):
         vars(sys.modules[name]).update(members)
     monkeypatch.setattr(mw.Vocabulary, "from_tokenizer", lambda *_, **__: toy_vocabulary)
     monkeypatch.setenv("MASKWRIGHT_VLLM", "1")
+    monkeypatch.setenv("VLLM_RAY_EXTRA_ENV_VAR_PREFIXES_TO_COPY", "")
     monkeypatch.delenv("MASKWRIGHT_OPTIONS", raising=False)
     model = SimpleNamespace(
         skip_tokenizer_init=False,
@@ -155,9 +156,8 @@ def test_an_unknown_version_is_served_and_the_log_says_what_is_off(vllm, caplog)
     vllm.Params._validate_structured_outputs = lambda self: None
     backend = start(vllm)
     assert admits(backend, "REGEX", "a+", "aa") and not admits(backend, "REGEX", "a+", "ab")
-    for extra in ("the check of requests", "budgets", "grammar drafts", "the tool parser"):
+    for extra in ("the check of requests", "budgets", "one call a step", "grammar drafts", "the tool parser"):
         assert f"serving without {extra}: " in caplog.text
-    assert "serving without one call a step: vLLM 0.35.1.dev7 is none of 0.32 to" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -208,6 +208,8 @@ def tag(**format):
     ("kind", "constraint", "good", "bad"),
     [
         ("JSON", '{"type": "integer", "not": {"const": 1}}', "2", "1"),
+        ("JSON", '{"properties": {"a": {}}}', '{"a": 1}', '{"b": 1}'),
+        ("JSON", '{"properties": {"a": {}}}', "{}", "1"),
         ("JSON_OBJECT", "", '{"a": []}', "[]"),
         ("JSON_OBJECT", "", '{\n\t"a": 1\n}', '{"a":\t\t\t\t1}'),
         ("REGEX", "a+", "aa", "ab"),
@@ -215,6 +217,7 @@ def tag(**format):
         ("CHOICE", '["a|b", "c"]', "a|b", "a"),
         ("GRAMMAR", '# a note\nroot\n  ::= "a"+', "aa", "b"),
         ("GRAMMAR", '\ufeffroot ::= "a"+', "aa", "b"),
+        ("GRAMMAR", 'start: "if" NAME\nNAME: /[a-z]+/\n%ignore " "', "if a", "ifa"),
         ("GRAMMAR", 'start: "a" "::=" "b"', "a::=b", "a"),
         ("STRUCTURAL_TAG", tag(type="const_string", value="hi"), "hi", "ho"),
     ],
@@ -231,6 +234,7 @@ def test_each_kind(vllm, kind, constraint, good, bad):
         ("JSON", r'{"pattern": "(a+)\\1"}', "#/pattern"),
         ("JSON", "{", "line 1"),
         ("JSON", "false", ""),
+        ("JSON", '{"type": "string", "x-quote": true}', "quote"),
         ("REGEX", "\ud800", "surrogate"),
         ("CHOICE", "[1]", "str"),
         ("GRAMMAR", "root ::= missing", "missing"),

@@ -7,13 +7,13 @@ import random
 import numpy as np
 import pytest
 import vllm
-from scripted_server import Reasoner, make_config
+from scripted_server import Reasoner, Server, make_config
 from vllm.config import StructuredOutputsConfig
 from vllm.sampling_params import SamplingParams, StructuredOutputsParams
 from vllm.v1.request import Request
 from vllm.v1.structured_output import StructuredOutputManager
 
-from maskwright.integrations.vllm import _backend
+from maskwright.integrations.vllm import _backend, _trial
 from support.masks import ids
 
 TRIM = "trim_spec_tokens" if hasattr(StructuredOutputManager, "trim_spec_tokens") else "validate_tokens"
@@ -46,11 +46,57 @@ def test_every_extra_fits(config):
     assert _backend.extras_off == {}, vllm.__version__
 
 
+def is_ours(manager):
+    return "grammar_bitmask" in vars(manager)
+
+
+@pytest.mark.parametrize("batch", [1, 16])
+def test_the_step_is_ours_whatever_the_version_is_called(config, monkeypatch, batch):
+    monkeypatch.setattr(vllm, "__version__", "0.99.0.dev7")
+    monkeypatch.setattr(config.scheduler_config, "max_num_seqs", batch)
+    assert is_ours(StructuredOutputManager(config))
+
+
+@pytest.mark.parametrize(
+    ("method", "change"),
+    [
+        ("grammar_bitmask", lambda rows: rows[::-1]),
+        ("grammar_bitmask", lambda rows: rows | 1),
+        ("grammar_bitmask", lambda rows: np.vstack([rows, rows[:1]])),
+        ("grammar_bitmask", lambda rows: (rows, "more")),
+        ("grammar_bitmask", lambda rows: rows.view(np.uint32)),
+        ("accept_tokens", lambda is_accepted: None),
+        (TRIM, lambda draft: draft[:1]),
+    ],
+)
+def test_a_manager_that_works_otherwise_keeps_its_own_step(monkeypatch, method, change):
+    config, original, warnings = make_config(3), getattr(StructuredOutputManager, method), []
+    monkeypatch.setattr(StructuredOutputManager, method, lambda *given: change(original(*given)))
+    monkeypatch.setattr(_backend.logger, "warning", lambda text, *values: warnings.append(text % values))
+    assert not is_ours(StructuredOutputManager(config))
+    assert "serving without one call a step" in warnings[0]
+
+
+def test_vllms_own_step_serves_our_masks(monkeypatch):
+    monkeypatch.setattr(_trial, "compare", lambda *_: 1 / 0)
+    server = Server(make_config(3))
+    assert not is_ours(server.engine.manager)
+    assert server.chat("abc", structured_outputs={"regex": "7{3}"}).message.content == "777"
+
+
+def test_an_error_in_accepting_a_token_ends_the_request_with_its_cause(config):
+    manager = StructuredOutputManager(config)
+    request = start(manager, "id", {"regex": "7"})
+    assert not manager.accept_tokens(request, [10**6])
+    assert isinstance(request.structured_output_request.grammar.error, IndexError)
+
+
 @pytest.mark.parametrize("reasoner", [None, Reasoner])
 def test_a_random_batch_goes_as_under_vllms_own_code(config, reasoner):
     """Each request has a twin, which only vLLM's functions touch."""
     manager, generator = StructuredOutputManager(config), random.Random(0)
     manager.reasoner_cls = reasoner
+    assert is_ours(manager)
     tokens = manager.tokenizer.convert_tokens_to_ids([Reasoner.start_token, Reasoner.end_token, "2", "hello"])
     opening, closing, own_stop, word = tokens
     stops, width = {manager.tokenizer.eos_token_id, own_stop}, config.num_speculative_tokens

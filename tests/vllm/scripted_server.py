@@ -10,6 +10,8 @@ import os
 
 import numpy as np
 from vllm.engine.arg_utils import EngineArgs
+from vllm.entrypoints.anthropic.protocol import AnthropicMessagesRequest
+from vllm.entrypoints.anthropic.serving import AnthropicServingMessages
 from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
 from vllm.entrypoints.openai.chat_completion.serving import OpenAIServingChat
 from vllm.entrypoints.openai.models.protocol import BaseModelPath
@@ -20,12 +22,14 @@ from vllm.platforms import current_platform
 from vllm.reasoning.basic_parsers import BaseThinkingReasoningParser
 from vllm.renderers import renderer_from_config
 from vllm.renderers.online_renderer import OnlineRenderer
+from vllm.sampling_params import SamplingParams
 from vllm.v1.core.sched.scheduler import Scheduler
 from vllm.v1.engine.input_processor import InputProcessor
 from vllm.v1.engine.output_processor import OutputProcessor
 from vllm.v1.kv_cache_interface import KVCacheConfig
 from vllm.v1.outputs import DraftTokenIds, ModelRunnerOutput
 from vllm.v1.request import Request
+from vllm.v1.serial_utils import MsgpackDecoder, MsgpackEncoder
 from vllm.v1.structured_output import StructuredOutputManager
 
 from maskwright.integrations.vllm import register
@@ -41,14 +45,14 @@ class Reasoner(BaseThinkingReasoningParser):
     end_token = "<issue_closed>"
 
 
-def make_config(drafts=0, max_model_len=1024, **arguments):
+def make_config(drafts=0, max_model_len=1024, model=MODEL, **arguments):
     os.environ["MASKWRIGHT_VLLM"] = "1"
     register()
     type(current_platform).check_and_update_config = lambda *_: None  # It asks for kernels.
     speculation = {"method": "ngram", "num_speculative_tokens": drafts, "prompt_lookup_max": 3}
     arguments |= {"async_scheduling": False, "enable_prefix_caching": False, "block_size": BLOCK}
     arguments |= {"speculative_config": speculation if drafts else None, "max_num_seqs": 16}
-    return EngineArgs(MODEL, dtype="float32", max_model_len=max_model_len, **arguments).create_engine_config()
+    return EngineArgs(model, dtype="float32", max_model_len=max_model_len, **arguments).create_engine_config()
 
 
 class Engine:
@@ -65,7 +69,10 @@ class Engine:
         cache = build(KVCacheConfig, num_blocks=BLOCKS, kv_cache_tensors=[], kv_cache_groups=[])
         config.cache_config.num_gpu_blocks = BLOCKS
         self.scheduler = Scheduler(config, cache, self.manager, block_size=BLOCK)
-        self.script, self.prompt, self.passes = [], "", 0
+        #: The scripts of the generations to come. The last is used again.
+        self.scripts = []
+        #: Tokens that are written whatever the masks say, as vLLM does to end reasoning.
+        self.forced = ()
         #: Whether the model is also its own drafter, and so a perfect one.
         self.drafts_script = True
 
@@ -76,13 +83,22 @@ class Engine:
         core = self.input_processor.process_inputs(request_id, prompt, params, ("generate",))
         self.input_processor.assign_request_id(core)
         core.reasoning_ended = reasoning_ended
-        self.prompt, self.passes = self.renderer.tokenizer.decode(core.prompt_token_ids), 0
+        self.script = self.scripts.pop(0) if len(self.scripts) > 1 else self.scripts[0]
+        self.prompt_ids, self.passes = core.prompt_token_ids, 0
+        self.prompt = self.renderer.tokenizer.decode(self.prompt_ids)
+        #: The script up to and including the first of its tokens that was masked.
+        self.masked = None
         outputs = build(
             OutputProcessor, tokenizer=self.renderer.tokenizer, log_stats=False, collect_stats=False
         )
         outputs.add_request(core, None)
+        #: The request's settings as they travel to an engine's process.
+        (self.sent,) = MsgpackEncoder().encode(core.sampling_params)
+        core.sampling_params = MsgpackDecoder(SamplingParams).decode(self.sent)
         request = Request.from_engine_core_request(core, None)
+        self.is_constrained = request.use_structured_output
         self.manager.grammar_init(request)
+        self.scheduler.finish_requests(None, type(request.status).FINISHED_ABORTED)  # Left by a failed test.
         self.scheduler.add_request(request)
         random = np.random.default_rng(params.seed or 0)
         while not request.is_finished():
@@ -100,9 +116,12 @@ class Engine:
         masks, sampled = self.scheduler.get_grammar_bitmask(scheduled), []
         for row, drafted in enumerate([*scheduled.scheduled_spec_decode_tokens.get(id, ()), None]):
             token = self.script[min(request.num_output_tokens + row, len(self.script) - 1)]
-            if masks is not None:
+            if masks is not None and token not in self.forced:
                 allowed = np.unpackbits(masks.grammar_bitmask[row].view(np.uint8), bitorder="little")
-                token = token if allowed[token] else int(random.choice(np.flatnonzero(allowed)))
+                if not allowed[token]:
+                    written = self.script[: request.num_output_tokens + row + 1]
+                    self.masked = self.masked or self.renderer.tokenizer.decode(written)
+                    token = int(random.choice(np.flatnonzero(allowed)))
             sampled.append(token)
             if token != drafted:
                 break
@@ -127,9 +146,10 @@ def model_output(sampled):
 
 
 class Server:
-    def __init__(self, config, *, chat_template=None, **options):
-        self.engine = Engine(config)
+    def __init__(self, config, *, chat_template=None, tool_server=None, encode=None, **options):
+        self.engine, self.model = Engine(config), config.model_config.model
         self.tokenizer = self.engine.renderer.tokenizer
+        self.encode = encode or (lambda text: [*self.tokenizer.encode(text), self.tokenizer.eos_token_id])
         options |= {"request_logger": None, "chat_template": chat_template}
         options |= {"chat_template_content_format": "auto", "enable_auto_tools": "tool_parser" in options}
         if hasattr(OnlineRenderer, "chat_template_config"):
@@ -138,9 +158,12 @@ class Server:
             templating = options.pop("chat_template"), options.pop("chat_template_content_format")
             self.engine.renderer.set_chat_template_config(ChatTemplateConfig(*templating))
         renderer = OnlineRenderer(model_config=config.model_config, renderer=self.engine.renderer, **options)
-        models = OpenAIServingModels(self.engine, [BaseModelPath(MODEL, MODEL)])
-        self._chat = OpenAIServingChat(self.engine, models, "assistant", online_renderer=renderer, **options)
-        self._responses = OpenAIServingResponses(self.engine, models, renderer, **options)
+        models = OpenAIServingModels(self.engine, [BaseModelPath(self.model, self.model)])
+        options |= {"online_renderer": renderer, "tool_server": tool_server, "response_role": "assistant"}
+        self._chat, self._responses, self._messages = (
+            build(kind, engine_client=self.engine, models=models, **options)
+            for kind in (OpenAIServingChat, OpenAIServingResponses, AnthropicServingMessages)
+        )
 
     def chat(self, script, messages="Hi", **fields):
         """The choice, from its chunks if it was streamed, as the `openai` client puts them together."""
@@ -148,7 +171,7 @@ class Server:
         from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
         messages = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
-        request = ChatCompletionRequest(model=MODEL, messages=messages, **fields)
+        request = ChatCompletionRequest(model=self.model, messages=messages, **fields)
         reply = self._run(script, self._chat.create_chat_completion, request)
         if not request.stream:
             return ChatCompletion(**reply.model_dump()).choices[0]
@@ -163,13 +186,25 @@ class Server:
         return choice
 
     def respond(self, script, **fields):
-        return self._run(script, self._responses.create_responses, ResponsesRequest(model=MODEL, **fields))
+        request = ResponsesRequest(**{"model": self.model, "input": "Hi", **fields})
+        return self._run(script, self._responses.create_responses, request)
+
+    def message(self, script, **fields):
+        fields = {
+            "model": self.model,
+            "messages": [{"role": "user", "content": "Hi"}],
+            "max_tokens": 200,
+        } | fields
+        return self._run(script, self._messages.create_messages, AnthropicMessagesRequest(**fields))
 
     def _run(self, script, endpoint, request):
-        self.engine.script = [*self.tokenizer.encode(script), self.tokenizer.eos_token_id]
+        """`script` is a text, its tokens, or a tuple of texts for a request that generates several times."""
+        scripts = script if isinstance(script, tuple) else [script]
+        self.engine.scripts = [self.encode(it) if isinstance(it, str) else it for it in scripts]
 
         async def run():
             reply = await endpoint(request)
+            assert not getattr(reply, "error", None), reply
             return [event async for event in reply] if request.stream else reply
 
         return asyncio.run(run())

@@ -14,18 +14,19 @@ import os
 from maskwright import __version__
 
 from .._serving import Settings
-from . import _backend, _budgets, _drafts, _requests, _steps, _tools
-from ._versions import KNOWN_VERSIONS
+from . import _backend, _budgets, _chat, _drafts, _requests, _steps
 
 __all__ = ["register"]
 
-# Budgets come before the batch call, which hands the steps that end a request on to them.
+_TESTED_VERSIONS = "0.32 to 0.36"
+_RAY_PREFIXES = "VLLM_RAY_EXTRA_ENV_VAR_PREFIXES_TO_COPY"
 _EXTRAS = {
     "the check of requests": _requests.install,
+    "the check of engines": _requests.install_signing,
     _backend.BUDGETS: _budgets.install,
-    "one call a step": _steps.install,
+    _steps.NAME: _steps.install,
     "grammar drafts": _drafts.install,
-    "the tool parser": _tools.install,
+    "the tool parser": _chat.install,
 }
 
 
@@ -37,6 +38,7 @@ def register() -> None:
     if switch != "1":
         raise ValueError(f"MASKWRIGHT_VLLM must be 1 or 0, not {switch!r}")
     Settings.from_environment()
+    _share_variables_with_ray()
     try:
         if _backend.is_installed():
             return
@@ -44,7 +46,7 @@ def register() -> None:
     except (ImportError, AttributeError) as error:
         raise RuntimeError(
             f"maskwright {__version__} cannot plug into this vLLM: {error}. "
-            f"Install vLLM {KNOWN_VERSIONS}, or unset MASKWRIGHT_VLLM to use vLLM's own backends"
+            f"Install vLLM {_TESTED_VERSIONS}, or unset MASKWRIGHT_VLLM to use vLLM's own backends"
         ) from error
     _backend.extras_off.clear()
     for name, install in _EXTRAS.items():
@@ -52,3 +54,10 @@ def register() -> None:
             install()
         except (ImportError, AttributeError) as error:
             _backend.extras_off[name] = str(error)
+
+
+def _share_variables_with_ray() -> None:
+    """Engines on a Ray cluster get only the variables that vLLM is told to copy."""
+    prefixes = [prefix for prefix in os.environ.get(_RAY_PREFIXES, "").split(",") if prefix]
+    if "MASKWRIGHT_" not in prefixes:
+        os.environ[_RAY_PREFIXES] = ",".join([*prefixes, "MASKWRIGHT_"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import inspect
+import json
 import logging
 import weakref
 from collections.abc import Iterable
@@ -17,6 +18,7 @@ from .._serving.hooks import check_parameters, replace, run_after, uses
 
 PACKAGE = "vllm.v1.structured_output"
 BUDGETS = "budgets"
+_SIGNED = "maskwright "
 
 # A child of vLLM's logger, which alone is set up to show every level.
 logger = logging.getLogger("vllm.maskwright")
@@ -88,6 +90,20 @@ def kind_of(request_type: Any, text: str) -> str:
     return TURN if kind == "STRUCTURAL_TAG" and text.startswith(TURN_PREFIX) else kind
 
 
+def turn_in(constraint: Any) -> str | None:
+    """The text of the turn that a request's `structured_outputs` hold, if they hold one."""
+    tag: str | None = constraint and constraint.structural_tag
+    return tag if tag and tag.startswith(TURN_PREFIX) else None
+
+
+def signature_of(settings: Settings) -> str:
+    """Stands in a request for the name of its backend, which an engine without the plug-in then refuses.
+
+    It holds all that decides the masks, on which the front end and the engine must agree.
+    """
+    return f"{_SIGNED}{__version__} {json.dumps(dict(settings.json_options, budget=settings.budget))}"
+
+
 def text_of(vocabulary: Vocabulary, prompt: Iterable[int]) -> bytes:
     """With the names of special tokens. A prompt may hold placeholders that are no tokens."""
     ids = range(vocabulary.size)
@@ -144,8 +160,14 @@ def install() -> None:
     their_grammar_init = manager.grammar_init
 
     def grammar_init(self: Any, request: Any, *arguments: Any, **keywords: Any) -> Any:
-        # A front end that is not Python's chooses a backend by itself.
         if (constraint := getattr(request.sampling_params, "structured_outputs", None)) is not None:
+            # A front end that is not Python's signs nothing, and chooses a backend by itself.
+            asked, own = constraint._backend or "", signature_of(self._maskwright.settings)
+            if asked.startswith(_SIGNED) and asked != own:
+                raise ValueError(
+                    f"the front end runs {asked}, but this engine runs {own}; "
+                    "give every machine the same version and MASKWRIGHT_OPTIONS"
+                )
             constraint._backend = "xgrammar"
         return their_grammar_init(self, request, *arguments, **keywords)
 

@@ -11,11 +11,9 @@ from typing import Any
 
 from .._serving.hooks import check_parameters, replace, run_after
 from ._backend import Grammar, logger, manager_class, text_of
-from ._versions import known_series
 
 
 def install() -> None:
-    known_series()
     from vllm.v1.core.sched.scheduler import Scheduler
 
     check_parameters(Scheduler.update_draft_token_ids, "draft_token_ids")

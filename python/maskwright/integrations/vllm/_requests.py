@@ -1,15 +1,16 @@
-"""Checks a request's constraint in vLLM's front end, where an error is a 400. In the engine it is a 500."""
+"""A request's constraint in vLLM's front end: checked there, where an error is a 400, and then signed."""
 
 from __future__ import annotations
 
 import contextlib
+import copy
 import importlib
 from collections.abc import Iterator
 from typing import Any
 
 from .._serving import Settings, read_constraint
-from .._serving.hooks import check_parameters, check_uses, run_after
-from ._backend import BUDGETS, PACKAGE, extras_off, kind_of, start_component
+from .._serving.hooks import check_parameters, check_uses, replace, run_after
+from ._backend import BUDGETS, PACKAGE, compiler_for, extras_off, kind_of, signature_of, start_component
 from ._budgets import wants_budget
 
 
@@ -27,6 +28,25 @@ def install() -> None:
     slot.validate_xgrammar_grammar = _validate_without_model
     run_after(InputProcessor, "__init__", start_component)
     run_after(InputProcessor, "_validate_params", _validate_for_model)
+
+
+def install_signing() -> None:
+    from vllm.v1.engine.input_processor import InputProcessor
+
+    theirs = InputProcessor.process_inputs
+    check_uses(theirs, "clone", "EngineCoreRequest")
+
+    def process_inputs(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        request = theirs(self, *arguments, **keywords)
+        params = request.sampling_params
+        if params is not None and params.structured_outputs is not None:
+            # The caller's own may be used again, and vLLM would refuse the signature then.
+            params.structured_outputs = copy.copy(params.structured_outputs)
+            settings = compiler_for(self.vllm_config, self.tokenizer).settings
+            params.structured_outputs._backend = signature_of(settings)
+        return request
+
+    replace(InputProcessor, "process_inputs", process_inputs)
 
 
 def _validate_without_model(sampling_params: Any) -> None:

@@ -1,4 +1,4 @@
-"""vLLM's `Parser`, which reads a turn's tokens back through a `ChatStream`. It needs no masks."""
+"""vLLM's `Parser`, which gives an output's tokens to a `Reading`."""
 
 from __future__ import annotations
 
@@ -6,50 +6,25 @@ from collections.abc import Sequence
 from typing import Any
 
 from vllm.entrypoints.generate.base.protocol import DeltaMessage, FunctionCall
-from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
 from vllm.parser.abstract_parser import DelegatingParser
 from vllm.tool_parsers import ToolParser
 
-from maskwright import ChatStream, CompiledGrammar, Mode
+from maskwright.tools._adapters import join_deltas
 
-from .._serving.deltas import Delta, StopStrings, join_deltas
-from ._tools import refusing
-from ._turns import by_tokenizer
+from .._backend import turn_in
+from .reading import Reading
+from .turns import by_tokenizer
 
 
 class NoToolParser(ToolParser):  # type: ignore[misc]
     """What our name is registered for. vLLM's `ToolParser` is given only text, so this one does no work."""
 
 
-class _Reading:
-    """One choice of one request."""
-
-    def __init__(self, compiled: CompiledGrammar, request: Any) -> None:
-        self.tokens: list[int] = []
-        self.deltas: list[Delta] = []
-        self.reasoning_tokens = 0
-        self._stream = ChatStream(compiled)
-        self._stops = compiled.vocabulary.stop_token_ids
-        self._own_stops = set(getattr(request, "stop_token_ids", None) or ()) - set(self._stops)
-        self._stop_strings = StopStrings(getattr(request, "stop", None))
-
-    def read(self, tokens: Sequence[int], *, is_last: bool) -> list[Delta]:
-        stream, deltas = self._stream, []
-        self.tokens += tokens
-        for token in tokens:
-            if not stream.matcher.is_finished and token not in self._own_stops:
-                deltas += stream.push(token)
-                self.reasoning_tokens += stream.mode is Mode.REASONING
-        # A turn may end without the model's stop, and until a stop the stream holds text back.
-        if is_last and not stream.matcher.is_finished and any(map(stream.matcher.accept_token, self._stops)):
-            deltas += stream.deltas()
-        deltas = self._stop_strings.apply(deltas, is_last=is_last)
-        self.deltas += deltas
-        return deltas
-
-
 def parser_class(underneath: Any) -> Any:
-    """Ours, on top of the parser that vLLM would have made without a tool parser, if any."""
+    """Ours, on top of the parser that vLLM would have made without a tool parser, if any.
+
+    For Harmony, the Responses API calls only the parser underneath, which reads what our masks allow.
+    """
     base = underneath or DelegatingParser
 
     class TurnParser(base):  # type: ignore[misc, valid-type]
@@ -62,9 +37,8 @@ def parser_class(underneath: Any) -> Any:
                 self._tool_parser = None
             # None while vLLM tries the class out at start-up.
             self._turns = by_tokenizer.get(id(tokenizer))
-            self._is_harmony = self.tool_parser_cls is not NoToolParser
             self._prompt: Sequence[int] = ()
-            self._reading: _Reading | None = None
+            self._reading: Reading | None = None
             self._has_streamed = False
 
         def set_prompt_token_ids(self, prompt_token_ids: Sequence[int]) -> None:
@@ -72,19 +46,14 @@ def parser_class(underneath: Any) -> Any:
             self._prompt = prompt_token_ids
 
         def adjust_request(self, request: Any) -> Any:
-            """Harmony's prompts are not rendered by `preprocess_chat`, where other turns are constrained."""
-            if not (self._turns and self._is_harmony and isinstance(request, ChatCompletionRequest)):
-                return super().adjust_request(request)
-            with refusing():
-                self._turns.constrain(request, [tool.model_dump() for tool in request.tools or ()], ())
-            return request
+            return (
+                request if turn_in(request.extract_structured_outputs()) else super().adjust_request(request)
+            )
 
-        def _start_reading(self, request: Any) -> _Reading | None:
-            # For Harmony, the Responses API has a parser and built-in tools of its own.
-            if self._turns is None or (self._is_harmony and not isinstance(request, ChatCompletionRequest)):
+        def _start_reading(self, request: Any) -> Reading | None:
+            if self._turns is None or (rules := self._turns.written_under(request, self._prompt)) is None:
                 return None
-            compiled = self._turns.grammar_of(request, self._prompt)
-            return None if compiled is None else _Reading(compiled, request)
+            return Reading(rules, self._turns.vocabulary, self.model_tokenizer, request)
 
         def parse(
             self,
@@ -99,7 +68,7 @@ def parser_class(underneath: Any) -> Any:
                 if self._reading is None:
                     return super().parse(model_output, request, enable_auto_tools, model_output_token_ids)
                 self._reading.read(model_output_token_ids, is_last=True)
-            whole = join_deltas(self._reading.deltas)
+            whole = self._reading.message()
             calls = [FunctionCall(id=call["id"], **call["function"]) for call in whole.get("tool_calls", ())]
             return whole.get("reasoning"), whole.get("content"), calls
 
