@@ -80,6 +80,36 @@ class Strictly(BaseModel, strict=True):
     t: datetime
 
 
+class Ratio(float, enum.Enum):
+    HALF = 0.5
+
+
+class Access(enum.IntFlag):
+    READ = 1
+    WRITE = 2
+
+
+class Trimmed(BaseModel, str_strip_whitespace=True):
+    tags: set[str] = Field(min_length=2)
+
+
+class Checked(BaseModel, validate_default=True):
+    count: int = Field(0, gt=0)
+    names: list[str] = Field(default_factory=list, min_length=1)
+    size: Size = Size.SMALL
+
+
+def pet(discriminator: Any) -> Any:
+    return Annotated[
+        Annotated[Cat, p.Tag("cat")] | Annotated[Dog, p.Tag("dog")], p.Discriminator(discriminator)
+    ]
+
+
+def pairs(kind: Any) -> Any:
+    return where(set[kind], min_length=2)
+
+
+LOWER = Annotated[str, StringConstraints(to_lower=True, max_length=2)]
 INDIA = timezone(timedelta(hours=5, minutes=30))
 KEPT = AfterValidator(lambda value: value)
 
@@ -185,6 +215,21 @@ CASES: dict[str, tuple[Any, list[str]]] = {
     "Sequence": (where(Sequence[timedelta], min_length=1), []),
     "set of anything": (set, ['[1, "a"]']),
     "set of models": (where(set[Tag], min_length=2), ['[{"code": "a"}, {"code": "b"}]']),
+    "set of trimmed strings": (Trimmed, ['{"tags": ["a", "a b"]}']),
+    "set of lowered strings": (pairs(LOWER), ['["a", "é"]']),
+    "set of URLs": (pairs(p.HttpUrl), ['["http://a.com/", "https://a.com:8080/B.html?q=1"]']),
+    "set of paths": (pairs(Path), ['["/a/b", "../.a"]']),
+    "set of decimals": (pairs(where(Decimal, max_digits=2)), ["[1.5, 2]"]),
+    "set of numbers and truths": (where(set[int | bool], min_length=3), ["[0, 1, 2]"]),
+    "lowered keys": (where(dict[LOWER, int], min_length=2), ['{"a": 1, "b": 1}']),
+    "float enum keys": (dict[Ratio, int], ['{"0.5": 1}']),
+    "IntFlag keys": (dict[Access, int], ['{"2": 1}']),
+    "discriminator that reads a tag": (pet(lambda it: it.get("kind")), ['{"kind": "dog"}']),
+    "discriminator that tests a key": (
+        pet(lambda it: "cat" if "lives" in it else "dog"),
+        ['{"lives": 1}', "{}"],
+    ),
+    "checked defaults": (Checked, ['{"count": 1, "names": ["a"]}']),
     "Hashable": (Hashable, ["1"]),
     "tuple": (tuple[Size, Colour, None], ['[1, "red", null]']),
     "NamedTuple": (Pair, ['["2024-01-01"]']),
@@ -211,6 +256,15 @@ WARNED: dict[str, Any] = {
     "read back": enum.Enum("Corner", {"TOP": (0, 1)}),
     "type[": type[int],
     "hashable": set[Cat],
-    "distinct": where(set[Decimal], min_length=2),
+    "distinct": pairs(timedelta),
+    "two spellings": pairs(Annotated[str, AfterValidator(str.lower)]),
+    "one value": pairs(p.create_model("Frozen", __config__=ConfigDict(frozen=True), n=(int, 0))),
+    "are hashable": dict[p.NameEmail, int],
+    "frozen": set[tuple[int, list[int]]],
+    "stays empty": dict[enum.Flag("Mode", ["READ", "WRITE"]), int],
+    "IntEnum": dict[enum.Enum("Level", ["LOW"]), int],
+    "none of": dict[Literal[1], int],
+    "discriminator": pet(lambda it: "cat" if it.get("lives", 0) > 1 else "dog"),
+    "min_length": where(p.Base64Str, min_length=4),
     "AliasPath": p.create_model("Nested", first=(int, Field(validation_alias=p.AliasPath("all", 0)))),
 }

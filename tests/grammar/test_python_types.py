@@ -3,14 +3,16 @@
 import random
 from decimal import Decimal
 from typing import Any, Literal
+from uuid import UUID
 
 import numpy as np
 import pytest
 from pydantic import BaseModel, Field, TypeAdapter
 
 import maskwright as mw
+from maskwright._schema import plain_schema
 from maskwright._types import parse
-from support.type_cases import CASES, WARNED, Tree
+from support.type_cases import CASES, WARNED, Tree, pairs
 
 OUTPUTS = 100
 STOP = 256
@@ -93,3 +95,44 @@ class Reading(BaseModel):
 )
 def test_a_decimal_keeps_its_digits(kind: Any, text: str, expected: str) -> None:
     assert repr(parse(kind, text)) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("set of trimmed strings", '{"tags": ["a", "a "]}'),
+        ("set of lowered strings", '["a", "A"]'),
+        ("set of URLs", '["http://a.com", "http://a.com/"]'),
+        ("set of URLs", '["http://a.com/b/../", "http://a.com/"]'),
+        ("set of URLs", '["http://a.com:80/", "http://a.com/"]'),
+        ("set of paths", '["a", "a/"]'),
+        ("set of paths", '["a", "./a"]'),
+        ("set of decimals", '[1, "1.0"]'),
+        ("set of numbers and truths", "[0, false, 1]"),
+        ("lowered keys", '{"a": 1, "A": 1}'),
+        ("discriminator that reads a tag", '{"lives": 1}'),
+        ("checked defaults", '{"count": 1}'),
+    ],
+)
+def test_what_the_type_rejects_is_masked(name: str, text: str) -> None:
+    kind = CASES[name][0]
+    with pytest.raises(ValueError, match="validation error"):
+        TypeAdapter(kind).validate_json(text)
+    assert not mw.Grammar.json_schema(kind).accepts(text)
+
+
+def test_a_uuid_in_a_counted_set_has_one_case() -> None:
+    grammar = mw.Grammar.json_schema(pairs(UUID))
+    one, other = str(UUID(int=10)), str(UUID(int=11))
+    assert grammar.accepts(f'["{one}", "{other}"]') and not grammar.accepts(f'["{one}", "{one.upper()}"]')
+
+
+def test_all_fields_leaves_out_a_default_that_cannot_be_written() -> None:
+    class Form(BaseModel):
+        name: str = None  # type: ignore[assignment]
+        code: str = Field("", min_length=2)
+        limit: float = float("inf")
+        note: str | None = None
+        tree: Tree = Tree(value=Decimal(1))
+
+    assert plain_schema(Form, all_fields=True)["required"] == ["note", "tree"]

@@ -8,10 +8,10 @@ import re
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import SchemaValidator
+from pydantic_core import SchemaError, SchemaValidator, core_schema, to_jsonable_python
 
-from . import formats, numbers, patterns, times
-from .wrapped import function_of, is_pydantics, unwrapped
+from . import formats, members, numbers, patterns, tags, times
+from .wrapped import Core, function_of, is_pydantics, name_of, unwrapped
 
 Json = dict[str, Any]
 
@@ -20,10 +20,9 @@ _COVERED = re.compile(
     r"path_validator|Secret|wrap_val|(defaultdict|deque|sequence|mapping|fraction)_validator|ip_v[46]_|IPvAny"
     r"|pattern_(str|either)_validator|iana_tz|ByteSize|Encoded(Bytes|Str)|EmailStr|NameEmail|forbid_inf_nan|to_enum"
 )
-# Types that read several JSON values as one, as "1.0" and "1", so that a set or a dict may shrink.
-_MANY_SPELLINGS = {"decimal", "fraction", "complex", "uuid", "time", "datetime", "timedelta"}
-_UNHASHABLE = {"list", "set", "dict", "typed-dict", "deque"}
 _SCALAR = {"type": ["string", "number", "boolean", "null"]}
+# Holds the values of an enum or a literal that Pydantic reads as a dict's keys, until the schema is done.
+_AS_KEYS = "x-as-keys"
 
 
 class Plain(GenerateJsonSchema):
@@ -31,9 +30,46 @@ class Plain(GenerateJsonSchema):
 
     all_fields = False
 
+    def generate(self, schema: Any, mode: Any = "validation") -> Json:
+        self._named: dict[str, Core] = {it["ref"]: it for it in schema.get("definitions", ())}
+        return super().generate(schema, mode)
+
     def field_is_required(self, field: Any, total: bool) -> bool:
-        has_default = field["schema"]["type"] == "default"
-        return (self.all_fields and has_default) or super().field_is_required(field, total)
+        if (schema := field["schema"])["type"] == "default":
+            is_checked = schema.get("validate_default", self._config.validate_default)
+            # A field that is left out fails if its default does. But if `x: str = None` had to be
+            # written, the model could not say that it has no value.
+            if is_checked and not self._takes_default(schema, as_json=False):
+                return True
+            if self.all_fields and self._takes_default(schema, as_json=True):
+                return True
+        return super().field_is_required(field, total)
+
+    def _takes_default(self, schema: Any, *, as_json: bool) -> bool:
+        inner, factory = schema["schema"], schema.get("default_factory")
+        if factory and factory not in (list, dict, set, frozenset, tuple, str):
+            return True  # It may do anything, so it is not called.
+        default = factory() if factory else schema.get("default")
+        while as_json and "schema" in inner and (own := function_of(inner)) and not is_pydantics(own):
+            inner = inner["schema"]
+        if default is None and inner["type"] == "nullable":
+            return True
+        try:
+            if as_json:
+                text = json.dumps(to_jsonable_python(default), allow_nan=False)
+                self._validator(inner).validate_json(text)
+            else:
+                self._validator(inner).validate_python(default)
+        except Exception:  # A user's validator may raise anything.
+            return False
+        return True
+
+    def _validator(self, schema: Any) -> SchemaValidator:
+        config = self._config.core_config(None)
+        try:
+            return SchemaValidator(schema, config)
+        except SchemaError:  # Building all definitions for each field would be quadratic.
+            return SchemaValidator(core_schema.definitions_schema(schema, [*self._named.values()]), config)  # type: ignore[list-item]
 
     def decimal_schema(self, schema: Any) -> Json:
         # Told that it may write a string, a model starts on `"$12.50"`, and the masks mangle that.
@@ -55,17 +91,14 @@ class Sound(Plain):
 
     def generate(self, schema: Any, mode: Any = "validation") -> Json:
         written = super().generate(schema, mode)
-        _spell_out_formats(written)
+        _finish(written)
         return written
 
     def generate_inner(self, schema: Any) -> Json:
         schema = unwrapped(schema) or schema
         written, function = super().generate_inner(schema), function_of(schema)
-        if is_pydantics(function):
-            inner = getattr(function, "func", function)
-            name = getattr(inner, "__qualname__", "").replace("<locals>.", "")
-            if not _COVERED.search(name):
-                return _warned(written, f"Pydantic's check {name}")
+        if is_pydantics(function) and not _COVERED.search(name := name_of(function)):
+            return _warned(written, f"Pydantic's check {name}")
         alias = schema.get("validation_alias")
         if isinstance(alias, list) and not any(isinstance(path, list) and len(path) == 1 for path in alias):
             return _warned(written, "an AliasPath")
@@ -85,12 +118,12 @@ class Sound(Plain):
 
     def _readable(self, written: Json, schema: Any) -> Json:
         """Drops the values that are not read back from their JSON, as tuples and bytes are not."""
-        validator, values = (
-            SchemaValidator(schema),
-            written["enum"] if "enum" in written else [written["const"]],
-        )
-        if not (kept := [value for value in values if _reads(validator, value)]):
+        values = written["enum"] if "enum" in written else [written["const"]]
+        as_value, as_key = map(self._validator, (schema, core_schema.dict_schema(schema)))
+        if not (kept := [value for value in values if _reads(as_value, value)]):
             return _warned(written, f"values that are not read back from JSON ({values[0]!r})")
+        texts = (it if isinstance(it, str) else json.dumps(it) for it in kept)
+        written = {**written, _AS_KEYS: [text for text in texts if _reads(as_key, {text: None})]}
         return written if len(kept) == len(values) else {**written, "enum": kept}
 
     def is_subclass_schema(self, schema: Any) -> Json:
@@ -121,7 +154,7 @@ class Sound(Plain):
         if schema.get("strip_whitespace", self._config.str_strip_whitespace) and (
             required or "minLength" in written
         ):
-            required.append(r"^(?:\P{White_Space}(?:[\s\S]*\P{White_Space})?)?$")
+            required.append(members.TRIMMED)
         if schema.get("ascii_only"):
             required.append(r"^[\x00-\x7f]*$")
         return _matching(written, *required)
@@ -189,13 +222,9 @@ class Sound(Plain):
         return {**schema.get("lengths", {}), **super().custom_error_schema(schema)}
 
     def set_schema(self, schema: Any) -> Json:
-        written, items = super().set_schema(schema), schema.get("items_schema") or {"type": "any"}
-        is_unhashable = items["type"] in ("model", "dataclass") and items["cls"].__hash__ is None
-        if is_unhashable or items["type"] in _UNHASHABLE:
-            return _warned(written, "that the items are hashable (a model must be frozen)")
-        return _counted(
-            {**written, "items": written["items"] or dict(_SCALAR)}, schema, items, _MANY_SPELLINGS
-        )
+        written = super().set_schema(schema)
+        written["items"] = written["items"] or dict(_SCALAR)
+        return self._with_members(written, "items", schema, schema.get("items_schema") or {"type": "any"})
 
     frozenset_schema = set_schema
 
@@ -203,7 +232,7 @@ class Sound(Plain):
         """The tag must be written, even where it has a default. It then keeps the options apart."""
         written, tag = super().tagged_union_schema(schema), schema["discriminator"]
         if callable(tag):
-            return written
+            return self._chosen_by(tag, schema["choices"])
         usual = tag if isinstance(tag, str) else tag[-1][0] if isinstance(tag[-1], list) else tag[0]
         name = written.get("discriminator", {}).get("propertyName", usual)
         return {
@@ -212,36 +241,60 @@ class Sound(Plain):
             ]
         }
 
+    def _chosen_by(self, discriminator: Any, choices: dict[Any, Any]) -> Json:
+        options, is_certain = [], True
+        for tag, choice in choices.items():
+            option = self.generate_inner(choice)
+            literals = tags.literal_fields(self._resolved(option), self._resolved)
+            keys = tags.keys_read(discriminator, tag, self._resolved(option), literals)
+            if keys is None:
+                keys, is_certain = {name for name, values in literals.items() if len(values) == 1}, False
+            options.append({**option, "required": [*option.get("required", ()), *sorted(keys)]})
+        union = {"anyOf": options}
+        return union if is_certain else _warned(union, "a discriminator that reads more than tags and keys")
+
+    def _resolved(self, written: Json) -> Json:
+        """The definition that `written` names. One that is still being made counts as any value."""
+        return self.get_schema_from_definitions(written["$ref"]) or {} if "$ref" in written else written
+
+    def _with_members(self, written: Json, keyword: str, collection: Any, member: Any) -> Json:
+        """Python hashes a set's items and a dict's keys, and counts equal ones once."""
+        parts = list(members.parts_of(member, self._named))
+        if not members.are_hashable(parts):
+            return _warned(written, "that the members are hashable (a model must be frozen)")
+        if (collection.get("min_length") or 0) < 2:
+            return written
+        rules = members.one_spelling(parts, self._config.config_dict)
+        # A key is a string, and `1.5` has many spellings in one.
+        if rules is None or (keyword != "items" and any(it["type"] in ("float", "decimal") for it in parts)):
+            return _warned(written, "the count of distinct values, where two spellings may be one value,")
+        return {**written, keyword: {"allOf": [written.get(keyword, {}), rules]}} if rules else written
+
     def dict_schema(self, schema: Any) -> Json:
         with_any_keys: Any = {key: value for key, value in schema.items() if key != "keys_schema"}
         written = super().dict_schema(with_any_keys)
-        keys = self.generate_inner(schema.get("keys_schema") or {"type": "any"})
-        if keys in ({}, {"type": "string"}):
-            return written
-        if options := self._key_options(keys):
+        member = schema.get("keys_schema") or {"type": "str"}
+        if (keys := self.generate_inner(member)) in ({}, {"type": "string"}):
+            member = member if keys else {"type": "str"}
+        elif options := self._key_options(keys):
             written = {**written, "propertyNames": {"anyOf": options}}
-            return _counted(written, schema, schema["keys_schema"], {*_MANY_SPELLINGS, "float"})
-        return {
-            **written,
-            "maxProperties": 0,
-            "x-warning": "JSON cannot hold this dict's keys, so it stays empty",
-        }
+        else:
+            warning = "Pydantic reads none of this dict's keys from JSON, so it stays empty; "
+            return {
+                **written,
+                "maxProperties": 0,
+                "x-warning": warning + "use strings, numbers or an IntEnum",
+            }
+        return self._with_members(written, "propertyNames", schema, member)
 
     frozendict_schema = ordered_dict_schema = counter_schema = dict_schema
 
     def _key_options(self, keys: Json) -> list[Json]:
         """The strings that Pydantic reads as the values of `keys`."""
-        is_named = "$ref" in keys
-        keys = (self.get_schema_from_definitions(keys["$ref"]) or {"type": "null"}) if is_named else keys
+        keys = self._resolved(keys) or {"type": "null"} if "$ref" in keys else keys
         kind = keys.get("type")
         if "enum" in keys or "const" in keys:
-            # An Enum of numbers reads numerals, and a Literal does not.
-            values = keys.get("enum") or [keys["const"]]
-            texts = [
-                it if isinstance(it, str) else json.dumps(it)
-                for it in values
-                if isinstance(it, str) or (is_named and kind == "integer")
-            ]
+            texts = keys.get(_AS_KEYS, [it for it in keys.get("enum", ()) if isinstance(it, str)])
             return [{"enum": texts}] if texts else []
         if kind in ("integer", "number"):
             return [text] if (text := numbers.as_numeral(keys)) and "anyOf" not in keys else []
@@ -260,11 +313,6 @@ def _reads(validator: SchemaValidator, value: Any) -> bool:
     return True
 
 
-def _counted(written: Json, collection: Any, members: Any, kinds: set[str]) -> Json:
-    may_shrink = (collection.get("min_length") or 0) > 1 and members["type"] in kinds
-    return _warned(written, f"the count of distinct {members['type']} values") if may_shrink else written
-
-
 def _matching(schema: Json, *required: str) -> Json:
     """`schema` for the strings that also match each pattern."""
     if len(required) == 1 and "pattern" not in schema:
@@ -280,10 +328,12 @@ def _warned(schema: Json, what: str) -> Json:
     return {**schema, "x-warning": f"{what} cannot be enforced, so the type may reject the output"}
 
 
-def _spell_out_formats(schema: Any) -> None:
+def _finish(schema: Any) -> None:
     """Pydantic adds its formats after a schema is made, so they are replaced at the end."""
+    if isinstance(schema, dict):
+        schema.pop(_AS_KEYS, None)
     for part in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
-        _spell_out_formats(part)
+        _finish(part)
     name = schema.get("format") if isinstance(schema, dict) and schema.get("type") == "string" else None
     if isinstance(name, str) and (keywords := formats.named(name)):
         del schema["format"]

@@ -47,6 +47,12 @@ def is_pydantics(function: Any) -> bool:
     return (getattr(getattr(function, "func", function), "__module__", None) or "").startswith("pydantic")
 
 
+def name_of(function: Any) -> str:
+    """The name of one of Pydantic's own functions. A user's has none here."""
+    inner = getattr(function, "func", function)
+    return getattr(inner, "__qualname__", "").replace("<locals>.", "") if is_pydantics(function) else ""
+
+
 def unwrapped(schema: Core) -> Core | None:
     """`schema` without the function around it, if that only checks constraints that can be moved."""
     function = function_of(schema)
@@ -72,6 +78,8 @@ def unwrapped(schema: Core) -> Core | None:
 
 def _constrained(schema: Core, constraints: Core) -> Core | None:
     kind = schema["type"]
+    if name_of(function_of(schema)).startswith("Encoded"):  # The constraint is on what has been decoded.
+        return None
     # This copy differs from the definition of that name.
     copy = {key: value for key, value in (unwrapped(schema) or schema).items() if key != "ref"}
     if copy["type"].startswith(_WRAPPERS) and (member := next(filter(copy.get, _INNER), None)):
