@@ -48,6 +48,14 @@ class Limits:
     @property
     def number_digits(self) -> int: ...
 
+class TokenizerJson:
+    tokens: list[bytes]
+    special: list[int]
+    added: list[int]
+    is_byte_level: bool
+    def __init__(self, json: str) -> None: ...
+    def spell(self, piece: str) -> bytes: ...
+
 class Vocabulary:
     def __init__(
         self,

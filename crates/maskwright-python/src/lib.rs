@@ -34,6 +34,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<masker::CompiledGrammar>()?;
     module.add_class::<masker::Masker>()?;
     module.add_class::<matcher::Matcher>()?;
+    module.add_class::<vocabulary::TokenizerJson>()?;
     module.add_class::<vocabulary::Vocabulary>()?;
     module.add_function(wrap_pyfunction!(apply::apply_bitmask, module)?)?;
     module.add_function(wrap_pyfunction!(apply::check_not_pending, module)?)?;

@@ -3,7 +3,7 @@
 use maskwright::TokenId;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyString};
+use pyo3::types::{PyBytes, PyList, PyString};
 use pyo3::{PyTraverseError, PyVisit};
 
 use crate::arguments::{Integer, bytes, each, text_or_bytes};
@@ -122,5 +122,44 @@ impl Vocabulary {
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.encode)
+    }
+}
+
+/// The tokens of a `tokenizer.json`.
+#[pyclass(module = "maskwright._native", frozen)]
+pub struct TokenizerJson {
+    #[pyo3(get)]
+    special: Vec<u32>,
+    #[pyo3(get)]
+    added: Vec<u32>,
+    /// The list is handed over as it is, so that the tokens are not kept twice.
+    #[pyo3(get)]
+    tokens: Py<PyList>,
+    decoder: maskwright::TokenDecoder,
+}
+
+#[pymethods]
+impl TokenizerJson {
+    #[new]
+    fn new(py: Python<'_>, json: &str) -> PyResult<Self> {
+        let read = gil::released(py, || maskwright::TokenizerJson::read(json))?.or_raise(py)?;
+        let [special, added] =
+            [read.special, read.added].map(|ids| ids.iter().map(|id| id.0).collect());
+        Ok(Self {
+            special,
+            added,
+            tokens: PyList::new(py, read.tokens)?.unbind(),
+            decoder: read.decoder,
+        })
+    }
+
+    #[getter]
+    fn is_byte_level(&self) -> bool {
+        self.decoder.is_byte_level
+    }
+
+    /// The bytes that the decoder gives a token.
+    fn spell(&self, piece: &str) -> Vec<u8> {
+        self.decoder.bytes(piece)
     }
 }

@@ -39,14 +39,13 @@ mod store;
 mod tables;
 #[cfg(test)]
 mod testing;
-#[cfg(feature = "tokenizers")]
 mod tokenizer;
 mod vocabulary;
 mod warm_up;
 
+pub use apply::{BFloat16, Float16, Logit, apply_bitmask};
 #[doc(hidden)]
 pub use apply::{apply_bitmask_strided, copy_masked};
-pub use apply::{BFloat16, Float16, Logit, apply_bitmask};
 pub use batch::{DraftRows, PendingBitmasks};
 pub use check::accepts;
 #[doc(hidden)]
@@ -65,6 +64,7 @@ pub use matcher::Settled;
 #[doc(hidden)]
 pub use parser::Symbol;
 pub use shared::CacheInfo;
+pub use tokenizer::{TokenDecoder, TokenizerJson};
 pub use vocabulary::{TokenId, Vocabulary};
 
 #[cfg(all(doctest, feature = "tokenizers"))]

@@ -125,8 +125,8 @@ def _read_file(file: Path, locate: Locate) -> TokenTable:
         return _read_vocab_and_merges(file, locate("merges.txt"))
     try:
         return read_tokenizer_json(file.read_text("utf-8-sig"))
-    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError) as error:
-        raise ValueError(f"{file} is not a tokenizer.json file ({type(error).__name__}: {error})") from None
+    except ValueError as error:
+        raise ValueError(f"{file} is not a usable tokenizer file ({error})") from None
 
 
 def _library(module: str, package: str, file: Path) -> Any:
@@ -168,7 +168,7 @@ def _read_vocab_and_merges(vocab: Path, merges: Path | None) -> TokenTable:
 
 def _read_json(file: Path) -> Json:
     try:
-        content = json.loads(file.read_bytes())
+        content = json.loads(file.read_text("utf-8-sig"))
     except ValueError as error:
         raise ValueError(f"{file} is not valid JSON: {error}") from None
     if not isinstance(content, dict):

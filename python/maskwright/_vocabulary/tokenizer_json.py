@@ -1,47 +1,26 @@
-"""The `tokenizers` library's format: its decoder says which bytes a token stands for."""
+"""The `tokenizers` library's format. The engine reads its tokens, and the library encodes text."""
 
 from __future__ import annotations
 
 import functools
 import json
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .table import Encode, TokenTable, unmappable
+from maskwright._native import TokenizerJson
+
+from .table import Encode, TokenTable
 
 Json = dict[str, Any]
 
-_BYTE_PIECE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
-# Byte-level BPE writes a visible Latin-1 byte as itself and numbers the others from U+0100.
-_INVISIBLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
-_TO_LATIN_1 = {0x100 + i: byte for i, byte in enumerate(_INVISIBLE)} | dict.fromkeys(_INVISIBLE, 0xFFFD)
-
 
 def read_tokenizer_json(text: str) -> TokenTable:
-    description = json.loads(text)
-    model = description["model"]
-    steps = _decoding_steps(description)
-    byte_level = any(step["type"] == "ByteLevel" for step in steps)
-    spell = _speller(steps, byte_level=byte_level, byte_fallback=bool(model.get("byte_fallback")))
-
-    pieces = model["vocab"]
-    if isinstance(pieces, dict):
-        tokens = [b""] * (max(pieces.values(), default=-1) + 1)
-        for piece, token_id in pieces.items():
-            tokens[token_id] = spell(piece)
-        unknown = pieces.get(model.get("unk_token"))
-    else:
-        tokens = [spell(piece) for piece, _score in pieces]
-        unknown = model.get("unk_id")
-
+    read = TokenizerJson(text)
     # Encoding finds an added "ü" in the text as it is written, but the byte-level decoder reads it as
     # the byte FC. Such a token does not stand for the text that it was found in.
-    encode = _encoder(text, lambda content: byte_level and spell(content) != content.encode())
-    table = TokenTable(tokens, set() if unknown is None else {unknown}, encode, spell=spell)
-    for added in description.get("added_tokens") or ():
-        table.add(added["id"], added["content"], special=added["special"])
-    return table
+    spell, is_byte_level = read.spell, read.is_byte_level
+    encode = _encoder(text, lambda content: is_byte_level and spell(content) != content.encode())
+    return TokenTable(read.tokens, set(read.special), encode, added=set(read.added), spell=spell)
 
 
 def _flatten(component: Json | None) -> Iterator[Json]:
@@ -50,57 +29,9 @@ def _flatten(component: Json | None) -> Iterator[Json]:
     if component["type"] != "Sequence":
         yield component
         return
-    for key in ("decoders", "normalizers", "pretokenizers"):
+    for key in ("normalizers", "pretokenizers"):
         for child in component.get(key, ()):
             yield from _flatten(child)
-
-
-def _decoding_steps(description: Json) -> list[Json]:
-    model = description["model"]
-    steps = list(_flatten(description.get("decoder")))
-    if model.get("continuing_subword_prefix") or any(step["type"] == "WordPiece" for step in steps):
-        raise unmappable("WordPiece tokens mark where words continue and do not record spaces")
-    if model.get("end_of_word_suffix"):
-        raise unmappable("its tokens mark where words end and do not record spaces")
-    if not steps:
-        # Saved without a decoder: undo what the pre-tokenizer does.
-        before = _flatten(description.get("pre_tokenizer"))
-        steps = [step for step in before if step["type"] in ("ByteLevel", "Metaspace")]
-    if not steps:
-        raise unmappable("it has no decoder, so nothing says what lies between two tokens")
-    return steps
-
-
-def _speller(steps: list[Json], *, byte_level: bool, byte_fallback: bool) -> Callable[[str], bytes]:
-    replacements = []
-    fused = False
-    for step in steps:
-        kind = step["type"]
-        if kind == "Metaspace":
-            replacements.append((step["replacement"], " "))
-        elif kind == "Replace" and "String" in step["pattern"]:
-            replacements.append((step["pattern"]["String"], step["content"]))
-        elif kind == "ByteFallback":
-            byte_fallback = True
-        elif kind in ("Fuse", "ByteLevel"):
-            fused = True
-        # Once tokens are fused, Strip only removes the space that encoding put before the text.
-        elif not (kind == "Strip" and fused):
-            raise unmappable(f"its {kind} decoder does not give each token a fixed text")
-
-    def spell(piece: str) -> bytes:
-        if byte_fallback and (byte := _BYTE_PIECE.fullmatch(piece)):
-            return bytes.fromhex(byte[1])
-        for old, new in replacements:
-            piece = piece.replace(old, new)
-        if byte_level:
-            try:
-                return piece.translate(_TO_LATIN_1).encode("latin-1")
-            except UnicodeEncodeError:
-                pass  # The library's decoder also takes such a piece as plain text.
-        return piece.encode()
-
-    return spell
 
 
 def _encoder(text: str, is_misread: Callable[[str], bool]) -> Encode:

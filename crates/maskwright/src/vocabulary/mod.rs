@@ -22,7 +22,7 @@ pub(crate) use trie::{Entry, Link, Trie, TrieId, TrieNode, TrieNodeId};
 use crate::Error;
 
 /// Far above any model's, and low enough that a mistaken size cannot exhaust memory.
-const MAX_SIZE: usize = 1 << 24;
+pub(crate) const MAX_SIZE: usize = 1 << 24;
 
 /// A token's index in its vocabulary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -9,16 +9,18 @@ const AS_LLAMA_2: &str = r#"{"type": "Sequence", "decoders": [
     {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}, {"type": "ByteFallback"},
     {"type": "Fuse"}, {"type": "Strip", "content": " ", "start": 1, "stop": 0}]}"#;
 
-/// A BPE tokenizer of `pieces`, followed by the special `</s>` and the added word `<é a>`.
+/// A BPE tokenizer of `pieces`, followed by the special `</s>` and the added words `<é a>` and `Zü`.
 fn tokenizer(pieces: &[String], pre_tokenizer: &str, decoder: &str) -> Tokenizer {
     let escaped = |piece: &String| piece.replace('\\', r"\\").replace('"', r#"\""#);
     let entries = pieces.iter().enumerate().map(|(id, it)| format!(r#""{}": {id}"#, escaped(it)));
-    let added = [("</s>", true, 0), ("<é a>", false, 1)].map(|(content, special, index)| {
-        let flags =
-            r#""single_word": false, "lstrip": false, "rstrip": false, "normalized": false"#;
-        let id = pieces.len() + index;
-        format!(r#"{{"id": {id}, "content": "{content}", "special": {special}, {flags}}}"#)
-    });
+    let added = [("</s>", true, 0), ("<é a>", false, 1), ("Zü", false, 2)].map(
+        |(content, special, index)| {
+            let flags =
+                r#""single_word": false, "lstrip": false, "rstrip": false, "normalized": false"#;
+            let id = pieces.len() + index;
+            format!(r#"{{"id": {id}, "content": "{content}", "special": {special}, {flags}}}"#)
+        },
+    );
     let (vocab, added) = (Vec::from_iter(entries).join(", "), added.join(", "));
     tokenizers::from_str(&format!(
         r#"{{"version": "1.0", "added_tokens": [{added}], "normalizer": null,
@@ -41,7 +43,7 @@ fn byte_level_tokens_have_their_bytes() {
     let tokenizer = tokenizer(&pieces, BYTE_LEVEL, BYTE_LEVEL);
     let vocabulary = Vocabulary::from_tokenizer(&tokenizer, &["</s>"], Some(288)).unwrap();
     let lead = tokenizer.token_to_id("Ã").unwrap();
-    (0..260).for_each(|id| assert_decodes_alike(&tokenizer, &vocabulary, &[id, lead, id]));
+    (0..261).for_each(|id| assert_decodes_alike(&tokenizer, &vocabulary, &[id, lead, id]));
     assert_eq!(vocabulary.token_bytes(TokenId(lead)).unwrap(), [0xc3]);
     assert_eq!(vocabulary.token_bytes(TokenId(256)).unwrap(), b" the");
     assert_eq!((vocabulary.size(), vocabulary.stop_token_ids()), (288, &[TokenId(258)][..]));
@@ -63,7 +65,7 @@ fn what_cannot_be_loaded_is_explained() {
         Vocabulary::from_tokenizer(&tokenizer, &[stop], None).unwrap_err().to_string()
     };
     let word_piece = r###"{"type": "WordPiece", "prefix": "##", "cleanup": true}"###;
-    assert!(refusal(word_piece, "</s>").contains("according to its neighbours"));
+    assert!(refusal(word_piece, "</s>").contains("WordPiece"));
     assert!(refusal("null", "</s>").contains("no decoder"));
     assert!(refusal(AS_LLAMA_2, "<eos>").contains("no token \"<eos>\""));
 }
