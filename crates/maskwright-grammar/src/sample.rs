@@ -6,8 +6,9 @@
 mod lengths;
 mod text;
 
+use std::collections::BTreeSet;
+
 use fastrand::Rng;
-use rustc_hash::FxHashSet;
 
 use crate::ir::{Definition, Expr, ExprId, Members, Other};
 use crate::regular::Terminal;
@@ -197,7 +198,7 @@ impl<'a> Sampler<'a> {
             count += 1;
         }
 
-        let mut taken: FxHashSet<_> =
+        let mut taken: BTreeSet<_> =
             members.declared.iter().map(|it| it.key.as_bytes().to_vec()).collect();
         let mut undeclared = Vec::new();
         for class in classes {
@@ -231,7 +232,7 @@ impl<'a> Sampler<'a> {
     fn new_key(
         &mut self,
         class: &'a Other,
-        taken: &mut FxHashSet<Vec<u8>>,
+        taken: &mut BTreeSet<Vec<u8>>,
         distinct: bool,
     ) -> Result<Option<Vec<u8>>> {
         let mut found = None;
@@ -243,12 +244,10 @@ impl<'a> Sampler<'a> {
             }
         }
         if found.is_none() {
-            // The class has few keys left, so they can be listed.
-            let keys = self
-                .lengths
-                .automaton(&class.key)?
-                .words_within(class.key.window(), 16 * (taken.len() + 1))?;
-            found = keys.into_iter().flatten().find(|key| !taken.contains(key));
+            let automaton = self.lengths.automaton(&class.key)?;
+            let mut writer =
+                text::Writer { automaton, random: &mut self.random, meter: &mut self.meter };
+            found = writer.text_outside(class.key.window(), taken)?;
         }
         taken.extend(found.clone().filter(|_| distinct));
         Ok(found)

@@ -1,7 +1,7 @@
 //! A readable text of one terminal: a made-up word or number, and then a short way to an end.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 
 use fastrand::Rng;
 use rustc_hash::FxHashSet;
@@ -61,6 +61,28 @@ impl Writer<'_> {
         }
         let spaced = self.automaton.step(position.0, position.1, b' ')?;
         Ok((text, spaced.is_some_and(|it| self.may_end(it))))
+    }
+
+    /// Some text that is not `taken`, if there is one. It follows a taken text until it can turn off.
+    pub fn text_outside(
+        &mut self,
+        window: Window,
+        taken: &BTreeSet<Vec<u8>>,
+    ) -> Result<Option<Vec<u8>>> {
+        let mut pending = vec![(Vec::new(), (self.automaton.start(), window))];
+        while let Some((mut text, position)) = pending.pop() {
+            self.meter.spend(8 + text.len() / 8)?;
+            if self.may_end(position) && !taken.contains(&text) {
+                return Ok(Some(text));
+            } else if !taken.range(text.clone()..).next().is_some_and(|it| it.starts_with(&text)) {
+                text.extend(self.way_to_an_end(position)?.into_iter().map(|step| step.0));
+                return Ok(Some(text));
+            }
+            let mut steps = self.steps(position)?;
+            steps.sort_unstable_by_key(|&(byte, _)| Reverse((ugliness(byte), byte)));
+            pending.extend(steps.into_iter().map(|(byte, to)| ([&text[..], &[byte]].concat(), to)));
+        }
+        Ok(None)
     }
 
     /// Adds `byte`, which leads `from` one position `to` another, in its most readable form.
