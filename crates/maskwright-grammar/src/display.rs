@@ -190,6 +190,12 @@ impl<'a> Printer<'a> {
                 self.write_str(")")
             }
             Shape::Graph(graph) => self.graph(graph),
+            Shape::Spans(spans) => {
+                let mut text = spans.sources().flatten().flat_map(str::chars);
+                let mut shown = String::from_iter(text.by_ref().take(60));
+                shown.extend(text.next().map(|_| '…'));
+                write!(self, "spans_of({})", Quoted(&shown))
+            }
             Shape::Multiple(modulus) => write!(self, "multiple_of({modulus})"),
         }
     }

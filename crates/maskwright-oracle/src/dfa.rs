@@ -22,6 +22,9 @@ impl Letters {
                 Shape::Class(class) => {
                     class.iter().map(|range| (range.start(), range.end())).collect()
                 }
+                Shape::Spans(spans) => {
+                    spans.sources().flatten().flat_map(str::chars).map(|c| (c, c)).collect()
+                }
                 Shape::Multiple(_) => ('0'..='9').map(|c| (c, c)).collect(),
                 _ => Vec::new(),
             };
@@ -179,6 +182,10 @@ impl<'a> Nfa<'a> {
                         self.edges[after].push((None, first + *target as usize));
                     }
                 }
+            }
+            Shape::Spans(spans) => {
+                let after = self.append(from, &spans.to_graph())?;
+                self.edges[after].push((None, to));
             }
             Shape::Multiple(modulus) => {
                 let modulus = usize::try_from(*modulus).ok().filter(|&m| m <= MOST_STATES)?;

@@ -96,6 +96,7 @@ impl Escaper {
                 };
                 Regex::graph(states.iter().map(relabel).collect())
             }
+            Shape::Spans(spans) => self.regex(&spans.to_graph())?,
             Shape::Multiple(_) => return Err(unsupported()),
         };
         self.regexes.insert(regex.address(), (regex.clone(), escaped.clone()));

@@ -157,7 +157,7 @@ impl Facts {
             Shape::Choice(_) | Shape::Intersection(_) => facts,
             Shape::Repeat { min, max, .. } => facts.counted(*min, *max),
             Shape::Complement(_) => Self { width: facts.width.max(1), ..facts }.counted(0, None),
-            Shape::Graph(_) | Shape::Multiple(_) => facts.counted(0, None),
+            Shape::Graph(_) | Shape::Spans(_) | Shape::Multiple(_) => facts.counted(0, None),
         };
         known.insert(regex.address(), facts.clone());
         facts

@@ -114,7 +114,7 @@ pub(super) fn matches_empty(regex: &Regex) -> bool {
         Shape::Repeat { body, min, .. } => *min == 0 || matches_empty(body),
         Shape::Complement(body) => !matches_empty(body),
         Shape::Graph(states) => states[0].accepting,
-        Shape::Multiple(_) => true,
+        Shape::Spans(_) | Shape::Multiple(_) => true,
     })
 }
 

@@ -3,7 +3,7 @@
 //! A state is a term, which says what characters may still come, and a place in the spelling.
 
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
@@ -13,9 +13,9 @@ use super::distances::{Distances, Goal};
 use super::facts::{Facts, Run, UNBOUNDED};
 use super::lengths::{Lengths, Levels};
 use super::spelling::{Speller, one};
-use super::terms::{EMPTY, NOTHING, TermId, Terms};
+use super::terms::{EMPTY, NOTHING, Term, TermId, Terms};
 use super::translate::translate;
-use super::{Alphabet, ByteSet, Counting, Terminal, Window};
+use super::{Alphabet, ByteSet, Counting, Spans, Terminal, Window};
 use crate::work::Meter;
 use crate::{GrammarError, Limits, Result};
 
@@ -78,6 +78,8 @@ pub struct Automaton {
     window: Window,
     is_plain: bool,
     pub(super) has_remainders: bool,
+    pub(super) quote: Option<Arc<Spans>>,
+    pub(super) index_bytes: usize,
     limits: Limits,
     heap_bytes: AtomicUsize,
     pub(super) longest_finish: OnceLock<Option<u32>>,
@@ -149,8 +151,18 @@ impl Automaton {
     /// The automaton for those texts of `terminal` that use only bytes of `alphabet`.
     pub fn new(terminal: &Terminal, alphabet: Alphabet, limits: &Limits) -> Result<Self> {
         let (counting, speller) = (terminal.counting(), Speller::new(terminal.spelling, alphabet));
-        let (terms, whole) = translate(&terminal.language, speller);
-        let mut decoder = Decoder::new(&terms, speller, &mut Meter::mask(limits))?;
+        let fuel = &mut Meter::mask(limits);
+        let (terms, whole) = translate(&terminal.language, speller, fuel)?;
+        let mut decoder = Decoder::new(&terms, speller, fuel)?;
+        let quote = match *terms.term(whole) {
+            Term::Span(index, _) if speller.is_quoted() && counting != Counting::Bytes => {
+                Some(terms.spans[index as usize].clone())
+            }
+            _ => None,
+        };
+        let is_spelled_directly = |c: &char| {
+            c < &' ' || c.encode_utf8(&mut [0; 4]).bytes().all(|byte| alphabet.contains(byte))
+        };
         let classes = decoder.byte_classes(speller);
         let mut class_of = [0; 256];
         for (index, class) in classes.iter().enumerate().skip(1) {
@@ -166,6 +178,8 @@ impl Automaton {
             counting,
             window: terminal.window(),
             has_remainders: terms.has_remainders() && !speller.is_quoted(),
+            quote: quote.filter(|spans| spans.characters.iter().all(is_spelled_directly)),
+            index_bytes: terms.spans.iter().map(|spans| spans.heap_bytes()).sum(),
             is_plain: terms[whole].is_plain,
             limits: limits.clone(),
             heap_bytes: AtomicUsize::new(0),
@@ -390,7 +404,7 @@ impl Automaton {
             place,
             next: self.classes.iter().map(|_| AtomicU32::new(UNKNOWN)).collect(),
         });
-        it.terms.work += 8;
+        it.terms.work += 8 + self.classes.len() / 4;
         it.ids.insert((term, place), StateId(index as u32));
         Ok(StateId(index as u32))
     }

@@ -91,9 +91,10 @@ impl Decoder {
             speller.paths(&class).iter().for_each(|path| add(sample, path));
         }
         let wide = &terms.wide_classes[1..];
+        let all_wide = CharClass::new(wide.iter().flat_map(CharClass::iter).copied());
         for ranges in if wide.is_empty() { Vec::new() } else { partition_characters(wide, fuel)? } {
             let sample = ranges[0].start();
-            let is_used = wide.iter().any(|class| classes::holds(class, sample));
+            let is_used = classes::holds(&all_wide, sample);
             let letter = is_used.then_some(sample);
             decoder.wide_letters.extend(ranges.iter().map(|range| (range.start(), letter)));
             if is_used {

@@ -204,6 +204,12 @@ impl Facts {
             .known_by(remainder == 0, some_digits)
     }
 
+    /// The facts of the rests of some spans, of which the shortest has `fewest` characters.
+    pub fn of_spans(first: ByteSet, fewest: u32) -> Self {
+        let (nullable, facts) = (fewest == 0, Self::of_length(fewest, fewest));
+        Self { nullable, is_plain: false, is_ascii: false, first, most: UNBOUNDED, ..facts }
+    }
+
     /// The same bounds, for a term of whose texts only these are certain.
     fn known_by(self, nullable: bool, some_digits: Run) -> Self {
         let empty = if nullable { Run::only(0) } else { Run::NONE };

@@ -106,6 +106,10 @@ impl Construction {
                     whole(self, body, in_body).saturating_mul(min.saturating_sub(1)),
                 )
             }
+            Term::Span(index, _) => {
+                let widest = self.decoder.letters().iter().map(|it| it.bytes).max().unwrap_or(1);
+                self.terms.spans[index as usize].longest_chunk.saturating_mul(widest)
+            }
             Term::And(_) | Term::Minus(..) | Term::Variable(_) | Term::Remainder { .. } => {
                 let widest = self.decoder.letters().iter().map(|it| it.bytes).max().unwrap_or(1);
                 match self.terms[term].most.saturating_mul(widest) {

@@ -169,6 +169,11 @@ impl Automaton {
         let state = self.state(state);
         self.construct(|construction, fuel| {
             let ways = construction.ways(state.term, state.place);
+            if !construction.terms.spans.is_empty() {
+                let starts =
+                    ways.iter().filter_map(|way| Some((way.rest, window.after(way.count)?)));
+                return construction.dives_to(starts.collect(), fuel);
+            }
             // Within a character, the first level comes after that one is counted.
             let mut possible = vec![false; ways.first().map_or(0, |way| way.count as usize)];
             let mut level = construction.level_of(ways.iter().map(|way| way.rest).collect());

@@ -7,6 +7,8 @@ pub(crate) use regex_syntax::hir::ClassUnicode as CharClass;
 use regex_syntax::hir::ClassUnicodeRange;
 use rustc_hash::FxHasher;
 
+use super::Spans;
+use super::words::words;
 use crate::work::deeper;
 
 /// A set of texts. Cheap to clone and hash, and compared by content.
@@ -40,6 +42,7 @@ pub enum Shape {
     /// Every text that the operand does not match.
     Complement(Regex),
     Graph(Graph),
+    Spans(Arc<Spans>),
     /// Texts whose ASCII digits, read as one decimal number (0 if there are none), are a multiple
     /// of this non-zero modulus. Other characters are skipped. Only for UTF-8 spelling.
     Multiple(u64),
@@ -61,7 +64,7 @@ impl Shape {
     /// The direct operands.
     pub fn operands(&self) -> impl Iterator<Item = &Regex> {
         let (parts, states): (&[Regex], &[GraphState]) = match self {
-            Self::Literal(_) | Self::Class(_) | Self::Multiple(_) => (&[], &[]),
+            Self::Literal(_) | Self::Class(_) | Self::Spans(_) | Self::Multiple(_) => (&[], &[]),
             Self::Sequence(parts) | Self::Choice(parts) | Self::Intersection(parts) => (parts, &[]),
             Self::Repeat { body, .. } | Self::Complement(body) => (std::slice::from_ref(body), &[]),
             Self::Graph(states) => (&[], states),
@@ -85,10 +88,12 @@ impl Regex {
             Shape::Repeat { body, min, max } => (body, min, max).hash(hasher),
             Shape::Complement(body) => body.hash(hasher),
             Shape::Graph(graph) => graph.hash(hasher),
+            Shape::Spans(spans) => spans.hash(hasher),
             Shape::Multiple(modulus) => modulus.hash(hasher),
         }
         let own = match &shape {
             Shape::Literal(text) => text.len() / 16,
+            Shape::Spans(spans) => spans.len() / 16,
             Shape::Class(class) => class.ranges().len() / 4,
             _ => 0,
         };
@@ -217,21 +222,14 @@ impl Regex {
 
     /// Any run of neighbouring `chunks`, the empty one too.
     pub(crate) fn substrings(chunks: &[&str]) -> Self {
-        let mut graph = vec![GraphState { accepting: true, edges: Vec::new() }; chunks.len() + 1];
-        for (index, chunk) in chunks.iter().enumerate() {
-            let edge = (Self::literal(chunk), index as u32 + 1);
-            if index > 0 {
-                graph[index].edges.push(edge.clone());
-            }
-            graph[0].edges.push(edge);
-        }
-        Self::graph(graph)
+        Self::new(Shape::Spans(Spans::new([chunks.iter().copied()]).into()))
     }
 
-    /// The spans of any one of `sources`, the empty one too.
+    /// The spans of any one of `sources` that start and end at word boundaries, the empty one too.
+    /// This builds an index, which clones share.
     pub fn quotes(sources: &[&str]) -> Self {
-        let spans = |text: &&str| Self::substrings(&Vec::from_iter(text.split_inclusive(|_| true)));
-        Self::choice(sources.iter().map(spans).chain([Self::empty()]))
+        let sources = sources.iter().chain(sources.is_empty().then_some(&""));
+        Self::new(Shape::Spans(Spans::new(sources.map(|source| words(source))).into()))
     }
 
     /// The parts of a sequence, or else this alone.

@@ -12,7 +12,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::facts::{Facts, UNBOUNDED};
-use super::{ByteSet, CharClass};
+use super::{ByteSet, CharClass, Cursor, Spans, Window};
 use crate::regex::classes::holds;
 use crate::work::deeper;
 
@@ -25,6 +25,9 @@ pub(super) const EMPTY: TermId = TermId(1);
 /// A part is tried against this many of its like. Two nested counts leave two or three that do not
 /// cover each other; the bound keeps a derivative linear where there are hundreds.
 const MOST_COMPARED: usize = 8;
+
+/// A new term takes about 200 bytes. Charging for those lets the limit on work bound memory too.
+pub(super) const STEPS_PER_TERM: usize = 16;
 
 pub(super) type Parts = SmallVec<[TermId; 8]>;
 
@@ -41,6 +44,8 @@ pub(super) enum Term {
     Repeat(TermId, u32, u32),
     /// Stands for `bodies[index]`, which may lead back to it in tail position.
     Variable(u32),
+    /// What may follow the cursor's text in a span of `spans[index]`.
+    Span(u32, Cursor),
     /// The texts whose digits bring the remainder to zero. Other characters are skipped.
     Remainder {
         modulus: u64,
@@ -64,6 +69,7 @@ pub(super) struct Terms {
     bodies: Vec<TermId>,
     /// The parts of classes that lie past ASCII. The first is empty.
     pub wide_classes: Vec<CharClass>,
+    pub spans: Vec<Arc<Spans>>,
     /// Every text. Where this is among the partial derivatives, it contains the others.
     pub universal: TermId,
     /// Whether each digit can be spelled.
@@ -104,6 +110,7 @@ impl Terms {
             derivatives: FxHashMap::default(),
             bodies: Vec::new(),
             wide_classes: vec![CharClass::empty()],
+            spans: Vec::new(),
             universal: NOTHING,
             has_digits: false,
             work: 0,
@@ -165,7 +172,7 @@ impl Terms {
             self.operands += 4 + parts.len();
         }
         let id = TermId(self.entries.len() as u32);
-        self.work += 2;
+        self.work += STEPS_PER_TERM;
         self.ids.insert(term.clone(), id);
         self.entries.push(Entry { term, facts, outline });
         id
@@ -230,6 +237,20 @@ impl Terms {
         self.intern(Term::Remainder { modulus, remainder }, facts)
     }
 
+    pub fn span(&mut self, index: u32, cursor: Cursor) -> TermId {
+        self.work += cursor.count() / 8;
+        self.intern(Term::Span(index, cursor), |it| {
+            let (spans, mut fewest) = (&it.spans[index as usize], UNBOUNDED);
+            for rest in spans.rests(cursor, Window::ANY) {
+                fewest = fewest.min(rest.characters);
+                if fewest == 0 {
+                    break;
+                }
+            }
+            Facts::of_spans(spans.first_bytes(cursor), fewest)
+        })
+    }
+
     /// A term with these facts, whose body [`Terms::define`] gives later.
     pub fn variable(&mut self, facts: Facts) -> TermId {
         self.bodies.push(NOTHING);
@@ -264,6 +285,7 @@ impl Terms {
                 self.or(parts)
             }
         };
+        self.work += 2;
         self.derivatives.insert((term, c), derivative);
         derivative
     }
@@ -316,6 +338,12 @@ impl Terms {
                     let (keep, drop) = (self.derive(keep, c), self.derive(drop, c));
                     let difference = self.minus(keep, drop);
                     found.parts.push(self.concat(difference, rest));
+                }
+                Term::Span(index, cursor) => {
+                    if let Some(cursor) = self.spans[index as usize].after(cursor, c) {
+                        let next = self.span(index, cursor);
+                        found.parts.push(self.concat(next, rest));
+                    }
                 }
                 Term::Remainder { modulus, mut remainder } => {
                     if let Some(digit) = c.to_digit(10) {

@@ -1,96 +1,139 @@
 //! Restates a [`Regex`] as terms, less the characters that cannot be spelled.
 
+use std::sync::Arc;
+
 use regex_syntax::hir::ClassUnicodeRange;
 use rustc_hash::FxHashMap;
 
 use super::facts::{Facts, Run, UNBOUNDED};
 use super::spelling::{Speller, ascii_part, one};
-use super::terms::{EMPTY, NOTHING, Term, TermId, Terms, first_byte};
-use super::{ByteSet, CharClass, Graph, Regex, Shape};
-use crate::work::deeper;
+use super::terms::{EMPTY, NOTHING, Parts, STEPS_PER_TERM, Term, TermId, Terms, first_byte};
+use super::{ByteSet, CharClass, Graph, Regex, Shape, Spans};
+use crate::Result;
+use crate::work::{Meter, deeper};
 
 /// The terms of `regex`, and the one for the whole of it.
-pub(super) fn translate(regex: &Regex, speller: Speller) -> (Terms, TermId) {
+pub(super) fn translate(
+    regex: &Regex,
+    speller: Speller,
+    fuel: &mut Meter,
+) -> Result<(Terms, TermId)> {
     let (known, wide_indexes) = Default::default();
-    let mut translator = Translator { terms: Terms::new(), speller, known, wide_indexes };
+    let mut translator = Translator { terms: Terms::new(), speller, known, wide_indexes, fuel };
     translator.terms.has_digits = (digits() & !speller.direct).is_empty();
-    let whole = translator.regex(regex);
-    (translator.terms, whole)
+    let whole = translator.regex(regex)?;
+    Ok((translator.terms, whole))
 }
 
 fn digits() -> ByteSet {
     ByteSet::range(b'0'..=b'9')
 }
 
-struct Translator {
+struct Translator<'f> {
+    fuel: &'f mut Meter,
     terms: Terms,
     speller: Speller,
     known: FxHashMap<Regex, TermId>,
     wide_indexes: FxHashMap<Vec<(char, char)>, u32>,
 }
 
-impl Translator {
-    fn regex(&mut self, regex: &Regex) -> TermId {
+impl Translator<'_> {
+    fn regex(&mut self, regex: &Regex) -> Result<TermId> {
         if let Some(&term) = self.known.get(regex) {
-            return term;
+            return Ok(term);
         }
-        let term = deeper(|| self.shape(regex.shape()));
+        let term = deeper(|| self.shape(regex.shape()))?;
+        self.fuel.spend(STEPS_PER_TERM + std::mem::take(&mut self.terms.work))?;
         if regex.is_any_text() {
             self.terms.universal = term;
         }
         self.known.insert(regex.clone(), term);
-        term
+        Ok(term)
     }
 
-    fn shape(&mut self, shape: &Shape) -> TermId {
-        match shape {
-            Shape::Literal(text) => text.chars().rev().fold(EMPTY, |tail, c| {
-                let head = match u8::try_from(c) {
-                    Ok(byte) if self.speller.direct.contains(byte) => {
-                        self.character(one(byte), 0, 1)
-                    }
-                    _ => self.class(&CharClass::new([ClassUnicodeRange::new(c, c)])),
-                };
-                self.terms.concat(head, tail)
-            }),
+    /// Fails at once if this many more terms would pass the limit.
+    fn afford(&mut self, terms: usize) -> Result<()> {
+        self.fuel.clone().spend(STEPS_PER_TERM * terms)
+    }
+
+    fn each(&mut self, regexes: &[Regex]) -> Result<Parts> {
+        regexes.iter().map(|regex| self.regex(regex)).collect()
+    }
+
+    fn shape(&mut self, shape: &Shape) -> Result<TermId> {
+        Ok(match shape {
+            Shape::Literal(text) => {
+                self.afford(text.chars().count())?;
+                text.chars().rev().fold(EMPTY, |tail, c| {
+                    let head = self.literal(c);
+                    self.terms.concat(head, tail)
+                })
+            }
             Shape::Class(class) => self.class(class),
-            Shape::Sequence(parts) => parts.iter().rev().fold(EMPTY, |tail, part| {
-                let head = self.regex(part);
-                self.terms.concat(head, tail)
-            }),
+            Shape::Sequence(parts) => {
+                self.afford(parts.len())?;
+                let mut tail = EMPTY;
+                for part in parts.iter().rev() {
+                    let head = self.regex(part)?;
+                    tail = self.terms.concat(head, tail);
+                }
+                tail
+            }
             Shape::Choice(options) => {
-                let options = options.iter().map(|option| self.regex(option)).collect();
+                let options = self.each(options)?;
                 self.terms.or(options)
             }
             Shape::Repeat { body, min, max } => {
-                let body = self.regex(body);
+                let body = self.regex(body)?;
                 self.terms.repeat(body, *min, max.unwrap_or(UNBOUNDED))
             }
             Shape::Intersection(parts) => {
-                let parts = parts.iter().map(|part| self.regex(part)).collect();
+                let parts = self.each(parts)?;
                 self.terms.and(parts)
             }
             Shape::Complement(body) => {
-                let (any, body) = (self.regex(&Regex::any_text()), self.regex(body));
+                let (any, body) = (self.regex(&Regex::any_text())?, self.regex(body)?);
                 self.terms.minus(any, body)
             }
-            Shape::Graph(graph) => self.graph(graph),
+            Shape::Graph(graph) => self.graph(graph)?,
+            Shape::Spans(spans) => self.spans(spans),
             Shape::Multiple(modulus) => {
                 // Each digit leads to its own remainder, so each must be a letter by itself.
-                self.regex(&Regex::literal("0123456789"));
-                self.regex(&Regex::any_text());
+                self.each(&[Regex::literal("0123456789"), Regex::any_text()])?;
                 self.terms.remainder(*modulus, 0)
             }
+        })
+    }
+
+    fn literal(&mut self, c: char) -> TermId {
+        match u8::try_from(c) {
+            Ok(byte) if self.speller.direct.contains(byte) => self.character(one(byte), 0, 1),
+            _ => self.class(&CharClass::new([ClassUnicodeRange::new(c, c)])),
         }
     }
 
-    fn graph(&mut self, graph: &Graph) -> TermId {
+    fn spans(&mut self, spans: &Arc<Spans>) -> TermId {
+        // This also makes each character a letter by itself.
+        let mut unspelled = spans.characters.clone();
+        unspelled.retain(|&c| self.literal(c) == NOTHING);
+        let is_spelled = |chunk: &str| chunk.chars().all(|c| unspelled.binary_search(&c).is_err());
+        let spans = match unspelled.is_empty() {
+            true => spans.clone(),
+            false => spans.filtered(is_spelled).into(),
+        };
+        let start = spans.start();
+        self.terms.spans.push(spans);
+        self.terms.span(self.terms.spans.len() as u32 - 1, start)
+    }
+
+    fn graph(&mut self, graph: &Graph) -> Result<TermId> {
+        self.afford(2 * graph.len() + graph.iter().map(|state| state.edges.len()).sum::<usize>())?;
         let mut edges = Vec::new();
         let mut arriving = vec![Vec::new(); graph.len()];
         for (source, state) in graph.iter().enumerate() {
             edges.push(Vec::new());
             for (label, target) in &state.edges {
-                let label = self.regex(label);
+                let label = self.regex(label)?;
                 if label != NOTHING {
                     edges[source].push((label, *target as usize));
                     arriving[*target as usize].push((label, source));
@@ -112,7 +155,7 @@ impl Translator {
             let body = self.terms.or(options);
             self.terms.define(variable, body);
         }
-        variables[0]
+        Ok(variables[0])
     }
 
     /// The facts of each state from which an accepting one can be reached, as a least fixed point.

@@ -58,6 +58,9 @@ impl Speller<'_> {
         enough: u64,
     ) -> Result<u64> {
         let (automaton, owed) = (&terminal.automaton, u64::from(window.min));
+        if let Some(bytes) = automaton.longest_quote_ending(window.min) {
+            return Ok(bytes);
+        }
         let finish = automaton.longest_finish()?.map_or(ENDLESS, u64::from);
         let bound = match window {
             Window::ANY => finish,

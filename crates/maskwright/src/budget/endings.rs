@@ -171,9 +171,10 @@ impl Speller<'_> {
                 );
                 if len + 1 < *known {
                     *known = len + 1;
-                    let rest = match dives {
-                        true => 2 * u64::from(automaton.guess_finish(state)?),
-                        false => next.shortest.max(window.min).into(),
+                    let rest = match automaton.quote_ending(state, window)? {
+                        Some(bytes) => bytes.into(),
+                        None if dives => 2 * u64::from(automaton.guess_finish(state)?),
+                        None => next.shortest.max(window.min).into(),
                     };
                     open.push((Reverse(len + 1 + rest), len + 1, Reverse(steps.len())));
                     let count = count + u32::from(next.counts);
@@ -221,7 +222,8 @@ impl Speller<'_> {
             let (trie, mut strides) = (self.shared.vocabulary.trie(), FxHashMap::default());
             let mut fuel = Meter::mask(&self.shared.limits);
             let mut level = vec![(trie.node(Trie::ROOT), state, 0)];
-            while !level.is_empty() {
+            // In a quote no state comes again, and only one text leads to each.
+            while !level.is_empty() && !automaton.is_quote() {
                 for (node, state, count) in std::mem::take(&mut level) {
                     let from = automaton.state(state);
                     for byte in (node.children & from.first).iter() {

@@ -192,7 +192,8 @@ impl Pricing<'_, '_> {
                 let ending = self.speller.ending(automaton, state, window)?;
                 self.fits(&(ending.tokens.clone(), arrival), cost, left)
             };
-            tables.select(mask.source(tables, position), automaton, query, fits)?.add_to(&mut row);
+            let (source, room) = (mask.source(tables, position), left.saturating_sub(cost));
+            tables.select(source, automaton, query, room, fits)?.add_to(&mut row);
         }
         mask.context_dependent.iter().for_each(|&token| clear_bit(&mut row, token));
         for origin in origins {

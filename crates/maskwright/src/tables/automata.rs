@@ -38,7 +38,7 @@ impl Stored for SharedAutomaton {
     type Key = (Regex, Spelling, Counting);
 
     fn weight(self: &Arc<Self>, (language, ..): &Self::Key) -> usize {
-        self.heap_bytes() + 96 * language.size().min(4096)
+        self.heap_bytes() + self.index_bytes() + 96 * language.size().min(4096)
     }
 }
 

@@ -63,6 +63,13 @@ impl Tables {
         automaton: &SharedAutomaton,
         query: TableQuery,
     ) -> Result<Table> {
+        if let Some((accepted, departures)) =
+            self.quote_tokens(source, automaton, query, u64::MAX, |_, _| Ok(true))?
+        {
+            self.charge_growth(automaton);
+            let exits = self.exits(&departures, query.window, Skipped::default())?;
+            return Ok(Table { exits, accepted, uses: 0.into() });
+        }
         let select = |outcomes: Arc<Outcomes>, patience| {
             let selection = outcomes.select(self, source, automaton, query, patience, None);
             selection.map(|selection| Some((outcomes, selection?)))
@@ -92,13 +99,18 @@ impl Tables {
     }
 
     /// Those accepted tokens of the table for `query` whose end state and added count pass `test`.
+    /// It must pass wherever the terminal can be finished in fewer bytes than `room`.
     pub fn select(
         &self,
         source: Source,
         automaton: &SharedAutomaton,
         query: TableQuery,
+        room: u64,
         mut test: impl FnMut(StateId, u32) -> Result<bool>,
     ) -> Result<TokenSet> {
+        if let Some((tokens, _)) = self.quote_tokens(source, automaton, query, room, &mut test)? {
+            return Ok(tokens);
+        }
         let outcomes = self.outcomes(source, automaton, query)?;
         let selection =
             outcomes.select(self, source, automaton, query, usize::MAX, Some(&mut test))?;
@@ -152,6 +164,7 @@ impl Tables {
 #[inline]
 fn shares_outcomes(automaton: &Automaton, TableQuery { state, window, .. }: TableQuery) -> bool {
     match automaton.counting() {
+        _ if automaton.is_quote() => false,
         Counting::Characters => window.max > automaton.enough(state).saturating_add(1),
         counting => counting == Counting::Bytes,
     }

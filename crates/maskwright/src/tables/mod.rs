@@ -9,6 +9,7 @@ mod build;
 mod lookup;
 mod outcomes;
 mod pinned;
+mod quotes;
 mod state_sets;
 mod sweep;
 #[cfg(test)]

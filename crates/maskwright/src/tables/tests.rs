@@ -184,7 +184,7 @@ fn a_selection_holds_exactly_the_tokens_whose_ends_pass() {
     let automaton = &tables.automaton(&terminal(".*so", Spelling::Utf8, Window::ANY)).unwrap();
     let query = query(automaton.start(), Window::ANY);
     let is_accepting = |state, _| Ok(automaton.state(state).accepting);
-    let found = tables.select(source(&vocabulary, b""), automaton, query, is_accepting).unwrap();
+    let found = tables.select(source(&vocabulary, b""), automaton, query, 0, is_accepting).unwrap();
     let matches = |&token: &TokenId| {
         str::from_utf8(vocabulary.bytes(token))
             .is_ok_and(|it| it.ends_with("so") && !it.contains('\n'))

@@ -77,6 +77,8 @@ struct Lexed {
 
 /// The greatest count in a terminal that a lexer keeps if it cannot keep all.
 const MOST_COUNTED: u32 = 8;
+/// A lexer with a counting terminal of this many states takes about a tenth of a second to build.
+const MOST_COUNTING_STATES: usize = 20_000;
 
 struct Lexer<'l> {
     outline: Outline,
@@ -108,7 +110,14 @@ pub(super) fn restrict<'a>(
         Ok::<_, GrammarError>(lexed)
     };
     let Lexed { body, unwritten } = match lex(&mut rules, u32::MAX) {
-        Err(error) if error.kind() == ErrorKind::Limit => lex(&mut rules, MOST_COUNTED)?,
+        Err(error) if error.kind() == ErrorKind::Limit => {
+            lex(&mut rules, MOST_COUNTED).map_err(|error| {
+                let advice =
+                    if longest_match { ", or add the line `%longest_match false`" } else { "" };
+                let message = [error.message(), advice].concat();
+                error.reworded(message)
+            })?
+        }
         lexed => lexed?,
     };
     if body == Some(Rules::NOTHING) {
@@ -128,6 +137,18 @@ pub(super) fn restrict<'a>(
     let restricted = rules.declare_like(root);
     rules.redefine(restricted, body);
     Ok((rules, restricted))
+}
+
+/// Whether `regex` holds a `%regex` of substrings, which would compete with nearly everything.
+fn has_spans(regex: &Regex) -> bool {
+    let (mut pending, mut met) = (vec![regex], FxHashSet::default());
+    while let Some(regex) = pending.pop() {
+        if let Shape::Spans(_) = regex.shape() {
+            return true;
+        }
+        pending.extend(regex.shape().operands().filter(|part| met.insert(part.address())));
+    }
+    false
 }
 
 /// `regex` with no bound for the counts above `most`, and so with more texts.
@@ -163,7 +184,8 @@ impl<'l> Lexer<'l> {
         let mut numbers = FxHashMap::default();
         let mut leaf = |node| {
             let atom = atoms.get(&node)?.clone();
-            let Some(regex) = atom.in_context.as_ref().or(languages.get(&node)).cloned() else {
+            let regex = atom.in_context.as_ref().or(languages.get(&node));
+            let Some(regex) = regex.filter(|regex| !has_spans(regex)).cloned() else {
                 return Some(Part::Whole(node));
             };
             let number = *numbers.entry((regex.clone(), atom.ends_itself)).or_insert(lexemes.len());
@@ -186,7 +208,13 @@ impl<'l> Lexer<'l> {
         let has_borders = lexemes.iter().any(Lexeme::is_in_context);
         let border = has_borders.then(|| letters.holding(BORDER));
         for (lexeme, regex) in lexemes.iter_mut().zip(&regexes) {
-            lexeme.dfa = Explicit::of(regex, &letters, limits, meter)
+            // Where counts can still be left out, a large automaton is given up early.
+            let has_counts = uncounted(regex, MOST_COUNTED, &mut FxHashMap::default()) != *regex;
+            let mut limits = limits.clone();
+            if has_counts && !lexeme.is_in_context() {
+                limits.automaton_states = limits.automaton_states.min(MOST_COUNTING_STATES);
+            }
+            lexeme.dfa = Explicit::of(regex, &letters, &limits, meter)
                 .map_err(|error| rules.locate(error, lexeme.atom.at))?;
             // The machine never reads a border as text, and a lexeme should still equal what it reads.
             let unread = border.filter(|_| !lexeme.is_in_context());
