@@ -9,6 +9,7 @@ from functools import cached_property
 from os.path import commonprefix
 from typing import Any
 
+from maskwright._native import LimitError
 from maskwright.tools._derive import sentinels as s
 from maskwright.tools._derive.sentinels import Message
 from maskwright.tools._derive.units import Units, any_of_texts
@@ -16,6 +17,7 @@ from maskwright.tools._format.format import Conventions
 from maskwright.tools._prompt.template import ChatTemplate
 
 _USER = {"role": "user", "content": s.QUESTION}
+_LONGEST_TURN = 20_000  # Turns are compared many times over, and usual ones have a few hundred characters.
 _REASONING_KEYS = ("reasoning_content", "thinking", "reasoning", "thought", "tool_plan")
 # The variables by which templates switch thinking, each with its values for on and for off.
 _THINKING_SWITCHES = (
@@ -104,6 +106,8 @@ class Turns:
         try:
             messages = [*filter(None, [first]), _USER, *later]
             return self.template.render(messages, s.TOOLS, **{"add_generation_prompt": False, **more})
+        except LimitError:
+            raise
         except Exception:  # A template refuses what it cannot write, in any way that it likes.
             return None
 
@@ -191,7 +195,10 @@ class Turns:
 
 
 def _after_question(text: str) -> str:
-    return text.rpartition(s.QUESTION)[2] if s.QUESTION in text else ""
+    after = text.rpartition(s.QUESTION)[2] if s.QUESTION in text else ""
+    if len(after) > _LONGEST_TURN:
+        raise LimitError(f"the chat template writes over {_LONGEST_TURN:,} characters for one short turn")
+    return after
 
 
 def _shows(text: str, message: Message) -> bool:

@@ -1,14 +1,9 @@
-"""Renders a Jinja chat template as transformers does, without transformers."""
+"""A chat template, in Jinja or in code, with its variables."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
-from functools import lru_cache
-from typing import Any, NoReturn
-
-from maskwright._native import GrammarError
+from typing import Any
 
 #: A template that is written in code: `render(messages, tools=..., **variables)` gives the prompt's text.
 Renderer = Callable[..., str]
@@ -34,49 +29,9 @@ class ChatTemplate:
         return self._render(messages, **{**self.options, **more, "tools": tools})
 
 
-@lru_cache(maxsize=16)
 def _compile(text: str) -> Renderer:
     try:
-        import jinja2.ext
-        import jinja2.sandbox
-    except ImportError:
-        raise ImportError("reading a chat template needs Jinja: pip install jinja2") from None
-
-    class Generation(jinja2.ext.Extension):
-        """`{% generation %}` tells a trainer which text is the assistant's, and renders as its body."""
-
-        tags = {"generation"}
-
-        def parse(self, parser: Any) -> Any:
-            next(parser.stream)
-            return jinja2.nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True))
-
-    def refuse(message: str) -> NoReturn:
-        raise jinja2.TemplateError(message)
-
-    environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=[Generation, jinja2.ext.loopcontrols]
-    )
-    environment.filters["tojson"] = _to_json
-    environment.globals.update(
-        raise_exception=refuse, strftime_now=lambda form: datetime.now().strftime(form)
-    )
-    try:
-        template = environment.from_string(text, {"bos_token": "", "eos_token": "", "documents": None})
-    except jinja2.TemplateSyntaxError as error:
-        invalid = GrammarError(f"the chat template is not valid Jinja: line {error.lineno}: {error.message}")
-        raise invalid from None
-    return lambda messages, **variables: template.render({**variables, "messages": messages})
-
-
-def _to_json(
-    value: Any,
-    ensure_ascii: bool = False,
-    indent: Any = None,
-    separators: Any = None,
-    sort_keys: bool = False,
-) -> str:
-    """Unlike Jinja's own filter, this neither sorts keys nor escapes HTML."""
-    return json.dumps(
-        value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
-    )
+        from maskwright.tools._prompt.sandbox import compile_template
+    except ImportError as error:
+        raise ImportError("reading a chat template needs Jinja: pip install jinja2") from error
+    return compile_template(text)
