@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import json
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from maskwright._block import Block
 from maskwright._native import GrammarError, LimitError, Limits, UnsupportedError, dump_json
 from maskwright._schema import describe_type, plain_schema
 from maskwright.tools._request.fields import blame, plain, quote, unwrap
+from maskwright.tools._request.functions import Function, read_function
 
 #: Outside Harmony, a custom tool is written as a function with this one string parameter.
 CUSTOM_KEY = "input"
@@ -119,20 +119,17 @@ def qualified(namespace: Any, name: Any) -> Any:
 
 
 def _read(declaration: Any, index: int, limits: Limits | None, lenient: bool) -> list[Tool]:
+    if callable(declaration):
+        try:
+            function = read_function(declaration)
+        except (TypeError, ValueError) as error:
+            raise GrammarError(f"tools[{index}]: its signature cannot be read: {error}") from error
+        return [_function_tool(function, limits)]
     declaration = plain(declaration)
     if not isinstance(declaration, Mapping):
-        if not callable(declaration):
-            raise TypeError(
-                f"tools[{index}] must be a dict, a function or a class, not {type(declaration).__name__}"
-            )
-        name = getattr(declaration, "__name__", "")
-        schema = _python_schema(name, declaration, limits)
-        about = (
-            schema.pop("description", None) if isinstance(declaration, type) else inspect.getdoc(declaration)
+        raise TypeError(
+            f"tools[{index}] must be a dict, a function or a class, not {type(declaration).__name__}"
         )
-        brief = _shown_schema(declaration, limits)
-        brief.pop("description", None)
-        return [Tool(name, about, _object_schema(name, schema, limits), shown_parameters=brief)]
 
     kind = kind_of(declaration)
     if kind in BUILT_IN:
@@ -164,6 +161,16 @@ def _read(declaration: Any, index: int, limits: Limits | None, lenient: bool) ->
             raise
         anything = None if given is None else {"type": "object"}
         return [Tool(name, about, anything, warning=f"{error}; any input is allowed")]
+
+
+def _function_tool(function: Function, limits: Limits | None) -> Tool:
+    name, about, source, bound = function
+    schema = _python_schema(name, source, limits)
+    about, shown = schema.pop("description", about), _shown_schema(source, limits)
+    shown.pop("description", None)
+    if bound and schema.get("additionalProperties") is not False:  # `**keywords` would take them again.
+        schema["properties"] = {**schema.get("properties", {}), **dict.fromkeys(sorted(bound), False)}
+    return Tool(name, about, _object_schema(name, schema, limits), shown_parameters=shown)
 
 
 def _misplaced(fields: Mapping[str, Any], has_schema: bool) -> str | None:
