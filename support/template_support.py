@@ -7,10 +7,11 @@ from functools import cache
 from transformers.utils.chat_template_utils import render_jinja_template
 
 import maskwright as mw
-from maskwright.tools import Format
+from maskwright.tools import Format, for_history
 from support.tool_support import WORDS, Model
 from support.wheels import open_wheel
 
+USER = {"role": "user", "content": "Hello."}
 REAL = [
     *("deepseek_r1_distill", "deepseekv3_v5", "deepseekv4_1_flash", "gemma4", "glm4_7", "glm4moe", "glm5_3"),
     *("gptoss", "inkling", "laguna", "lfm2_2_5_v2", "llama3_1", "mistral_medium_3_5", "mistral_large_4"),
@@ -132,3 +133,22 @@ def render(text: str, messages: list, tools: list | None, **options) -> str:
     """By transformers' own code."""
     variables = {"bos_token": "", "eos_token": "</s>", **options}
     return render_jinja_template([messages], tools=tools, chat_template=text, **variables)[0][0]
+
+
+def call_message(*calls):
+    tool_calls = [
+        {"id": f"abcdefgh{index}", "type": "function", "function": {"name": name, "arguments": arguments}}
+        for index, (name, arguments) in enumerate(calls)
+    ]
+    return {"role": "assistant", "content": None, "tool_calls": tool_calls}
+
+
+def written_turn(text: str, format: Format, message: dict, tools: list) -> str:
+    """The message as the model would write it: after the prompt, and with the stop token."""
+    prompt = render(text, [USER], tools, add_generation_prompt=True)
+    whole = render(text, [USER, for_history({**message, "reasoning": "Hm."}, format)], tools)
+    if not whole.startswith(prompt):
+        whole = render(text, [USER, for_history(message, format)], tools)
+    assert whole.startswith(prompt), "history does not go on from the generation prompt"
+    turn, *stop = re.split(f"({'|'.join(map(re.escape, STOPS))})", whole[len(prompt) :], maxsplit=1)
+    return turn + (stop[0] if stop else "</s>")

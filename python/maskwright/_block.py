@@ -24,8 +24,7 @@ from maskwright._schema import (
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-    from maskwright.tools._marks import Description
-    from maskwright.tools._request import Request
+    from maskwright.tools._adapters import Description, Request
 
 
 class GrammarWarning(str):

@@ -10,7 +10,7 @@ from maskwright._block import Block, schema_options
 # The tool formats build their blocks when imported, so that waits until they are wanted.
 if TYPE_CHECKING:
     from maskwright.tools import Format
-    from maskwright.tools._request import Request
+    from maskwright.tools._adapters import Request
 
 
 @final
@@ -41,7 +41,7 @@ class Grammar(Block):
         by default it is as the format's template leaves it, or else `"optional"`. `options` are
         `json_schema`'s keywords, for the schemas in the request.
         """
-        from maskwright.tools._request import read_request
+        from maskwright.tools._adapters import read_request
 
         request = read_request(
             tools,
@@ -65,7 +65,7 @@ def bare_schema(schema: Any, **options: Any) -> Grammar:
 
 
 def tools_grammar(request: Request, format: str | Format | None) -> Grammar:
-    from maskwright.tools._build import turn_block
+    from maskwright.tools._adapters import turn_block
 
     turn = turn_block(request, format)
     return Grammar._from_recipe(turn._recipe, tools=turn._tools)

@@ -15,18 +15,19 @@ from maskwright.tools._format.data import from_data, to_data
 from support.template_support import (
     INVENTED,
     REAL,
-    STOPS,
+    USER,
+    call_message,
     derived,
     each_argument,
     invented,
     model_for,
     render,
     template,
+    written_turn,
 )
 from support.tool_support import SCHEMAS, TOOLS, function
 
 ALL = [*REAL, *INVENTED]
-USER = {"role": "user", "content": "Hello."}
 STOP = function("stop", name="string", mile="number")["function"]["parameters"]
 TRIP = function(
     "plan_trip",
@@ -46,26 +47,6 @@ ARGUMENTS = {
     "dry": True,
     "days": -2,
 }
-
-
-def call_message(*calls):
-    tool_calls = [
-        {"id": f"abcdefgh{index}", "type": "function", "function": {"name": name, "arguments": arguments}}
-        for index, (name, arguments) in enumerate(calls)
-    ]
-    return {"role": "assistant", "content": None, "tool_calls": tool_calls}
-
-
-def written_turn(text: str, format: Format, message: dict, tools: list) -> str:
-    """The message as the model would write it: after the prompt, and with the stop token."""
-    prompt = render(text, [USER], tools, add_generation_prompt=True)
-    whole = render(text, [USER, for_history({**message, "reasoning": "Hm."}, format)], tools)
-    if not whole.startswith(prompt):
-        whole = render(text, [USER, for_history(message, format)], tools)
-    if not whole.startswith(prompt):
-        pytest.skip("history does not go on from the generation prompt")
-    turn, *stop = re.split(f"({'|'.join(map(re.escape, STOPS))})", whole[len(prompt) :], maxsplit=1)
-    return turn + (stop[0] if stop else "</s>")
 
 
 def check_round_trip(text: str, special: bool = True) -> None:

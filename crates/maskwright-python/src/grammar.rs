@@ -1,6 +1,6 @@
 //! The grammar constructors, on plain text. `maskwright.Grammar` wraps them.
 
-use maskwright::json_schema::{KeyOrder, Options, Syntax, Values, Whitespace};
+use maskwright::json_schema::{KeyOrder, Options, Whitespace};
 use maskwright::{Grammar as Core, GrammarError};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -33,21 +33,6 @@ impl<'py> FromPyObject<'_, 'py> for SchemaOptions {
         options.quote_sources = field(9)?.extract()?;
         Ok(Self(options))
     }
-}
-
-/// What delimited tool arguments are made of, from a dict.
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-struct Notation<'py> {
-    values: Bound<'py, PyAny>,
-    quoted_strings: bool,
-    python_scalars: bool,
-    strings_are_labelled: bool,
-    closing_tag: String,
-    key_excludes: String,
-    guard: Option<(String, String)>,
-    /// The name of each operand.
-    delimiters: Vec<PyBackedStr>,
 }
 
 fn flag(value: &Bound<'_, PyAny>, name: &str) -> PyResult<bool> {
@@ -108,24 +93,11 @@ impl Grammar {
     fn parameters(
         schema: &str,
         options: SchemaOptions,
-        notation: Notation<'_>,
+        notation: &str,
         operands: &Bound<'_, PyAny>,
     ) -> PyResult<Self> {
-        let kinds =
-            [("json", Values::Json), ("python", Values::Python), ("nested", Values::Nested)];
-        let syntax = Syntax {
-            values: one_of(&notation.values, "values", &kinds)?,
-            quoted_strings: notation.quoted_strings,
-            python_scalars: notation.python_scalars,
-            strings_are_labelled: notation.strings_are_labelled,
-            closing_tag: notation.closing_tag,
-            key_excludes: notation.key_excludes,
-            // A stream takes a key from its opening tag alone.
-            any_repeated_key: true,
-        };
-        let names = borrowed(&notation.delimiters).into_iter();
-        let (delimiters, guard) = (Vec::from_iter(names.zip(cores(operands)?)), notation.guard);
-        parse(operands.py(), || Core::parameters(schema, &options.0, syntax, guard, &delimiters))
+        let delimiters = cores(operands)?;
+        parse(operands.py(), || Core::parameters(schema, &options.0, notation, &delimiters))
     }
 
     #[staticmethod]

@@ -1,8 +1,12 @@
 //! The blocks that only tool-call formats need.
 
+use serde_json::Value;
+
 use super::include;
-use crate::ir::{Builder, Expr};
-use crate::json_schema::{Frames, Guard, Options, Parameters, Syntax, emit, parse_json};
+use crate::ir::{Builder, Expr, ExprId};
+use crate::json_schema::{
+    Frames, Options, Parameters, RawString, Syntax, Values, emit, parse_json,
+};
 use crate::regex::{Dialect, parse};
 use crate::regular::{Regex, Terminal};
 use crate::{Grammar, GrammarError, Limits, Result};
@@ -16,56 +20,19 @@ impl Grammar {
 
     /// The objects of `schema` as delimited parameters.
     ///
-    /// `delimiters` are named as the fields of [`Parameters`] are. A frame has two, such as
-    /// `before_string` and `after_string`. `guard` is the text of the guard's frame.
+    /// `notation` is [`Parameters`] as JSON, in which a number is an index into `delimiters`.
     #[doc(hidden)]
     pub fn parameters(
         schema: &str,
         options: &Options,
-        syntax: Syntax,
-        guard: Option<(String, String)>,
-        delimiters: &[(&str, Self)],
+        notation: &str,
+        delimiters: &[Self],
     ) -> Result<Self> {
         let schema = parse_json(schema, &options.limits)?;
         let mut builder = Builder::default();
-        // One grammar gets one id, by which the types that share a frame are recognized.
-        let mut ids = Vec::new();
-        for (index, (_, grammar)) in delimiters.iter().enumerate() {
-            let is_same =
-                |other: &(_, Self)| std::ptr::eq(other.1.definition(), grammar.definition());
-            let earlier = delimiters[..index].iter().position(is_same);
-            ids.push(earlier.map_or_else(|| include(&mut builder, grammar), |at| ids[at]));
-        }
-        let find = |name: &str| delimiters.iter().position(|it| it.0 == name).map(|at| ids[at]);
-        let get = |name: &str| {
-            find(name).ok_or_else(|| GrammarError::invalid(format!("{name} is missing")))
-        };
-        let frame = |name: &str| -> Result<_> {
-            Ok((get(&format!("before_{name}"))?, get(&format!("after_{name}"))?))
-        };
-        let guard = guard.map(|(opening, closing)| {
-            frame("guard").map(|frame| Guard { frame, opening, closing })
-        });
-        let parameters = Parameters {
-            whole: (Builder::EMPTY, Builder::EMPTY),
-            before_key: get("before_key")?,
-            after_key: get("after_key")?,
-            frames: Frames {
-                string: frame("string")?,
-                integer: frame("integer")?,
-                number: frame("number")?,
-                boolean: frame("boolean")?,
-                null: frame("null")?,
-                array: frame("array")?,
-                object: frame("object")?,
-            },
-            after_value: get("after_value")?,
-            after_repeated_key: find("after_repeated_key"),
-            separator: get("separator")?,
-            item: frame("item")?,
-            guard: guard.transpose()?,
-            syntax,
-        };
+        let ids = Vec::from_iter(delimiters.iter().map(|grammar| include(&mut builder, grammar)));
+        let parameters = read_notation(&*parse_json(notation, &Limits::default())?, &ids)
+            .ok_or_else(|| GrammarError::invalid("the notation of the parameters is malformed"))?;
         let options = Options { nested_maps: true, ..options.clone() };
         let root = emit(&mut builder, &schema, &options, Some(&parameters))?;
         Ok(builder.finish(root))
@@ -85,4 +52,54 @@ impl Grammar {
         let language = Regex::intersection([Regex::avoiding(excluding), unopened]);
         Ok(Builder::build(|builder| builder.terminal(Terminal::text(language))))
     }
+}
+
+fn read_notation(notation: &Value, ids: &[ExprId]) -> Option<Parameters> {
+    let id = |index: &Value| ids.get(usize::try_from(index.as_u64()?).ok()?).copied();
+    let frame = |pair: &Value| Some((id(&pair[0])?, id(&pair[1])?));
+    let texts = |list: &Value| -> Option<Vec<String>> {
+        list.as_array()?.iter().map(|text| text.as_str().map(String::from)).collect()
+    };
+    let raw_string = |way: &Value| {
+        Some(RawString {
+            frame: frame(&way["frame"])?,
+            not_containing: texts(&way["not_containing"])?,
+            not_starting: texts(&way["not_starting"])?,
+            not_ending: texts(&way["not_ending"])?,
+            is_labelled: way["is_labelled"] == true,
+        })
+    };
+    let (frames, raw_strings) = (&notation["frames"], notation["raw_strings"].as_array()?);
+    Some(Parameters {
+        whole: (Builder::EMPTY, Builder::EMPTY),
+        before_key: id(&notation["before_key"])?,
+        after_key: id(&notation["after_key"])?,
+        frames: Frames {
+            string: frame(&frames["string"])?,
+            integer: frame(&frames["integer"])?,
+            number: frame(&frames["number"])?,
+            boolean: frame(&frames["boolean"])?,
+            null: frame(&frames["null"])?,
+            array: frame(&frames["array"])?,
+            object: frame(&frames["object"])?,
+        },
+        after_value: id(&notation["after_value"])?,
+        after_repeated_key: id(&notation["after_repeated_key"]),
+        separator: id(&notation["separator"])?,
+        item: frame(&notation["item"])?,
+        raw_strings: raw_strings.iter().map(raw_string).collect::<Option<_>>()?,
+        syntax: Syntax {
+            values: match notation["values"].as_str()? {
+                "python" => Values::Python,
+                "nested" => Values::Nested,
+                _ => Values::Json,
+            },
+            quoted_strings: notation["quoted_strings"] == true,
+            python_scalars: notation["python_scalars"] == true,
+            closing_tag: notation["closing_tag"].as_str()?.into(),
+            keys: parse(notation["keys"].as_str()?, Dialect::Python, "", &Limits::default())
+                .ok()?,
+            is_read_by_marks: true,
+        },
+    })
 }

@@ -18,9 +18,7 @@ use std::cell::OnceCell;
 
 use serde_json::Value;
 
-pub(crate) use notation::{Frame, Frames, Guard, Parameters};
-#[doc(hidden)]
-pub use notation::{Syntax, Values};
+pub(crate) use notation::{Frame, Frames, Parameters, RawString, Syntax, Values};
 pub use options::{KeyOrder, Options, Whitespace};
 pub(crate) use source::parse_json;
 

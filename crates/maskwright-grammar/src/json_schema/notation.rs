@@ -1,6 +1,7 @@
 //! How tool arguments are written when they are not a JSON object.
 
 use crate::ir::ExprId;
+use crate::regular::Regex;
 
 /// What comes before something, and what comes after it.
 pub(crate) type Frame = (ExprId, ExprId);
@@ -26,14 +27,15 @@ pub(crate) struct Parameters {
     pub separator: ExprId,
     /// Around each item of an array, where values are [`Values::Nested`].
     pub item: Frame,
-    /// A second way to write a raw string, such as XML's CDATA.
-    pub guard: Option<Guard>,
+    /// Each way to write a string raw. A text should have only one reading among them.
+    pub raw_strings: Vec<RawString>,
     pub syntax: Syntax,
 }
 
 /// The text around a value, for each type.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Frames {
+    /// Around a string in quotes, or an item of a unique array. Raw strings have their own.
     pub string: Frame,
     /// A whole number may also have the frame of `number`.
     pub integer: Frame,
@@ -44,41 +46,64 @@ pub(crate) struct Frames {
     pub object: Frame,
 }
 
-/// A frame inside which a raw string may hold anything but `closing`.
+/// A frame in which a string stands as it is, and the texts that such a string must avoid.
 #[derive(Clone, Debug)]
-pub(crate) struct Guard {
+pub(crate) struct RawString {
     pub frame: Frame,
-    /// No other raw string starts with this.
-    pub opening: String,
-    pub closing: String,
+    pub not_containing: Vec<String>,
+    pub not_starting: Vec<String>,
+    pub not_ending: Vec<String>,
+    /// Whether the frame differs from those of the other types. If not, the string is never spelled
+    /// as one of the other values that its schema allows.
+    pub is_labelled: bool,
+}
+
+impl RawString {
+    pub fn allows(&self, text: &str) -> bool {
+        !(self.not_containing.iter().any(|it| text.contains(it))
+            || self.not_starting.iter().any(|it| text.starts_with(it))
+            || self.not_ending.iter().any(|it| text.ends_with(it)))
+    }
+
+    /// The texts that `allows` refuses.
+    pub fn refused(&self) -> Vec<Regex> {
+        let (any, none) = (Regex::any_text, Regex::empty);
+        let rules = [
+            (any(), &self.not_containing, any()),
+            (none(), &self.not_starting, any()),
+            (any(), &self.not_ending, none()),
+        ];
+        let rules = rules.into_iter().filter(|rule| !rule.1.is_empty());
+        Vec::from_iter(rules.map(|(before, texts, after)| {
+            let text = Regex::choice(texts.iter().map(|text| Regex::literal(text)));
+            Regex::sequence([before, text, after])
+        }))
+    }
 }
 
 /// What arguments are made of, apart from their delimiters.
-#[derive(Clone, Debug, Default)]
-pub struct Syntax {
+#[derive(Clone, Debug)]
+pub(crate) struct Syntax {
     /// How arrays and objects are written.
     pub values: Values,
-    /// Whether a member's string is a literal in quotes, like those inside arrays, and not raw.
+    /// Whether a member's string may be a literal in quotes, like those inside arrays.
     pub quoted_strings: bool,
     /// Whether a member's value may also be written `True`, `False` or `None`.
     pub python_scalars: bool,
-    /// Whether a string's frame differs from the others. If not, a raw string never reads as one of
-    /// the other values that its schema allows, so each text has one parse.
-    pub strings_are_labelled: bool,
-    /// What ends a raw string. No string contains it, unless it is empty.
+    /// No string contains this at any depth, unless it is empty.
     pub closing_tag: String,
-    /// The characters that an undeclared key cannot contain.
-    pub key_excludes: String,
-    /// No grammar can make a closing tag repeat an undeclared key. With this, any key may stand
-    /// there, which suits a reader that ignores it. Without it, only declared keys are written.
-    pub any_repeated_key: bool,
+    /// What an undeclared key may be.
+    pub keys: Regex,
+    /// Whether the output is read from its marks, and not by a server's own parser. Such a reader
+    /// takes a key from the opening tag, so a closing tag may repeat any undeclared one. It also
+    /// takes the first of two parses, so a raw string may look like an array or an object.
+    pub is_read_by_marks: bool,
 }
 
 /// How the arrays and objects among the arguments are written.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Values {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Values {
     /// As JSON.
-    #[default]
     Json,
     /// As Python's literals or as JSON, in any mixture.
     Python,

@@ -4,14 +4,12 @@
 
 use crate::Grammar;
 use crate::ir::{Builder, Expr, ExprId};
-use crate::json_schema::{Frames, Parameters, Syntax, Values};
-use crate::regex::classes;
+use crate::json_schema::{Frames, Parameters, RawString, Syntax, Values};
+use crate::regex::{built_in, classes};
 use crate::regular::{Regex, Terminal};
 
 /// In a delimiter, this stands where whitespace may come.
 const GAP: char = '␣';
-/// In a delimiter, this stands where the chat template writes a newline that a model may leave out.
-const NEWLINE: char = '\n';
 /// The longest run of whitespace between the parts of a style, so that a model cannot loop on it.
 const LONGEST_GAP: u32 = 8;
 
@@ -25,6 +23,7 @@ pub(super) struct Style {
     whole: Pair,
     before_key: &'static str,
     after_key: &'static str,
+    /// A side that is a line break may be left out.
     string: Pair,
     /// Around any other value, unless `typed` has its type.
     other: Pair,
@@ -36,7 +35,8 @@ pub(super) struct Style {
     item: Option<Pair>,
     /// What ends a string, if not `after_value`.
     closing_tag: Option<&'static str>,
-    key_excludes: &'static str,
+    /// A regex for undeclared keys.
+    keys: &'static str,
     python_scalars: bool,
 }
 
@@ -54,7 +54,7 @@ const XML: Style = Style {
     separator: "",
     item: None,
     closing_tag: None,
-    key_excludes: "\"\n",
+    keys: r#"[^"\n]+"#,
     python_scalars: false,
 };
 
@@ -73,9 +73,10 @@ pub(super) const STYLES: [Style; 9] = [
         name: "qwen_xml",
         before_key: "␣<parameter=",
         after_key: ">",
-        string: ("\n", ""),
-        after_value: "\n</parameter>",
-        key_excludes: ">\n",
+        string: ("\n", "\n"),
+        other: ("␣", "␣"),
+        after_value: "</parameter>",
+        keys: r"[^>\n]+",
         python_scalars: true,
         ..XML
     },
@@ -84,7 +85,7 @@ pub(super) const STYLES: [Style; 9] = [
         before_key: "␣<arg_key>",
         after_key: "</arg_key>␣<arg_value>",
         after_value: "</arg_value>",
-        key_excludes: "<\n",
+        keys: r"[^<\n]+",
         ..XML
     },
     DEEPSEEK,
@@ -138,7 +139,7 @@ pub(super) const STYLES: [Style; 9] = [
         typed: &[("array", (" type=\"list\">", "␣")), ("object", (" type=\"dict\">", "␣"))],
         after_value: "</cofl:value>",
         item: Some(("␣<cofl:value", "</cofl:value>")),
-        key_excludes: "\"\n&<>",
+        keys: r#"[^"\n&<>]+"#,
         ..XML
     },
     Style {
@@ -151,14 +152,14 @@ pub(super) const STYLES: [Style; 9] = [
         separator: ",␣",
         item: Some(("", "")),
         closing_tag: Some("<|\"|>"),
-        key_excludes: " \t\r\n\"<>:,{}[]",
+        keys: r#"[^ \t\r\n"<>:,{}\[\]]+( +[^ \t\r\n"<>:,{}\[\]]+)*"#,
         ..XML
     },
 ];
 
 impl Style {
     fn closing_tag(&self) -> &'static str {
-        self.closing_tag.unwrap_or(self.after_value.trim_start_matches(NEWLINE))
+        self.closing_tag.unwrap_or(self.after_value)
     }
 
     /// The delimiters. `max_whitespace` bounds each gap.
@@ -166,19 +167,16 @@ impl Style {
         let longest = max_whitespace.map_or(LONGEST_GAP, |max| max.min(LONGEST_GAP));
         let space = Regex::class(classes::of(classes::JSON_SPACES));
         let gap = builder.terminal(Terminal::text(space.repeat(0, Some(longest))));
-        let newline = builder.literal("\n");
-        let newline = builder.optional(newline);
         let mut known: Vec<(&str, ExprId)> = Vec::new();
         let mut delimiter = |text: &'static str| {
             if let Some(&(_, id)) = known.iter().find(|it| it.0 == text) {
                 return id;
             }
             let mut parts = Vec::new();
-            for piece in text.split_inclusive([GAP, NEWLINE]) {
-                let fixed = piece.trim_end_matches([GAP, NEWLINE]);
+            for piece in text.split_inclusive(GAP) {
+                let fixed = piece.trim_end_matches(GAP);
                 parts.extend((!fixed.is_empty()).then(|| builder.add(Expr::Markup(fixed.into()))));
                 parts.extend(piece.ends_with(GAP).then_some(gap));
-                parts.extend(piece.ends_with(NEWLINE).then_some(newline));
             }
             known.push((text, builder.sequence(parts)));
             known[known.len() - 1].1
@@ -196,6 +194,18 @@ impl Style {
             object: frame(typed("object")),
         };
         let (item, whole) = (frame(self.item.unwrap_or_default()), frame(self.whole));
+        let mut raw_strings = Vec::new();
+        for (before, not_starting) in spellings(self.string.0) {
+            for (after, not_ending) in spellings(self.string.1) {
+                raw_strings.push(RawString {
+                    frame: frame((before, after)),
+                    not_containing: Vec::new(),
+                    not_starting: not_starting.clone(),
+                    not_ending,
+                    is_labelled: !before.trim().is_empty(),
+                });
+            }
+        }
         Parameters {
             whole,
             before_key: delimiter(self.before_key),
@@ -205,17 +215,24 @@ impl Style {
             after_repeated_key: self.after_repeated_key.map(&mut delimiter),
             separator: delimiter(self.separator),
             item,
-            guard: None,
+            raw_strings,
             syntax: Syntax {
                 values: if self.item.is_some() { Values::Nested } else { Values::Json },
                 python_scalars: self.python_scalars,
-                strings_are_labelled: !self.string.0.trim().is_empty(),
+                quoted_strings: false,
                 closing_tag: self.closing_tag().into(),
-                key_excludes: self.key_excludes.into(),
-                ..Syntax::default()
+                keys: built_in(self.keys),
+                is_read_by_marks: false,
             },
         }
     }
+}
+
+/// The ways to write one side of a string, each with what the string cannot have on that side.
+/// Where a line break is left out, a server's parser would take the string's own for it.
+fn spellings(side: &'static str) -> Vec<(&'static str, Vec<String>)> {
+    let omitted = (side == "\n").then(|| ("", vec![side.into()]));
+    [(side, Vec::new())].into_iter().chain(omitted).collect()
 }
 
 impl Grammar {
@@ -225,7 +242,8 @@ impl Grammar {
     pub fn style_delimiters(name: &str) -> Option<[String; 4]> {
         let style = STYLES.iter().find(|style| style.name == name)?;
         let before_value = [style.after_key, style.string.0].concat();
-        let texts = [style.before_key, &before_value, style.after_value, style.closing_tag()];
+        let after_value = [style.string.1, style.after_value].concat();
+        let texts = [style.before_key, &before_value, &after_value, style.closing_tag()];
         Some(texts.map(|text| text.replace(GAP, "")))
     }
 }

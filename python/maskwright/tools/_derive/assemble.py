@@ -29,11 +29,13 @@ def assemble(turns: Turns, block: Block, calls: CallFrame) -> Format:
     section_begin, section_end = calls.section_begin.lstrip(padding), calls.section_end.rstrip()
     begin = calls.begin if section_begin else calls.begin.lstrip(padding)
     answer = (before_answer.lstrip(padding), after_answer.strip())
+    lead, after_think = _margins(turns, block)
+    tail = after_answer.removesuffix(after_answer.lstrip(padding))
     preamble = calls.preamble and (calls.preamble[0].lstrip(padding), calls.preamble[1].lstrip(padding))
     if preamble and not answer[0] and preamble == ("", section_begin):
         preamble = None
     replies = (block.reply(turns.written(message) or "") for message in s.PLAIN_TURNS)
-    gaps = [len(text) - len(text.lstrip(padding)) for text in (*replies, calls.separator or "")]
+    gaps = [len(text) - len(text.lstrip(padding)) for text in (*replies, calls.separator or "", tail)]
 
     # Free text ends at the first marker, so all that may follow it must start with one.
     followers = [answer[1], preamble[1] + begin if preamble else ""]
@@ -83,12 +85,26 @@ def assemble(turns: Turns, block: Block, calls: CallFrame) -> Format:
         think=block.think,
         empty_think=block.think[1] if block.think and is_lone_end else "",
         reasoning=block.state,
-        answer=answer,
+        after_think=after_think,
+        answer=(answer[0] or lead, tail + answer[1]),
         preamble=preamble,
         padding=padding,
         longest_padding=max(2, *gaps),
         **fields,
     )
+
+
+def _margins(turns: Turns, block: Block) -> tuple[str, str | None]:
+    """The whitespace that a model writes before an answer: at once, and after reasoning if that is shown."""
+    plain, reasoned = (
+        turns.written(s.PLAIN_ANSWER._replace(reasoning=thought)) or "" for thought in ("", s.THOUGHT)
+    )
+    after_think = block.reply(reasoned).partition(s.ANSWER)[0] if reasoned and block.think else None
+    after_think = "" if after_think and after_think.strip() else after_think
+    if block.state == "open":  # An answer comes at once only if someone else has closed the block.
+        return "\n\n" if after_think is None else after_think, after_think
+    lead = plain.removeprefix(turns.prompt[len(turns.header) :]).partition(s.ANSWER)[0]
+    return "" if lead.strip() else lead, after_think
 
 
 def _piece(text: str) -> Piece:

@@ -77,7 +77,7 @@ def find_calls(turns: Turns, block: Block) -> CallFrame:
 
     if delimited is None and turns.prints_python:
         # The model has learned JSON or Python, as its trainer passed text or a dict.
-        delimited, header, end = Delimited(_JSON_OR_PYTHON, "", True), header + "{", "}" + end
+        delimited, header, end = Delimited(_JSON_OR_PYTHON, ""), header + "{", "}" + end
 
     before, found, after = reply(s.ONE_CALL._replace(content=s.ANSWER)).partition(s.ANSWER)
     middle = skeleton(after).partition(NAME_SLOT)[0]

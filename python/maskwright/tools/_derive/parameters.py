@@ -32,8 +32,6 @@ class Delimited(NamedTuple):
     parameters: Parameters
     #: The arguments of `ONE_CALL`, as they are written.
     example: str
-    #: Whether the template escapes what a quoted string holds.
-    escapes_strings: bool
 
 
 def find_parameters(write: Write, units: Units) -> Delimited:
@@ -83,8 +81,13 @@ class _Finder:
         is_quoted = quote in ("'", '"') and after[:1] == quote and frames["integer"][0][-1:] != quote
         if is_quoted:
             frames["string"] = (before[:-1], after[1:])
-            values = "python" if quote == "'" else values
         hard = self._after_key(s.TEXT, f"{s.WORD}<&\n'\"{s.WORD}")
+        if is_quoted:
+            escapes_quotes = "\\" + quote in hard
+            guard = None if escapes_quotes else (quote, quote)
+            values = "python" if quote == "'" or "\n" in hard else values
+        else:
+            guard = _guard(hard, plain_string)
 
         before_value = self._units.prefix(*(frame[0] for frame in frames.values()))
         after_value = self._units.suffix(*(frame[1] for frame in frames.values()))
@@ -103,10 +106,9 @@ class _Finder:
             values=values,
             item=item,
             quoted_strings=is_quoted,
-            guard=None if is_quoted else _guard(hard, plain_string),
+            guard=guard,
         )
-        example = self._member(s.COUNT, frames["integer"])
-        return Delimited(parameters, example, not is_quoted or ("\n'" not in hard and "'\"" not in hard))
+        return Delimited(parameters, self._member(s.COUNT, frames["integer"]))
 
     def _after_key(self, key: str, value: Any) -> str:
         """The rest of the member that has this key and value."""

@@ -19,12 +19,12 @@ from maskwright.tools._grammar.build import turn_block
 from maskwright.tools._request.request import read_request
 from maskwright.tools._stream.stream import ChatStream
 
-_HARD_TEXT = 'Zoë\'s "1 < 2",\na\\b {c}'
+_HARD_TEXT = 'Zoë\'s "1 < 2";\na\\b {c}'
 
 
-def prove(format: Format, turns: Turns, block: Block, *, escapes_strings: bool = True) -> None:
+def prove(format: Format, turns: Turns, block: Block) -> None:
     """Raises `Misfit` with the first turn that fails."""
-    cases = list(_cases(format, turns, block, escapes_strings))
+    cases = list(_cases(format, turns, block))
     judge = _Judge(replace(format, reasoning=block.state if format.think else "off"), turns, cases)
     for label, message, text in cases:
         for choice in ("auto", "required") if message.calls and not message.content else ("auto",):
@@ -34,20 +34,18 @@ def prove(format: Format, turns: Turns, block: Block, *, escapes_strings: bool =
                 raise Misfit(f"{label}, which it writes as {text!r}, {outcome}")
 
 
-def _cases(
-    format: Format, turns: Turns, block: Block, escapes_strings: bool
-) -> Iterator[tuple[str, Message, str]]:
+def _cases(format: Format, turns: Turns, block: Block) -> Iterator[tuple[str, Message, str]]:
     """Each kind of turn that the template shows, as the model would write it after the prompt."""
+    # Some templates quote a string but leave its backslashes alone, so that `\\b` means two things.
+    is_quoted = format.parameters is not None and format.parameters.quoted_strings
+    hard = _HARD_TEXT.replace("\\", "") if is_quoted else _HARD_TEXT
     messages = {
         "a call": s.ONE_CALL,
         "a call with a value of each type": s.EVERY_TYPE,
         "two calls": Message((Call(s.OTHER_NAME, {s.TEXT: "one"}), *s.EVERY_TYPE.calls)),
         "an answer": s.PLAIN_ANSWER,
+        "a call with quotes and a line break in a string": s.calling({s.TEXT: hard}),
     }
-    # A template that quotes strings but escapes nothing writes literals that no one could read.
-    # Its model is better served by the language that was meant than by none.
-    if escapes_strings:
-        messages["a call with quotes and a line break in a string"] = s.calling({s.TEXT: _HARD_TEXT})
     with_null = s.calling({s.GAP: None})
     if re.search(f"{s.GAP}.*(null|None)", turns.written(with_null) or "", re.DOTALL):
         messages["a call with a null"] = with_null

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from maskwright._native import UnsupportedError, Vocabulary
+from maskwright._native import LimitError, UnsupportedError, Vocabulary
 from maskwright.tools._derive import sentinels as s
 from maskwright.tools._derive.assemble import assemble
 from maskwright.tools._derive.calls import find_calls
@@ -38,7 +38,9 @@ class Reading:
     @cached_property
     def conventions(self) -> Conventions:
         on, off = (tuple(options.items()) for options in self.turns.thinking_switch)
-        header = self.turns.header.rstrip().removesuffix(self.block.think[0] if self.block.think else "")
+        header = self.turns.header
+        for marker in reversed(self.block.think or ()):
+            header = header.rstrip().removesuffix(marker)
         units = self.turns.units.split(header)
         last_tag = max((at for at, unit in enumerate(units) if self.turns.units.is_tag(unit)), default=0)
         opener = "".join(units[last_tag:]).strip()
@@ -61,8 +63,9 @@ class Reading:
         try:
             calls = find_calls(self.turns, self.block)
             format = assemble(self.turns, self.block, calls)
-            escapes = calls.delimited is None or calls.delimited.escapes_strings
-            prove(format, self.turns, self.block, escapes_strings=escapes)
+            prove(format, self.turns, self.block)
+        except LimitError:
+            raise
         except (Misfit, ValueError) as misfit:
             raise UnsupportedError(f"no tool format fits this chat template: {misfit}; {_BY_HAND}") from None
         return replace(format, _conventions=self.conventions)
@@ -82,7 +85,7 @@ class Reading:
         if not self.conventions.shows_calls:
             return spells(self.turns, format)
         try:
-            prove(format, self.turns, self.block, escapes_strings=False)
+            prove(format, self.turns, self.block)
         except Misfit:
             return False
         return self.turns.written(s.ONE_CALL) is not None
@@ -91,7 +94,9 @@ class Reading:
         """`format` with the template's reasoning block, if it has one."""
         if self.block.think is None:
             return format
-        answer = format.answer or (("", "") if format.padding else None)
+        # As in a derived format, an open block that someone else closes leaves its padding to the model.
+        lead = format._longest_gap if self.block.state == "open" else ""
+        answer = format.answer or ((lead, "") if format.padding else None)
         return replace(format, think=self.block.think, reasoning=self.block.state, answer=answer)
 
 

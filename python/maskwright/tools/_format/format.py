@@ -57,7 +57,8 @@ class Parameters:
             `"nested"` with the delimiters of the arguments themselves.
         item: The texts around each item of a nested array.
         quoted_strings: Whether a string is a literal in quotes, and not raw.
-        guard: The texts of a second way to write a raw string, such as XML's CDATA.
+        guard: The texts of a second way to write a string raw, such as XML's CDATA, or the quotes of a
+            template that escapes nothing.
     """
 
     before_key: Piece
@@ -133,8 +134,9 @@ class Format:
         empty_think: What a model may write in place of that block when it does not reason.
         reasoning: How the prompt leaves the block: `"open"`, `"off"` or `"optional"`. None is
             `"optional"` where the vocabulary has the first marker as a token, and `"off"` elsewhere.
-        answer: The texts around an answer, which may be empty. With them, padding may also open the
-            turn, and is left out at both ends of the answer.
+        after_think: The padding between reasoning and an answer. None is any that is allowed.
+        answer: The texts around an answer, which may be empty or mere padding. With them, padding may
+            also open the turn.
         preamble: The texts around content that comes before calls. The second stands in for
             `section_begin`. By default there is such content only if nothing opens an answer.
         padding: Characters that the chat template puts around reasoning, before and between calls,
@@ -163,6 +165,7 @@ class Format:
     parameters: Parameters | None = None
     think: tuple[str, str] | None = None
     empty_think: str = ""
+    after_think: str | None = None
     reasoning: Reasoning | None = None
     answer: tuple[str, str] | None = None
     preamble: tuple[str, str] | None = None
@@ -179,10 +182,6 @@ class Format:
         default=Conventions(reasoning_key="reasoning_content"), repr=False, compare=False
     )
 
-    @property
-    def _name(self) -> str | None:
-        return "harmony" if isinstance(self, Harmony) else None
-
     def __post_init__(self) -> None:
         for name in ("markers", "think", "stop_after_calls", "stop_after_answer"):
             texts = getattr(self, name) or ()
@@ -197,7 +196,7 @@ class Format:
                 "section_end": early,
             },
         )
-        is_told_apart = self.unmarked is not None or (self.answer is not None and self.answer[0])
+        is_told_apart = self.unmarked is not None or (self.answer is not None and self.answer[0].strip())
         if not is_told_apart and not self._holds_marker(self.section_begin or self.call_begin):
             raise ValueError(
                 "section_begin, or else call_begin, must hold one of the markers, to tell a call from text"
@@ -206,6 +205,10 @@ class Format:
             raise ValueError(f"call_ids must be one of {', '.join(get_args(CallIds))}")
         if self.reasoning not in (None, *get_args(Reasoning)):
             raise ValueError(f"reasoning must be None or one of {', '.join(get_args(Reasoning))}")
+
+    @property
+    def _longest_gap(self) -> str:
+        return self.padding[:1] * self.longest_padding
 
     def _holds_marker(self, piece: Piece) -> bool:
         """A `Grammar` is taken to hold one."""

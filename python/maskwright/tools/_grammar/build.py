@@ -68,7 +68,7 @@ def _without_built_in(request: Request) -> Request:
     built_in = [tool.name for tool in request.tools if tool.built_in]
     faults = [f"tool {quote(name)} is built into the harmony format only" for name in built_in]
     choice = replace(request.choice, names=request.choice.names.difference(built_in))
-    if faults and (not request.schema_options.get("lenient") or (choice.must_call and not choice.names)):
+    if faults and (not request.schema_options.lenient or (choice.must_call and not choice.names)):
         raise UnsupportedError(f"{faults[0]}; declare a function")
     tools = [tool for tool in request.tools if not tool.built_in]
     warnings = [*request.warnings, *(f"{fault}; it is left out" for fault in faults)]

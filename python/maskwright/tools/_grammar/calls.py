@@ -7,7 +7,7 @@ from itertools import compress
 
 from maskwright._block import Block
 from maskwright.tools._format.format import Piece, Slot, parts_of
-from maskwright.tools._grammar.arguments import Arguments
+from maskwright.tools._grammar.arguments import DelimitedArguments, JsonArguments
 from maskwright.tools._grammar.blocks import any_of, mark, sequence, stop_token
 from maskwright.tools._grammar.marks import Label
 from maskwright.tools._grammar.pieces import Pieces
@@ -21,7 +21,8 @@ class Calls:
 
     def __init__(self, pieces: Pieces, request: Request) -> None:
         self._pieces, self._format, self._request = pieces, pieces.format, request
-        self._arguments = Arguments(pieces)
+        parameters = self._format.parameters
+        self._arguments = DelimitedArguments(pieces, parameters) if parameters else JsonArguments()
         # Every tool is read, so that a bad one is an error whatever tool_choice says.
         named = [self._named_call(index, tool) for index, tool in enumerate(request.tools)]
         self._named = list(compress(named, (tool.name in request.choice.names for tool in request.tools)))
@@ -89,7 +90,7 @@ class Calls:
             parts.append(for_tool(name, self._arguments.of_custom_tool, tool.grammar, named))
         else:
             options = self._request.schema_options
-            parts += [named, for_function(name, self._arguments.of_function, tool.parameters, **options)]
+            parts += [named, for_function(name, self._arguments.of_function, tool.parameters, options)]
         if _repeats_name(format.call_end):
             parts += [Label.ARGUMENTS_END, self._pieces(format.call_end, name=name)]
         return sequence(*parts)

@@ -6,7 +6,7 @@ The prompt ends with `<|start|>assistant`, so a turn begins inside a header.
 from __future__ import annotations
 
 from maskwright._block import Block
-from maskwright.tools._grammar.arguments import json_arguments
+from maskwright.tools._grammar.arguments import JsonArguments
 from maskwright.tools._grammar.blocks import any_of, mark, marker, sequence
 from maskwright.tools._grammar.marks import Label
 from maskwright.tools._request.declarations import Tool
@@ -33,7 +33,7 @@ def harmony_turn(request: Request) -> Block:
     answer = None if request.choice.must_call else request.answer
     last = _calls(request)
     if not request.choice.must_call:
-        is_json = answer is not None and answer._is_json
+        is_json = answer is not None and answer._json is not None
         kind = any_of("", _JSON_TYPE, _TIGHT_JSON_TYPE) if is_json else ""
         body = sequence(Label.CONTENT, Label.ANSWER, answer or _TEXT, Label.FRAME)
         last.append(sequence(_CHANNEL, "final", kind, _MESSAGE, body, _RETURN))
@@ -91,8 +91,5 @@ def _body(request: Request, index: int, tool: Tool) -> Block:
     named = mark(Label.FIRST_TOOL + index)
     if tool.parameters is None:
         return for_tool(tool.name, sequence, _BEFORE_TEXT, named, Label.ARGUMENTS, tool.grammar or _TEXT)
-    options = request.schema_options
-    if tool.built_in:  # The model learned these by heart, in no fixed order.
-        options = {**options, "key_order": "any"}
-    arguments = for_function(tool.name, json_arguments, tool.parameters, **options)
-    return sequence(_BEFORE_JSON, named, Label.ARGUMENTS, arguments)
+    arguments = for_function(tool.name, JsonArguments.of_function, tool.parameters, request.schema_options)
+    return sequence(_BEFORE_JSON, named, arguments)

@@ -23,7 +23,7 @@ class Turn:
     def __init__(self, format: Format, request: Request) -> None:
         self._format, self._request, self._pieces = format, request, Pieces(format)
         self._calls = Calls(self._pieces, request)
-        self._answer_begin, self._answer_end = format.answer or ("", "")
+        self._answer_begin, self._answer_end = (it.lstrip(format.padding) for it in format.answer or ("", ""))
 
     def grammar(self) -> Block:
         format, request = self._format, self._request
@@ -41,7 +41,7 @@ class Turn:
             return reasoned
         blocks = [sequence(marker(begin), reasoned)]
         if format.empty_think:
-            blocks.append(sequence(marker(format.empty_think), reply))
+            blocks.append(sequence(marker(format.empty_think), Label.REASONING, Label.FRAME, reply))
         either = any_of(sequence(self._pieces.gap if is_padded else "", any_of(*blocks)), direct)
         return either if format.reasoning else if_token(begin, either, direct)
 
@@ -95,14 +95,14 @@ class Turn:
 
     def _formatted_answer(self, answer: Block, gap: Block, is_padded: bool) -> Block:
         format, stop = self._format, self._stop
-        if answer._is_json and format.answer is not None:
+        if answer._json and format.answer is not None:
             stop = sequence(Label.FRAME, self._pieces.gap, stop)
         if self._answer_begin:
             return sequence(
                 gap, self._pieces(self._answer_begin), Label.EXACT_CONTENT, Label.ANSWER, answer, stop
             )
         padding = format.padding[:1] if is_padded else ""
-        if padding and answer._is_json and (answer._mismatch(padding) or (0,))[0] == len(padding):
+        if padding and answer._json and (answer._mismatch(padding) or (0,))[0] == len(padding):
             # The padding passes as the JSON's own leading whitespace.
             return sequence(Label.CONTENT, Label.ANSWER, answer, stop)
         return sequence(gap, Label.EXACT_CONTENT, Label.ANSWER, answer, stop)
@@ -118,7 +118,7 @@ class Turn:
         format, request = self._format, self._request
 
         def text(excluding: list[str]) -> Block:
-            if format.unmarked is None or self._answer_begin:
+            if format.unmarked is None or self._answer_begin or not request.tools:
                 return Block.text(excluding=excluding)
             return text_unless(format.unmarked, excluding)
 

@@ -1,4 +1,1 @@
-"""Reads a request: `declarations` reads its tools, and `request` what it asks of the turn."""
-
-from maskwright.tools._request.request import Request as Request
-from maskwright.tools._request.request import read_request as read_request
+"""Reads a request: `declarations` and `functions` read its tools, and `request` what it asks of the turn."""

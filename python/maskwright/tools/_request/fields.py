@@ -7,6 +7,7 @@ from typing import Any
 
 from maskwright._block import Block, make
 from maskwright._native import GrammarError, LimitError
+from maskwright._schema import SchemaOptions
 
 
 def plain(value: Any) -> Any:
@@ -39,21 +40,23 @@ def blame(subject: str, build: Callable[..., Block], *arguments: Any, **options:
         raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{subject}: {error}") from error
 
 
-def for_tool(name: str, build: Callable[..., Block], *arguments: Any, **options: Any) -> Block:
+def for_tool(name: str, build: Callable[..., Block], *arguments: Any) -> Block:
     """Calls `build`, and names the tool in its error or its warnings."""
     subject = f"tool {quote(name)}"
-    grammar = blame(subject, build, *arguments, **options)
+    grammar = blame(subject, build, *arguments)
     return make("about", subject, operands=[grammar]) if grammar.warnings else grammar
 
 
-def for_function(name: str, build: Callable[..., Block], schema: dict[str, Any], **options: Any) -> Block:
+def for_function(
+    name: str, build: Callable[..., Block], schema: dict[str, Any], options: SchemaOptions
+) -> Block:
     """As `for_tool`. With `lenient`, a schema that cannot be read at all allows any arguments."""
     try:
-        return for_tool(name, build, schema, **options)
+        return for_tool(name, build, schema, options)
     except (TypeError, ValueError) as error:
-        if not options.get("lenient") or isinstance(error, LimitError):
+        if not options.lenient or isinstance(error, LimitError):
             raise
-        return warned(build({"type": "object"}, **options), [f"{error}; any arguments are allowed"])
+        return warned(build({"type": "object"}, options), [f"{error}; any arguments are allowed"])
 
 
 def warned(grammar: Block, warnings: list[str]) -> Block:

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from maskwright._block import Block
+from maskwright._block import Block, make, schema_options
 from maskwright._native import GrammarError
+from maskwright._schema import SchemaOptions, json_text
 from maskwright.tools._format.format import Reasoning
 from maskwright.tools._request.declarations import BUILT_IN, OWN_KINDS, Tool, kind_of, qualified, read_tools
 from maskwright.tools._request.fields import blame, plain, quote, unwrap
@@ -32,7 +33,7 @@ class Request:
     answer: Block | None
     reasoning: Reasoning | None  # None leaves it to the format.
     max_reasoning_tokens: int | None
-    schema_options: dict[str, Any]
+    schema_options: SchemaOptions  # For the arguments.
     warnings: list[str]  # About the declarations, apart from their schemas.
 
 
@@ -52,24 +53,21 @@ def read_request(
         raise TypeError(f"parallel_tool_calls must be True or False, not {quote(parallel_tool_calls)}")
     # A wrong option is an error of its own, even if no tool or reasoning block would use it.
     blame("max_reasoning_tokens", Block.text, max_tokens=max_reasoning_tokens)
+    bare = schema_options(True, **options)
     if options:
-        Block.json_schema({"type": "null"}, **options)
+        Block._from_schema(True, bare)
 
-    declared, warnings = read_tools(tools, options.get("limits"), bool(options.get("lenient")))
+    declared, warnings = read_tools(tools, bare.limits, bare.lenient)
     choice = read_choice(tool_choice, declared)
     return Request(
         tools=declared,
         choice=choice,
         parallel=parallel_tool_calls is not False and not choice.at_most_one,
-        answer=read_answer(response_format, options),
+        answer=read_answer(response_format, bare),
         reasoning=reasoning,
         max_reasoning_tokens=max_reasoning_tokens,
-        # In the schema's order, an optional argument is lost once a later one is written.
-        schema_options={
-            "key_order": "any",
-            **options,
-            "closed_objects": options.get("closed_objects") is not False,
-        },
+        # Models learn the order of arguments from templates, and some of those sort them.
+        schema_options=bare if "key_order" in options else bare._replace(key_order="any"),
         warnings=warnings,
     )
 
@@ -126,7 +124,7 @@ def _named(reference: Any, declared: frozenset[str]) -> list[str]:
     return names
 
 
-def read_answer(format: Any, options: dict[str, Any]) -> Block | None:
+def read_answer(format: Any, options: SchemaOptions) -> Block | None:
     """The grammar of `response_format`, or None for free text."""
     format = plain(format)
     if format is None:
@@ -138,12 +136,14 @@ def read_answer(format: Any, options: dict[str, Any]) -> Block | None:
     if isinstance(format, (str, bytes)):
         raise TypeError("response_format must be a dict, a Grammar or a Python type, not a string")
     if not isinstance(format, Mapping):
-        return blame("response_format", Block.json_schema, format, **options)
+        return blame("response_format", Block._from_schema, format, options)
     kind = format.get("type")
     if kind == "text":
         return None
     if kind == "structural_tag":
-        return blame("response_format", Block.structural_tag, format, **options)
+        return blame(
+            "response_format", make, "structural_tag", json_text(format, "tag", options.limits), options
+        )
     if kind == "json_object":
         schema: Any = {"type": "object"}
     elif kind == "json_schema":
@@ -153,4 +153,4 @@ def read_answer(format: Any, options: dict[str, Any]) -> Block | None:
             f"response_format cannot have the type {quote(kind)}; use text, json_object, json_schema or "
             "structural_tag, or pass Grammar.json_schema(schema)"
         )
-    return blame("response_format", Block.json_schema, True if schema is None else schema, **options)
+    return blame("response_format", Block._from_schema, True if schema is None else schema, options)

@@ -10,10 +10,11 @@ import re
 import secrets
 import string
 from dataclasses import dataclass
+from os.path import commonprefix
 from typing import Any, NamedTuple
 
 from maskwright.tools._grammar.marks import Description, Label
-from maskwright.tools._stream.literals import Literal, to_json
+from maskwright.tools._stream.literals import Literal, json_string, to_json
 
 _WHOLE_ESCAPES = re.compile(r"(?:[^\\]+|\\[^u]|\\u....)*")
 _BRACKETS: dict[int, tuple[str, str]] = {Label.OBJECT: ("{", "}"), Label.ARRAY: ("[", "]")}
@@ -39,7 +40,7 @@ class _State:
     undecoded: bytes = b""  # The start of a character.
     held: str = ""  # What has been read in this region, but cannot be passed on yet.
     trailing: str = ""  # Padding after the content, which is dropped if a call follows.
-    strips_start: bool = False
+    margin: str = ""  # The padding that the template writes before the next text, as far as it is still due.
     written_id: str = ""
     closers: str = ""  # The closing bracket of each open array and object of delimited arguments.
     needs_comma: bool = False
@@ -62,8 +63,10 @@ class Reader:
 
     def __init__(self, description: Description) -> None:
         self._description, self._format = description, description.format
-        self._trims_answer = self._format.answer is not None
-        self.state = _State(strips_start=self._trims_answer)
+        # Only what the template itself puts around an answer is left out, so that indentation stays.
+        before, after = self._format.answer or ("", "")
+        self._end_margin = after.removesuffix(after.lstrip(self._format.padding))
+        self.state = _State(margin="" if before.strip() else before)
         self.deltas: list[dict[str, Any]] = []
         self.calls: list[tuple[str, str, list[str]]] = []  # Id, name and fragments.
         self._texts: dict[str, list[str]] = {"content": [], "reasoning": []}
@@ -98,7 +101,7 @@ class Reader:
         elif region == Label.ARGUMENTS:
             self._append_arguments(text)
         elif region == Label.STRING:
-            self._append_arguments(json.dumps(text, ensure_ascii=False)[1:-1])
+            self._append_arguments(json_string(text))
         elif region == Label.VALUE:
             text, state.literal = to_json(text, state.literal)
             self._append_arguments(text)
@@ -121,7 +124,7 @@ class Reader:
         if label >= Label.FIRST_TOOL:
             self._begin_call(self._description.names[label - Label.FIRST_TOOL])
         elif label == Label.REASONING:
-            state.mode, state.strips_start = Mode.REASONING, True
+            state.mode, state.margin = Mode.REASONING, self._format._longest_gap
         elif label == Label.CALL:
             state.mode, state.trailing = Mode.TOOL_NAME, ""
         elif label in _BRACKETS:
@@ -142,8 +145,7 @@ class Reader:
 
     def finish(self) -> None:
         self.mark(Label.FRAME)
-        if not self._trims_answer:
-            self._append_text("content", self.state.trailing)
+        self._append_text("content", self.state.trailing.removesuffix(self._end_margin))
         self.state.mode, self.state.trailing = Mode.DONE, ""
 
     def message(self) -> dict[str, Any]:
@@ -157,7 +159,9 @@ class Reader:
     def _leave_region(self) -> None:
         state = self.state
         if state.region == Label.REASONING:
-            state.mode, state.strips_start, state.trailing = Mode.TEXT, True, ""
+            margin = self._format.after_think
+            state.mode, state.trailing = Mode.TEXT, ""
+            state.margin = self._format._longest_gap if margin is None else margin
         elif state.region == Label.CALL_ID:
             state.written_id = state.held
         elif state.region == Label.KEY:
@@ -171,13 +175,12 @@ class Reader:
 
     def _read_padded(self, text: str) -> None:
         state = self.state
-        if padding := self._format.padding:
-            text = text.lstrip(padding) if state.strips_start else text
-            body = text.rstrip(padding)
-            if not body:
-                state.trailing += text
-                return
-            text, state.trailing, state.strips_start = state.trailing + body, text[len(body) :], False
+        if state.margin:
+            shared = len(commonprefix([text, state.margin]))
+            text, state.margin = text[shared:], state.margin[shared:] if shared == len(text) else ""
+        text = state.trailing + text
+        end = max(len(text.rstrip(self._format.padding)), len(text) - self._format.longest_padding)
+        text, state.trailing = text[:end], text[end:]
         self._append_text("reasoning" if state.region == Label.REASONING else "content", text)
 
     def _append_text(self, key: str, text: str) -> None:

@@ -1,5 +1,7 @@
 //! Writes the outermost object as the delimited parameters of a tool call.
 
+use std::sync::LazyLock;
+
 use super::objects::Notation;
 use super::scalars::keywords;
 use super::{Alternatives, Emitter};
@@ -7,12 +9,27 @@ use crate::GrammarError;
 use crate::ir::{Builder, ExprId};
 use crate::json_schema::fault::{Fault, Outcome};
 use crate::json_schema::sets::{Form, SetId, Strings, Types};
-use crate::json_schema::{Frame, Parameters, Values};
+use crate::json_schema::{Frame, Parameters, RawString, Values};
 use crate::json_value::NumberSet;
-use crate::regular::{Escapes, Regex, Spelling, Terminal};
+use crate::regex::built_in;
+use crate::regular::{Escapes, Regex, Spelling, Terminal, Window};
 
 const PYTHON_KEYWORDS: [(Types, &str); 3] =
     [(Types::NULL, "None"), (Types::TRUE, "True"), (Types::FALSE, "False")];
+
+/// Any string as Python writes one. Unlike JSON it may hold a tab, and a backslash that starts no
+/// escape stands for itself. Left out are octal and named escapes, and lone surrogates.
+/// The second also takes a line break as it is.
+static PYTHON_STRINGS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+    let hex = "[0-9a-fA-F]";
+    let unit = format!("(?:[0-9a-cA-Ce-fE-F]{hex}|[dD][0-7]){hex}{{2}}");
+    let pair = format!(r"[dD][89abAB]{hex}{{2}}\\u[dD][c-fC-F]{hex}{{2}}");
+    let wide = format!("00(?:00{unit}|(?:0[1-9a-fA-F]|10){hex}{{4}})");
+    let escape = format!(r"\\(?:[^xuUN0-7\n\r]|x{hex}{{2}}|u{unit}|u{pair}|U{wide})");
+    [r"\\\n\r", r"\\"].map(|barred| {
+        built_in(&format!(r#"'(?:[^'{barred}]|{escape})*'|"(?:[^"{barred}]|{escape})*""#))
+    })
+});
 
 fn python_keywords(types: Types) -> impl Iterator<Item = &'static str> {
     PYTHON_KEYWORDS.into_iter().filter(move |(kind, _)| types.has(*kind)).map(|(_, text)| text)
@@ -29,7 +46,7 @@ impl<'e, 'a> Emitter<'e, 'a> {
     }
 
     pub(super) fn parameters(&mut self, root: SetId, style: &Parameters) -> Outcome<'a, ExprId> {
-        let form = self.sets.form(root)?;
+        let form = self.sets.meant_form(root)?;
         if form.types() == Types::STRING {
             // Servers ask for raw text by giving a string's schema one of these styles.
             let mut texts = Alternatives::new();
@@ -58,7 +75,19 @@ impl<'e, 'a> Emitter<'e, 'a> {
     ) -> Outcome<'a, ()> {
         let single_quoted = Spelling::SingleQuoted(Escapes::NonAscii);
         options.extend(python_keywords(form.keywords).map(|text| self.builder.literal(text)));
-        self.strings(&form.strings, single_quoted, None, options)?;
+        let mut allows_any_string = false;
+        for piece in &form.strings.pieces {
+            let text = self.string_terminal(piece, Spelling::Utf8, None)?;
+            allows_any_string |= text.language.is_any_text() && text.length == Window::ANY;
+        }
+        if allows_any_string {
+            // Where quotes may also hold raw text, a line break shows that they do.
+            let has_raw = |it: &Parameters| it.syntax.quoted_strings && !it.raw_strings.is_empty();
+            let strings = &PYTHON_STRINGS[usize::from(!self.parameters.is_some_and(has_raw))];
+            options.push(self.builder.terminal(Terminal::text(strings.clone())));
+        } else {
+            self.strings(&form.strings, single_quoted, None, options)?;
+        }
         let mut rivals = 0;
         for shape in &form.objects {
             options.push(self.inside(|emitter| emitter.object(shape, single_quoted, &mut rivals))?);
@@ -72,13 +101,11 @@ impl<'e, 'a> Emitter<'e, 'a> {
 
     /// The objects of `form`, each as its members alone.
     fn delimited_objects(&mut self, form: &Form<'a>, style: &Parameters) -> Outcome<'a, ExprId> {
-        let excluded = Vec::from_iter(style.syntax.key_excludes.split_inclusive(|_| true));
-        let keys = Regex::intersection([Regex::any_char().plus(), Regex::avoiding(&excluded)]);
         let notation = Notation {
             separator: self.builder.sequence([style.separator, style.before_key]),
             keys: Spelling::Utf8,
-            raw_keys: Some(&keys),
-            value: &|emitter: &mut Self, set, key| emitter.parameter(set, key, &keys, style),
+            raw_keys: Some(&style.syntax.keys),
+            value: &|emitter: &mut Self, set, key| emitter.parameter(set, key, style),
         };
         let (mut options, mut rivals) = (Vec::new(), 0);
         for shape in &form.objects {
@@ -90,27 +117,26 @@ impl<'e, 'a> Emitter<'e, 'a> {
         Ok(self.builder.choice(options))
     }
 
-    /// All that follows a parameter's key: `key`, or else an undeclared one of `other_keys`.
+    /// All that follows a parameter's key, which is `key` if it is declared.
     fn parameter(
         &mut self,
         set: SetId,
         key: Option<&str>,
-        other_keys: &Regex,
         style: &Parameters,
     ) -> Outcome<'a, ExprId> {
         let name = key.unwrap_or("other");
         let value = if self.nested().is_some() {
             self.value(set, name)?
         } else {
-            let form = self.sets.form(set)?;
+            let form = self.sets.meant_form(set)?;
             self.framed(&form, name, style).map_err(|fault| fault.or_at(self.sets.source(set)))?
         };
         let mut parts = vec![style.after_key, value, style.after_value];
         if let Some(end) = style.after_repeated_key {
             let repeated = match key {
                 Some(key) => self.builder.literal(key),
-                None if style.syntax.any_repeated_key => {
-                    self.builder.terminal(Terminal::text(other_keys.clone()))
+                None if style.syntax.is_read_by_marks => {
+                    self.builder.terminal(Terminal::text(style.syntax.keys.clone()))
                 }
                 None => Builder::NOTHING,
             };
@@ -158,15 +184,15 @@ impl<'e, 'a> Emitter<'e, 'a> {
             groups.push((frames.integer, Alternatives::from_elem(self.builder.terminal(whole), 1)));
         }
         if form.types().has(Types::STRING) {
+            // Strings come last, so that a text which is also another value is read as that.
+            if style.syntax.quoted_strings {
+                let strings = Form { strings: form.strings.clone(), ..Form::of(Types::NONE) };
+                groups
+                    .push((frames.string, Alternatives::from_elem(self.form(&strings, name)?, 1)));
+            }
             let others = only(Types::ALL.without(Types::STRING));
-            groups.push((frames.string, self.parameter_strings(form, &others, style)?));
-            if let Some(guard) = &style.guard {
-                let (mut guarded, inside) =
-                    (Alternatives::new(), Regex::avoiding(&[&guard.closing]));
-                let mut strings = form.strings.clone();
-                strings.listed.retain(|text| !text.contains(&guard.closing));
-                self.strings(&strings, Spelling::Utf8, Some(&inside), &mut guarded)?;
-                groups.push((guard.frame, guarded));
+            for way in &style.raw_strings {
+                groups.push((way.frame, self.raw_strings(form, &others, way, style)?));
             }
         }
         let options = Vec::from_iter(groups.into_iter().map(|(frame, values)| {
@@ -188,21 +214,18 @@ impl<'e, 'a> Emitter<'e, 'a> {
         Ok(self.builder.choice(options))
     }
 
-    /// The strings of `form` as a parameter holds them. `others` is the rest of the form.
-    fn parameter_strings(
+    /// The strings of `form` that can be written in this `way`. `others` is the rest of the form.
+    fn raw_strings(
         &mut self,
         form: &Form<'a>,
         others: &Form<'a>,
+        way: &RawString,
         style: &Parameters,
     ) -> Outcome<'a, Alternatives> {
-        let mut strings = form.strings.clone();
-        if style.syntax.quoted_strings {
-            let quoted = self.form(&Form { strings, ..Form::of(Types::NONE) }, "string")?;
-            return Ok(Alternatives::from_elem(quoted, 1));
-        }
-        let mut lookalikes = Vec::new();
-        if !style.syntax.strings_are_labelled && others.types() != Types::NONE {
-            lookalikes = self.lookalikes(others, style)?;
+        let (mut strings, mut refused) = (form.strings.clone(), way.refused());
+        strings.listed.retain(|text| way.allows(text));
+        if !way.is_labelled && others.types() != Types::NONE {
+            let lookalikes = self.lookalikes(others, style)?;
             // A listed string keeps its place unless it is spelled exactly as a scalar is.
             let scalars = self.sets.automaton(&Terminal::text(lookalikes[0].clone()))?;
             for text in std::mem::take(&mut strings.listed) {
@@ -210,13 +233,11 @@ impl<'e, 'a> Emitter<'e, 'a> {
                     strings.listed.push(text);
                 }
             }
+            refused.extend(lookalikes);
         }
-        if let Some(guard) = &style.guard {
-            lookalikes.push(Regex::sequence([Regex::literal(&guard.opening), Regex::any_text()]));
-        }
-        let unmistakable = (!lookalikes.is_empty()).then(|| Regex::choice(lookalikes).complement());
+        let allowed = (!refused.is_empty()).then(|| Regex::choice(refused).complement());
         let mut raw = Alternatives::new();
-        self.strings(&strings, Spelling::Utf8, unmistakable.as_ref(), &mut raw)?;
+        self.strings(&strings, Spelling::Utf8, allowed.as_ref(), &mut raw)?;
         Ok(raw)
     }
 
@@ -230,9 +251,9 @@ impl<'e, 'a> Emitter<'e, 'a> {
             scalars.push(self.number_terminal(numbers, false)?.language);
         }
         // Nested containers are made of tags, which no string holds.
+        let is_guessed = self.nested().is_none() && !style.syntax.is_read_by_marks;
         let brackets = [(Types::ARRAY, "[", "]"), (Types::OBJECT, "{", "}")];
-        let containers =
-            brackets.iter().filter(|it| form.types().has(it.0) && self.nested().is_none());
+        let containers = brackets.iter().filter(|it| is_guessed && form.types().has(it.0));
         let containers = containers.map(|(_, open, close)| {
             Regex::sequence([Regex::literal(open), Regex::any_text(), Regex::literal(close)])
         });

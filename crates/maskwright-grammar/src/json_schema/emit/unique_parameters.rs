@@ -23,7 +23,7 @@ impl<'a> Emitter<'_, 'a> {
         source: &'a Value,
         name: &str,
     ) -> Outcome<'a, ExprId> {
-        let form = self.sets.form(shape.rest)?;
+        let form = self.sets.meant_form(shape.rest)?;
         let is_list = shape.prefix.is_empty() && shape.contains.is_empty();
         let Some(style) = self.nested() else {
             // JSON's spelling is Python's too. Python's own is added for a list of strings.
