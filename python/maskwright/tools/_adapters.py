@@ -7,7 +7,7 @@ from maskwright.tools._format.data import from_data, to_data
 from maskwright.tools._format.families import FAMILIES, FORMAT_NAMES, mistral_format, read_format
 from maskwright.tools._format.format import Conventions, Format, Harmony, Reasoning
 from maskwright.tools._grammar.build import can_call, has_parts, turn_block
-from maskwright.tools._grammar.marks import Description
+from maskwright.tools._grammar.marks import Description, Label
 from maskwright.tools._prompt.conversation import (
     UNTAUGHT,
     align_reasoning,
@@ -24,6 +24,7 @@ from maskwright.tools._request.fields import plain
 from maskwright.tools._request.request import Request, read_request
 from maskwright.tools._stream.chunks import CompletionWriter, logprob_entry
 from maskwright.tools._stream.deltas import Delta, StopStrings, join_deltas
+from maskwright.tools._stream.reader import Reader
 from maskwright.tools._stream.stream import accept_forced, has_open_call, push_forced
 
 MISTRAL_LIST = FAMILIES["mistral_list"]
@@ -39,6 +40,8 @@ __all__ = [
     "Format",
     "Harmony",
     "MISTRAL_LIST",
+    "Label",
+    "Reader",
     "Reading",
     "Reasoning",
     "Request",

@@ -26,7 +26,10 @@ class Follower:
     """Reads the marks that all of a matcher's parses agree on, and the bytes between them."""
 
     def __init__(self, matcher: Matcher, description: Description) -> None:
-        self._matcher, self._reader = matcher, Reader(description)
+        self._matcher, self._reader = (
+            matcher,
+            Reader(description.format, description.names, description.custom),
+        )
         #: What has been read: each mark's label and offset, and the bytes.
         self.marks: list[tuple[int, int]] = []
         self.output = bytearray()

@@ -9,11 +9,13 @@ import json
 import re
 import secrets
 import string
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
-from maskwright.tools._grammar.marks import Description, Label
+from maskwright.tools._format.format import Format
+from maskwright.tools._grammar.marks import Label
 from maskwright.tools._stream.literals import Literal, json_string, to_json
 
 _WHOLE_ESCAPES = re.compile(r"(?:[^\\]+|\\[^u]|\\u....)*")
@@ -61,8 +63,9 @@ class Snapshot(NamedTuple):
 class Reader:
     """Follows one output. It never looks for structure in the bytes: the marks say where each part is."""
 
-    def __init__(self, description: Description) -> None:
-        self._description, self._format = description, description.format
+    def __init__(self, format: Format, names: Sequence[str] = (), custom: Container[str] = ()) -> None:
+        """`names` are those of the tools, and `custom` those of the tools whose input is text."""
+        self._format, self._names, self._custom = format, names, custom
         # Only what the template itself puts around an answer is left out, so that indentation stays.
         before, after = self._format.answer or ("", "")
         self._end_margin = after.removesuffix(after.lstrip(self._format.padding))
@@ -122,7 +125,7 @@ class Reader:
         self._leave_region()
         state.region, state.held = label, ""
         if label >= Label.FIRST_TOOL:
-            self._begin_call(self._description.names[label - Label.FIRST_TOOL])
+            self._begin_call(self._names[label - Label.FIRST_TOOL])
         elif label == Label.REASONING:
             state.mode, state.margin = Mode.REASONING, self._format._longest_gap
         elif label == Label.CALL:
@@ -189,7 +192,7 @@ class Reader:
             self.deltas.append({key: text})
 
     def _kind(self, name: str) -> tuple[str, str]:
-        return ("custom", "input") if name in self._description.custom else ("function", "arguments")
+        return ("custom", "input") if name in self._custom else ("function", "arguments")
 
     def _begin_call(self, name: str) -> None:
         index, id = len(self.calls), self.state.written_id
