@@ -124,13 +124,13 @@ class Block:
     def structural_tag(cls, tag: Any, **options: Any) -> Self:
         """A structural tag as vLLM and SGLang send it: a dict, JSON text or a Pydantic object.
 
-        `options` are `json_schema`'s keywords, for the schemas in the tag. Their objects are closed
-        whatever `closed_objects` says.
+        `options` are `json_schema`'s keywords, for the schemas in the tag. As in a server, their
+        objects are closed unless `closed_objects` is False.
         """
         if hasattr(tag, "model_dump"):
             tag = tag.model_dump(by_alias=True)
         return cls._make(
-            "structural_tag", json_text(tag, "tag", options.get("limits")), schema_options(**options)
+            "structural_tag", json_text(tag, "tag", options.get("limits")), schema_options(True, **options)
         )
 
     def repeat(self, min: int = 0, max: int | None = None) -> Self:
@@ -192,10 +192,6 @@ class Block:
     @property
     def _is_json(self) -> bool:
         return self._json is not None
-
-    @property
-    def _schema(self) -> Any:
-        return self._json and (self._json.text if self._json.type is None else self._json.type)
 
     @property
     def _has_open_quotes(self) -> bool:

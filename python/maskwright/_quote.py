@@ -25,7 +25,3 @@ class Quote:
         if not any(option.get("type") == "string" for option in schema.get("anyOf", [schema])):
             raise TypeError("Quote applies to a string; for a list, write list[Annotated[str, Quote()]]")
         return {**schema, "x-quote": True if self.source is None else self.source}
-
-
-def without_quote_warnings(warnings: list[str]) -> list[str]:
-    return warnings

@@ -58,10 +58,10 @@ class Recipe:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A flat list, because pickle would recurse once for each level of a nested one.
-        return _from_steps, (to_steps(self),)
+        return _from_steps, (_to_steps(self),)
 
 
-def to_steps(recipe: Recipe) -> list[Step]:
+def _to_steps(recipe: Recipe) -> list[Step]:
     places: dict[int, int] = {}
     steps: list[Step] = []
     for part, operands in _bottom_up(recipe, lambda part: part.operands):

@@ -4,14 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_origin
-from urllib.parse import unquote
+from typing import Any, Literal, NamedTuple, get_origin
 
 from maskwright import _native as native
 from maskwright._native import GrammarError, Limits, dump_json
-
-if TYPE_CHECKING:
-    from maskwright._grammar import Grammar
 
 Whitespace = Literal["natural", "flexible", "standard", "compact"]
 KeyOrder = Literal["schema", "any"]
@@ -81,12 +77,10 @@ def is_type(schema: object) -> bool:
 def json_text(value: object, name: str, limits: Limits | None) -> str:
     """The argument `name`, which is JSON text already or a value to write as such."""
     if isinstance(value, (bytes, bytearray)):
-        encoding = json.detect_encoding(value)
         try:
-            value = value.decode(encoding)
+            value = value.decode()
         except UnicodeDecodeError as error:
-            fault = f"{error.reason} at byte {error.start}"
-            raise GrammarError(f"{name} is not {encoding.upper()} text: {fault}") from None
+            raise GrammarError(f"{name} is not UTF-8 text: {error.reason} at byte {error.start}") from None
     if isinstance(value, str):
         return value.removeprefix("\ufeff")
     if isinstance(value, (bool, Mapping)):
@@ -102,11 +96,6 @@ def describe_type(annotation: Any, limits: Limits | None, *, all_fields: bool = 
 def plain_schema(annotation: Any, *, all_fields: bool = False) -> dict[str, Any]:
     """Nearly Pydantic's own schema for `annotation`, which is shorter and looser, for a model to read."""
     return _schema_of(annotation, "Plain", all_fields)
-
-
-def pydantics_schema(annotation: Any) -> dict[str, Any]:
-    """The schema as Pydantic writes it, which no release of this package changes."""
-    return _schema_of(annotation, "GenerateJsonSchema", False)
 
 
 def _schema_of(annotation: Any, generator: str, all_fields: bool) -> dict[str, Any]:
@@ -125,21 +114,6 @@ def _schema_of(annotation: Any, generator: str, all_fields: bool) -> dict[str, A
     except (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation) as error:
         cause = error.message.partition("\n")[0]
         raise TypeError(f"Pydantic cannot describe this type as JSON: {cause}") from error
-
-
-def subschema_at(root: Any, reference: str) -> Any:
-    """What a `$ref` of the form `#/...` names in `root`, or None."""
-    found = root if reference == "#" or reference.startswith("#/") else None
-    for part in unquote(reference).split("/")[1:]:
-        members = {str(index): item for index, item in enumerate(found)} if isinstance(found, list) else found
-        found = members.get(part.replace("~1", "/").replace("~0", "~")) if isinstance(members, dict) else None
-    return found
-
-
-def with_schema_text(grammar: Grammar, text: str) -> Grammar:
-    """A JSON grammar with the options and the result type of `grammar`, for a narrower schema."""
-    assert grammar._json is not None
-    return grammar._from_json(grammar._json._replace(text=text))
 
 
 def read_documents(documents: Mapping[str, Any] | None, limits: Limits | None) -> tuple[tuple[str, str], ...]:

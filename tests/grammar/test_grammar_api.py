@@ -53,7 +53,7 @@ def test_importing_pulls_in_nothing_heavy():
 @pytest.mark.parametrize(
     "schema",
     [SCHEMA, types.MappingProxyType(SCHEMA), TEXT, "\ufeff" + TEXT, bytearray(TEXT.encode())]
-    + [TEXT.encode(name) for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "utf-32-le")],
+    + [TEXT.encode(name) for name in ("utf-8", "utf-8-sig")],
 )
 def test_every_form_of_a_schema_means_the_same(schema):
     grammar = Grammar.json_schema(schema)
@@ -236,11 +236,18 @@ def test_grammars_survive_pickling(grammar, good, bad):
         assert str(grammar) == str(original) != ""
 
 
-def test_the_grammar_of_a_local_type_can_be_pickled():
+def test_a_type_is_not_lost_in_pickling():
     class Local(pydantic.BaseModel):
         x: int
 
-    assert pickle.loads(pickle.dumps(Grammar.json_schema(Local))).accepts('{"x": 1}')
+    with pytest.raises((AttributeError, pickle.PicklingError), match="Local"):
+        pickle.dumps(Grammar.json_schema(Local))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32-le", "latin-1"])
+def test_a_schema_in_another_encoding_is_told_so(encoding):
+    with pytest.raises(mw.GrammarError, match="UTF-8"):
+        Grammar.json_schema(TEXT.encode(encoding))
 
 
 def test_a_grammar_does_not_change():

@@ -35,7 +35,7 @@ def test_case(case: dict[str, Any]) -> None:
 
 
 def test_whitespace_is_bounded_but_fits_deep_indentation() -> None:
-    grammar = mw.Grammar.json_schema(True)
+    grammar = mw.Grammar.json_schema(True, whitespace="flexible")
     value: Any = 1
     for _ in range(12):
         value = {"a": [value, {}]}
@@ -53,7 +53,7 @@ NESTED = {"type": "object", "properties": {"a": {"type": "array", "items": {"$re
 @pytest.mark.parametrize("key_order", ["schema", "any"])
 @pytest.mark.parametrize("schema", [True, NESTED])
 def test_natural_whitespace_takes_the_layouts_that_people_write(schema: Any, key_order: Any) -> None:
-    grammar = mw.Grammar.json_schema(schema, whitespace="natural", key_order=key_order)
+    grammar = mw.Grammar.json_schema(schema, key_order=key_order)
     value: Any = {"b": [1, {"c": []}]}
     for _ in range(5):
         value = {"a": [value, {}], "b": None}
@@ -64,7 +64,7 @@ def test_natural_whitespace_takes_the_layouts_that_people_write(schema: Any, key
 
 def test_natural_whitespace_leaves_no_room_to_stall() -> None:
     schema = {"type": "object", "properties": {"a": {"type": "array", "items": {"type": "integer"}}}}
-    grammar = mw.Grammar.json_schema(schema, whitespace="natural")
+    grammar = mw.Grammar.json_schema(schema)
     pieces = ["{", '"a"', ":", "[", "1", ",", "2", "]", "}"]
     for gap in range(len(pieces) + 1):
         for run in ("\t" * 3, "\n" * 3, " " * 3, "\n\t\n", "\n" + " " * 17):

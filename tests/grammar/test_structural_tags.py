@@ -128,7 +128,8 @@ def test_masks_equal_xgrammars_on_its_own_templates(template, choice):
     xgrammar, compiler = rival_compiler(model)
     tools = [function("find", ["query"], query="string", kind={"enum": ["a", "b"]}), function("find_all")]
     tag = xgrammar.get_model_structural_tag(template, tools, choice).model_dump_json()
-    ours, theirs = model.masker.compile(mw.Grammar.structural_tag(tag)), compiler.compile_structural_tag(tag)
+    ours = model.masker.compile(mw.Grammar.structural_tag(tag, whitespace="flexible"))
+    theirs = compiler.compile_structural_tag(tag)
     compared = {*range(ord("!"), ord("~") + 1), *model.encode(STOP)} - {ord("\\")}
     fixed = [model.encode(text) for text in strings_in(json.loads(tag))] + [[ord('"')], model.encode(STOP)]
     fixed += [model.encode(end) for end in ("</parameter>", "</arg_value>", "</｜DSML｜parameter>")]
@@ -151,6 +152,14 @@ def test_masks_equal_xgrammars_on_its_own_templates(template, choice):
             token, *planned = planned
             assert matcher.accept_token(token) and rival.accept_token(token)
             written += model.masker.vocabulary.token_bytes(token)
+
+
+@pytest.mark.parametrize("closed_objects", [None, True, False])
+def test_objects_are_closed_unless_asked_otherwise(closed_objects):
+    tag = {"format": {"type": "json_schema", "json_schema": {"properties": {"a": {}}}}}
+    grammar = mw.Grammar.structural_tag(tag, closed_objects=closed_objects)
+    assert grammar.accepts('{"a": 1}') and not grammar.accepts("1")
+    assert grammar.accepts('{"a": 1, "b": 2}') == (closed_objects is False)
 
 
 def strings_in(value) -> list[str]:

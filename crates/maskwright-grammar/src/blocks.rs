@@ -1,9 +1,6 @@
 //! Building blocks: small grammars, and ways to combine them.
 
-mod json_escaped;
 mod tool_calls;
-
-pub(crate) use json_escaped::Escaper;
 
 use crate::ir::{Builder, Expr, ExprId, Mark, TokenSet};
 use crate::regular::{Regex, Terminal};

@@ -11,8 +11,34 @@ use std::ops::{Index, RangeInclusive};
 use std::sync::Arc;
 
 use crate::regular::Terminal;
+use crate::reorderings::Reorderings;
 use crate::work::deeper;
-use crate::{Grammar, Location, Warning, WarningCode};
+use crate::{GrammarError, Location, Result, Warning, WarningCode};
+
+/// A set of outputs, independent of any vocabulary. Immutable, and cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Grammar(pub(crate) Arc<Definition>);
+
+impl Grammar {
+    /// What was read as meant, can never be written or was dropped, each once and with its location.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.0.warnings
+    }
+
+    /// Fails if a schema in the grammar has an `"x-quote": true` that was given no sources.
+    #[doc(hidden)]
+    pub fn check_quotes(&self) -> Result<()> {
+        let Some(place) = &self.0.open_quote else { return Ok(()) };
+        let message = "this quote has no source, and there is no prompt here to take one from; \
+                       give the text to quote from, as in \"x-quote\": \"the text\"";
+        Err(GrammarError::invalid(message).at(place.clone()))
+    }
+
+    #[doc(hidden)]
+    pub fn definition(&self) -> &Definition {
+        &self.0
+    }
+}
 
 /// An expression of one [`Definition`]. Its operands always have smaller ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -84,9 +110,19 @@ pub struct Members {
     pub ordered: bool,
     /// Whether undeclared keys must differ from each other too, byte for byte.
     pub distinct: bool,
+    /// Whether undeclared keys are JSON texts that count as one key if they differ only in the
+    /// order of their objects' members. At most one class then has objects.
+    pub any_member_order: bool,
     /// Bounds on the number of members.
     pub min: u32,
     pub max: Option<u32>,
+}
+
+impl Members {
+    /// A text that is equal for two undeclared keys just if they count as one.
+    pub(crate) fn identity(&self, key: &[u8]) -> Vec<u8> {
+        if self.any_member_order { Reorderings::new(key).sorted() } else { key.to_vec() }
+    }
 }
 
 /// A member with a fixed, non-empty key.
@@ -150,6 +186,9 @@ impl Drop for Definition {
     }
 }
 
+/// Most sequences and choices turn out to have one operand, and then need no allocation.
+type Operands = smallvec::SmallVec<[ExprId; 8]>;
+
 /// Writes a [`Definition`]. Parts that can match nothing are fine: the engine prunes them.
 #[derive(Debug)]
 pub struct Builder(Definition);
@@ -185,6 +224,11 @@ impl Builder {
         &self.0
     }
 
+    /// Makes room for about `more` expressions, so that they are not moved as they come.
+    pub(crate) fn reserve(&mut self, more: usize) {
+        self.0.exprs.reserve(more);
+    }
+
     pub fn add(&mut self, expr: Expr) -> ExprId {
         if let Expr::Embed(inner) = &expr
             && let Some(place) = &inner.0.open_quote
@@ -208,22 +252,22 @@ impl Builder {
     }
 
     pub fn sequence(&mut self, parts: impl IntoIterator<Item = ExprId>) -> ExprId {
-        let parts: Vec<_> = parts.into_iter().filter(|&part| part != Self::EMPTY).collect();
+        let parts: Operands = parts.into_iter().filter(|&part| part != Self::EMPTY).collect();
         match parts[..] {
             [] => Self::EMPTY,
             [only] => only,
             _ if parts.contains(&Self::NOTHING) => Self::NOTHING,
-            _ => self.add(Expr::Sequence(parts)),
+            _ => self.add(Expr::Sequence(parts.into_vec())),
         }
     }
 
     pub fn choice(&mut self, options: impl IntoIterator<Item = ExprId>) -> ExprId {
-        let options: Vec<_> =
+        let options: Operands =
             options.into_iter().filter(|&option| option != Self::NOTHING).collect();
         match options[..] {
             [] => Self::NOTHING,
             [only] => only,
-            _ => self.add(Expr::Choice(options)),
+            _ => self.add(Expr::Choice(options.into_vec())),
         }
     }
 

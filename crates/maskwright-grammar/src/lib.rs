@@ -9,12 +9,13 @@ mod error;
 mod fields;
 mod fuse;
 mod gbnf;
-mod grammar;
+mod json_escaped;
 pub mod json_schema;
 mod json_value;
 mod lark;
 mod limits;
 mod regex;
+mod reorderings;
 mod sample;
 mod side;
 mod structural_tag;
@@ -35,8 +36,10 @@ pub use error::Cause;
 #[doc(hidden)]
 pub use error::Remedy;
 pub use error::{ErrorKind, GrammarError, Location};
-pub use grammar::Grammar;
+pub use ir::Grammar;
 pub use limits::Limits;
+#[doc(hidden)]
+pub use reorderings::{Fork, Reorderings};
 pub use warning::{Warning, WarningCode};
 
 type Result<T, E = GrammarError> = std::result::Result<T, E>;

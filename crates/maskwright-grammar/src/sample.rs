@@ -202,7 +202,7 @@ impl<'a> Sampler<'a> {
             members.declared.iter().map(|it| it.key.as_bytes().to_vec()).collect();
         let mut undeclared = Vec::new();
         for class in classes {
-            if let Some(key) = self.new_key(class, &mut taken, members.distinct)? {
+            if let Some(key) = self.new_key(class, &mut taken, members)? {
                 undeclared.push((key, class.value));
             } else if count > members.min && !class.required {
                 count -= 1;
@@ -233,12 +233,12 @@ impl<'a> Sampler<'a> {
         &mut self,
         class: &'a Other,
         taken: &mut BTreeSet<Vec<u8>>,
-        distinct: bool,
+        members: &Members,
     ) -> Result<Option<Vec<u8>>> {
         let mut found = None;
         for draw in 0..MOST_KEY_DRAWS {
             found = Some(self.text(&class.key, 1 + draw / 8, 1 + draw / 2)?.0)
-                .filter(|key| !taken.contains(key));
+                .filter(|key| !taken.contains(&members.identity(key)));
             if found.is_some() {
                 break;
             }
@@ -248,8 +248,13 @@ impl<'a> Sampler<'a> {
             let mut writer =
                 text::Writer { automaton, random: &mut self.random, meter: &mut self.meter };
             found = writer.text_outside(class.key.window(), taken)?;
+            // A new text may still be an earlier item, with its members in another order.
+            while let Some(key) = found.take_if(|key| taken.contains(&members.identity(key))) {
+                taken.insert(key);
+                found = writer.text_outside(class.key.window(), taken)?;
+            }
         }
-        taken.extend(found.clone().filter(|_| distinct));
+        taken.extend(found.as_ref().filter(|_| members.distinct).map(|key| members.identity(key)));
         Ok(found)
     }
 }

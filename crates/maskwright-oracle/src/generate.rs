@@ -405,6 +405,7 @@ impl<'a> Writer<'a> {
             separator,
             ordered,
             distinct,
+            any_member_order: false,
             min,
             max,
         })))

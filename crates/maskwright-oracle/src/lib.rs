@@ -12,6 +12,7 @@ mod earley;
 pub mod generate;
 mod lower;
 mod members;
+mod orders;
 mod owing;
 mod spelled;
 mod tokens;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use maskwright_grammar::ir::Members;
 use rustc_hash::FxHashSet;
 
+use crate::orders::every_order;
 use crate::spelled::{Place, Spelled};
 
 pub struct List {
@@ -104,7 +105,11 @@ impl List {
     pub fn with_other(&self, progress: &Progress, class: usize, key: &[u8]) -> Progress {
         let mut next = Progress { count: progress.count + 1, ..progress.clone() };
         next.classes.insert(class);
-        next.keys.extend(self.members.distinct.then(|| key.to_vec()));
+        if self.members.any_member_order {
+            next.keys.extend(every_order(key));
+        } else if self.members.distinct {
+            next.keys.insert(key.to_vec());
+        }
         next
     }
 

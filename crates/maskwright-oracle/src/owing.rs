@@ -32,6 +32,29 @@ pub(crate) fn grammar(dice: &mut Dice) -> Result<Grammar, GrammarError> {
     Grammar::json_schema(&container(dice, 1), &options)
 }
 
+/// A unique array of objects that have so few values that an output soon repeats one.
+pub(crate) fn unique_objects(dice: &mut Dice) -> Result<Grammar, GrammarError> {
+    fn object(dice: &mut Dice, depth: usize) -> String {
+        let names = &NAMES[..2 + usize::from(depth > 0 && dice.one_in(2))];
+        let mut value = || match dice.below(4 + depth) {
+            0 | 1 => r#"{"const": 0}"#.into(),
+            2 => r#"{"enum": [7, 70]}"#.into(),
+            3 => r#"{"type": "string", "pattern": "^a?$"}"#.into(),
+            _ => object(dice, depth - 1),
+        };
+        let properties =
+            Vec::from_iter(names.iter().map(|name| format!(r#""{name}": {}"#, value())));
+        let required = Vec::from_iter(names.iter().filter(|_| dice.one_in(2)));
+        format!(r#"{{"properties": {{{}}}, "required": {required:?}}}"#, properties.join(", "))
+    }
+    let mut options = Options::bare();
+    options.key_order = dice.pick(&[KeyOrder::Schema, KeyOrder::Any]);
+    options.whitespace = dice.pick(&[Whitespace::Compact, Whitespace::Standard]);
+    let (items, least) = (object(dice, 1), dice.below(4));
+    let schema = format!(r#"{{"items": {items}, "uniqueItems": true, "minItems": {least}}}"#);
+    Grammar::json_schema(&schema, &options)
+}
+
 fn schema(dice: &mut Dice, depth: usize) -> String {
     match dice.below(2 + depth) {
         0 => format!(r#"{{"type": "string"{}{}}}"#, dice.pick(&STRINGS), counts(dice, "Length")),

@@ -84,6 +84,7 @@ properties! {
         compare::any_grammar(dice, 100, |case, dice| case.walk_within(dice, budget));
     });
     schemas_that_owe_much_finish_in_tight_budgets(30, compare::tight_budgets);
+    unique_objects_differ_in_any_key_order(30, compare::unique_objects);
     batches_and_drafts_are_exact(60, |dice| {
         with_grammar(dice, 150, generate::grammar, |case, masker, dice| {
             case.walk_in_batches(masker, dice, 4);
@@ -133,6 +134,7 @@ fn the_properties_reach_every_fast_path_and_enough_cases() {
         ("masks after a quick attempt", 500),
         ("masks under a budget", 500),
         ("schemas under tight budgets", 8),
+        ("unique arrays that ran out of items", 8),
         ("rows of batches", 250),
         ("rows of drafts", 80),
         ("marks", 200),

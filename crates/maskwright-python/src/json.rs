@@ -9,15 +9,14 @@ use maskwright::{GrammarError, Location};
 use maskwright_grammar::work::deeper;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyMapping, PyString, PyTuple, PyType};
-use rustc_hash::FxHashSet;
+use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyMapping, PyString, PyTuple, PyType};
 
 use crate::errors::{OrRaise, type_name};
 use crate::limits::Chosen;
 
 #[pyfunction]
 pub fn dump_json(value: &Bound<'_, PyAny>, limits: Chosen) -> PyResult<String> {
-    let mut writer = Writer { text: Vec::new(), open: FxHashSet::default(), limits: limits.0 };
+    let mut writer = Writer { text: Vec::with_capacity(1024), open: Vec::new(), limits: limits.0 };
     match writer.value(value) {
         Ok(()) => Ok(String::from_utf8(writer.text)?),
         Err(Fault::Raised(exception)) => Err(exception),
@@ -61,7 +60,7 @@ impl Fault {
 struct Writer {
     text: Vec<u8>,
     /// The addresses of the containers that are being written.
-    open: FxHashSet<usize>,
+    open: Vec<usize>,
     limits: maskwright::Limits,
 }
 
@@ -77,18 +76,20 @@ impl Writer {
         }
         if let Ok(text) = value.cast::<PyString>() {
             self.string(text)
+        } else if let Ok(dict) = value.cast_exact::<PyDict>() {
+            self.container(value, *b"{}", dict.iter(), |writer, _, member| writer.member(member))
         } else if let Ok(truth) = value.cast::<PyBool>() {
             Ok(write!(self.text, "{}", truth.is_true())?)
         } else if value.is_none() {
             Ok(write!(self.text, "null")?)
         } else if value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>() {
-            self.container(value, *b"[]", value, |writer, index, item| {
-                writer.value(item).map_err(|fault| fault.under(index))
+            self.container(value, *b"[]", value.try_iter()?, |writer, index, item| {
+                writer.value(&item?).map_err(|fault| fault.under(index))
             })
         } else if value.is_instance_of::<PyInt>() || value.is_instance_of::<PyFloat>() {
             self.number(value)
         } else if let Ok(mapping) = value.cast::<PyMapping>() {
-            self.container(value, *b"{}", mapping.items()?.as_any(), |writer, _, item| {
+            self.container(value, *b"{}", mapping.items()?.iter(), |writer, _, item| {
                 writer.member(item.extract()?)
             })
         } else {
@@ -96,26 +97,28 @@ impl Writer {
         }
     }
 
-    fn container<'py>(
+    fn container<T>(
         &mut self,
-        container: &Bound<'py, PyAny>,
+        container: &Bound<'_, PyAny>,
         [opening, closing]: [u8; 2],
-        items: &Bound<'py, PyAny>,
-        write: impl Fn(&mut Self, usize, &Bound<'py, PyAny>) -> Result<(), Fault>,
+        items: impl Iterator<Item = T>,
+        write: impl Fn(&mut Self, usize, T) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        if !self.open.insert(container.as_ptr().addr()) {
+        // A cycle that starts deeper than this meets the limit on nesting instead.
+        if self.open.iter().take(64).any(|&outer| outer == container.as_ptr().addr()) {
             return Err(Fault::invalid("the value contains itself; write recursion with \"$ref\""));
         }
+        self.open.push(container.as_ptr().addr());
         if self.open.len() > self.limits.nesting {
             return Err(Fault::limit("the depth of nesting", "nesting", self.limits.nesting));
         }
         self.text.push(opening);
-        for (index, item) in items.try_iter()?.enumerate() {
+        for (index, item) in items.enumerate() {
             self.text.extend((index > 0).then_some(b','));
-            deeper(|| write(self, index, &item?))?;
+            deeper(|| write(self, index, item))?;
         }
         self.text.push(closing);
-        self.open.remove(&container.as_ptr().addr());
+        self.open.pop();
         Ok(())
     }
 

@@ -1,11 +1,9 @@
 //! The blocks that only tool-call formats need.
 
-use serde_json::Value;
-
 use super::include;
 use crate::ir::{Builder, Expr, ExprId};
 use crate::json_schema::{
-    Frames, Options, Parameters, RawString, Syntax, Values, emit, parse_json,
+    Frames, Options, Parameters, RawString, Syntax, Value, Values, emit, with_json,
 };
 use crate::regex::{Dialect, parse};
 use crate::regular::{Regex, Terminal};
@@ -28,13 +26,14 @@ impl Grammar {
         notation: &str,
         delimiters: &[Self],
     ) -> Result<Self> {
-        let schema = parse_json(schema, &options.limits)?;
         let mut builder = Builder::default();
         let ids = Vec::from_iter(delimiters.iter().map(|grammar| include(&mut builder, grammar)));
-        let parameters = read_notation(&*parse_json(notation, &Limits::default())?, &ids)
+        let parameters = with_json(notation, &Limits::default(), |it| Ok(read_notation(it, &ids)))?
             .ok_or_else(|| GrammarError::invalid("the notation of the parameters is malformed"))?;
         let options = Options { nested_maps: true, ..options.clone() };
-        let root = emit(&mut builder, &schema, &options, Some(&parameters))?;
+        let root = with_json(schema, &options.limits, |schema| {
+            emit(&mut builder, schema, &options, Some(&parameters))
+        })?;
         Ok(builder.finish(root))
     }
 
@@ -56,7 +55,10 @@ impl Grammar {
 
 fn read_notation(notation: &Value, ids: &[ExprId]) -> Option<Parameters> {
     let id = |index: &Value| ids.get(usize::try_from(index.as_u64()?).ok()?).copied();
-    let frame = |pair: &Value| Some((id(&pair[0])?, id(&pair[1])?));
+    let frame = |pair: &Value| match pair.as_array()? {
+        [before, after] => Some((id(before)?, id(after)?)),
+        _ => None,
+    };
     let texts = |list: &Value| -> Option<Vec<String>> {
         list.as_array()?.iter().map(|text| text.as_str().map(String::from)).collect()
     };
@@ -66,7 +68,7 @@ fn read_notation(notation: &Value, ids: &[ExprId]) -> Option<Parameters> {
             not_containing: texts(&way["not_containing"])?,
             not_starting: texts(&way["not_starting"])?,
             not_ending: texts(&way["not_ending"])?,
-            is_labelled: way["is_labelled"] == true,
+            is_labelled: way["is_labelled"].as_bool() == Some(true),
         })
     };
     let (frames, raw_strings) = (&notation["frames"], notation["raw_strings"].as_array()?);
@@ -94,8 +96,8 @@ fn read_notation(notation: &Value, ids: &[ExprId]) -> Option<Parameters> {
                 "nested" => Values::Nested,
                 _ => Values::Json,
             },
-            quoted_strings: notation["quoted_strings"] == true,
-            python_scalars: notation["python_scalars"] == true,
+            quoted_strings: notation["quoted_strings"].as_bool() == Some(true),
+            python_scalars: notation["python_scalars"].as_bool() == Some(true),
             closing_tag: notation["closing_tag"].as_str()?.into(),
             keys: parse(notation["keys"].as_str()?, Dialect::Python, "", &Limits::default())
                 .ok()?,

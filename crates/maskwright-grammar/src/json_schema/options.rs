@@ -1,9 +1,7 @@
 //! What a caller may choose about the JSON that a schema generates.
 
-use serde_json::Value;
-
-use super::fault::quote;
-use super::source::parse_json;
+use super::source::with_json;
+use super::value::Value;
 use crate::{GrammarError, Limits, Result};
 
 /// The whitespace between the parts of a JSON value.
@@ -109,10 +107,13 @@ impl Options {
     /// Reads a JSON object whose keys are the fields' names. `documents` maps URIs to schemas, and
     /// `"bare": true` starts from [`Options::bare`]. A key that is absent or null keeps its default.
     pub fn from_json(text: &str) -> Result<Self> {
-        let json = parse_json(text, &Limits::default())?;
+        with_json(text, &Limits::default(), Self::from_value)
+    }
+
+    fn from_value(json: &Value) -> Result<Self> {
         let is_bare = !json["bare"].is_null() && flag("bare", &json["bare"])?;
         let mut options = if is_bare { Self::bare() } else { Self::default() };
-        for (name, value) in settings("the options", &json)? {
+        for (name, value) in settings("the options", json)? {
             match name {
                 "bare" => {}
                 "whitespace" => options.whitespace = one_of(name, value, &Whitespace::NAMES)?,
@@ -150,7 +151,7 @@ impl Options {
 impl Limits {
     /// Reads a JSON object whose keys are the fields' names. An absent key keeps its default.
     pub fn from_json(text: &str) -> Result<Self> {
-        limits(&*parse_json(text, &Self::default())?)
+        with_json(text, &Self::default(), |json| limits(json))
     }
 }
 
@@ -167,10 +168,10 @@ fn limits(object: &Value) -> Result<Limits> {
 /// The members of `object` that are not null.
 fn settings<'v>(
     name: &str,
-    object: &'v Value,
-) -> Result<impl Iterator<Item = (&'v str, &'v Value)> + use<'v>> {
+    object: &'v Value<'v>,
+) -> Result<impl Iterator<Item = (&'v str, &'v Value<'v>)> + use<'v>> {
     let members = object.as_object().ok_or_else(|| malformed(name, "an object", object))?;
-    Ok(members.iter().filter(|it| !it.1.is_null()).map(|(name, value)| (name.as_str(), value)))
+    Ok(members.iter().filter(|it| !it.1.is_null()))
 }
 
 fn flag(name: &str, value: &Value) -> Result<bool> {
@@ -185,7 +186,7 @@ fn one_of<T: Copy>(name: &str, value: &Value, known: &[(&str, T)]) -> Result<T> 
 }
 
 fn malformed(name: &str, must: &str, value: &Value) -> GrammarError {
-    GrammarError::invalid(format!("{name} must be {must}, not {}", quote(value)))
+    GrammarError::invalid(format!("{name} must be {must}, not {}", value.excerpt()))
 }
 
 #[cfg(test)]

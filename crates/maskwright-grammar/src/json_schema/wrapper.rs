@@ -2,12 +2,9 @@
 //!
 //! The keys of such a wrapper are unknown keywords, so read as a schema it would allow any JSON.
 
-use std::sync::LazyLock;
-
-use serde_json::{Value, json};
-
 use super::fault::{Fault, Outcome};
-use super::read::asserts;
+use super::keyword::asserts;
+use super::value::{Map, Value};
 use crate::{GrammarError, Remedy};
 
 /// The keys under which the APIs keep a further wrapper.
@@ -25,11 +22,11 @@ const WRAPPERS: [&str; 8] = [
 const SCHEMAS: [&str; 7] =
     ["parameters", "input_schema", "inputSchema", "schema", "outputSchema", "guided_json", "json"];
 
-static ANY_OBJECT: LazyLock<Value> = LazyLock::new(|| json!({"type": "object"}));
-static NO_ARGUMENTS: LazyLock<Value> = LazyLock::new(|| json!({"const": {}}));
+static ANY_OBJECT: Value = Value::Object(&Map::of(&[("type", Value::String("object"))]));
+static NO_ARGUMENTS: Value = Value::Object(&Map::of(&[("const", Value::Object(&Map::of(&[])))]));
 
 /// The schema in `value`, which is `value` itself unless it is a wrapper.
-pub(super) fn unwrap(mut value: &Value) -> Outcome<'_, &Value> {
+pub(super) fn unwrap<'a>(mut value: &'a Value<'a>) -> Outcome<'a, &'a Value<'a>> {
     let (mut wrapped, mut is_function) = (false, false);
     while let Value::Object(map) = value {
         let kind = map.get("type").and_then(Value::as_str);
@@ -37,12 +34,13 @@ pub(super) fn unwrap(mut value: &Value) -> Outcome<'_, &Value> {
         if kind.is_some() && !labelled {
             break;
         }
-        let keyword = map.iter().find(|&(key, value)| match key.as_str() {
+        let keyword = map.iter().find(|&(key, value)| match key {
             "type" => !labelled,
-            "format" => value.is_string(),
+            "format" => value.as_str().is_some(),
             key => asserts(key),
         });
-        let inner = contents(value).find(|(_, inner)| inner.is_object() || inner.is_boolean());
+        let inner =
+            contents(value).find(|(_, inner)| matches!(inner, Value::Object(_) | Value::Bool(_)));
         is_function |= kind == Some("function");
         let (key, inner) = match (inner, keyword) {
             (Some(inner), None) => inner,
@@ -65,12 +63,16 @@ pub(super) fn unwrap(mut value: &Value) -> Outcome<'_, &Value> {
     Ok(value)
 }
 
-fn contents(wrapper: &Value) -> impl Iterator<Item = (&'static str, &Value)> {
+fn contents<'a>(wrapper: &'a Value<'a>) -> impl Iterator<Item = (&'static str, &'a Value<'a>)> {
     WRAPPERS.iter().chain(&SCHEMAS).filter_map(|&key| Some((key, wrapper.get(key)?)))
 }
 
 /// `value` has no keyword that asserts anything, and no schema inside.
-fn without_schema(value: &Value, labelled: bool, is_function: bool) -> Outcome<'_, &Value> {
+fn without_schema<'a>(
+    value: &'a Value<'a>,
+    labelled: bool,
+    is_function: bool,
+) -> Outcome<'a, &'a Value<'a>> {
     if let Some(tools) = ["tools", "functions"].iter().find_map(|&key| value.get(key)) {
         let error = GrammarError::invalid("this is a list of tools, not a schema; pass one tool");
         return Err(Fault { error: error.with_remedy(Remedy::Tools), at: Some(tools) });

@@ -1,9 +1,8 @@
 //! The directives that take JSON: `%json`, `%regex` and `%llguidance`.
 
-use serde_json::Value;
-
 use crate::fuse::Scanner;
 use crate::ir::{Builder, ExprId};
+use crate::json_schema::Value;
 use crate::json_schema::{self, Options, Whitespace};
 use crate::regular::Regex;
 use crate::{GrammarError, Result};
@@ -26,8 +25,7 @@ fn with_value<T>(scanner: &mut Scanner<'_>, work: impl FnOnce(&Value) -> Result<
             }
         }
     }
-    json_schema::parse_json(&scanner.source[at..scanner.at], scanner.limits)
-        .and_then(|value| work(&value))
+    json_schema::with_json(&scanner.source[at..scanner.at], scanner.limits, |value| work(value))
         .map_err(|error| scanner.locate_within(error, at))
 }
 
@@ -48,7 +46,7 @@ pub(super) fn json(scanner: &mut Scanner<'_>, builder: &mut Builder) -> Result<E
 /// The style that llguidance's settings inside a schema ask for.
 fn whitespace(settings: &Value) -> Result<Whitespace> {
     let separator = |name| settings.get(name).and_then(Value::as_str);
-    let flexible = settings["whitespace_flexible"] != false;
+    let flexible = settings["whitespace_flexible"].as_bool() != Some(false);
     match (separator("item_separator").unwrap_or(","), separator("key_separator").unwrap_or(":")) {
         _ if separator("whitespace_pattern").is_some() => None,
         (",", ":") if flexible => Some(Whitespace::Flexible),
@@ -68,7 +66,7 @@ pub(super) fn substring(scanner: &mut Scanner<'_>) -> Result<Regex> {
     with_value(scanner, |value| {
         let entry =
             value.as_object().filter(|map| map.len() == 1).and_then(|map| map.iter().next());
-        let chunks = match entry.map(|(key, value)| (key.as_str(), value)) {
+        let chunks = match entry {
             Some(("substring_chunks", Value::Array(chunks))) => {
                 chunks.iter().map(Value::as_str).collect()
             }
@@ -103,7 +101,7 @@ fn words(mut text: &str) -> Vec<&str> {
 pub(super) fn check_settings(scanner: &mut Scanner<'_>) -> Result<()> {
     with_value(scanner, |settings| {
         for (name, value) in settings.as_object().into_iter().flatten() {
-            match (name.as_str(), value.as_bool()) {
+            match (name, value.as_bool()) {
                 ("no_forcing", Some(_))
                 | ("allow_initial_skip", Some(true))
                 | ("allow_invalid_utf8" | "ignore_once", Some(false)) => {}

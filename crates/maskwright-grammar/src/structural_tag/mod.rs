@@ -10,27 +10,25 @@ mod special_tokens;
 mod styles;
 
 use rustc_hash::FxHashMap;
-use serde_json::Value;
 
 use self::node::{Node, Token, token_set};
 use crate::ir::{Builder, Expr, ExprId};
-use crate::json_schema::{Options, parse_json};
+use crate::json_schema::{Options, Value, with_json};
 use crate::work::{Meter, deeper};
 use crate::{Grammar, GrammarError, Result};
 
 impl Grammar {
     /// The outputs that the structural tag in `text` describes, in its current or legacy form.
     ///
-    /// `options` apply to every schema in it, whose objects are always closed.
+    /// `options` apply to every schema in it. Servers expect [`Options::bare`].
     pub fn structural_tag(text: &str, options: &Options) -> Result<Self> {
-        let json = parse_json(text, &options.limits)?;
         let mut translator = Translator {
             builder: Builder::default(),
             options,
             meter: Meter::normalization(&options.limits),
             schemas: FxHashMap::default(),
         };
-        let root = translator.envelope(&Node::root(&json))?;
+        let root = with_json(text, &options.limits, |json| translator.envelope(&Node::root(json)))?;
         Ok(translator.builder.finish(root))
     }
 }
@@ -263,7 +261,7 @@ fn bounds(kind: &str, node: &Node) -> Result<(u32, Option<u32>)> {
     }
     let (min, max) = (node.field("min")?.count()?, node.field("max")?);
     match max.count() {
-        _ if max.value.as_i64() == Some(-1) => Ok((min, None)),
+        _ if max.value.as_number() == Some("-1") => Ok((min, None)),
         Ok(max) if min <= max => Ok((min, Some(max))),
         _ => Err(max.invalid(format!("expected an integer from {min} up, or -1 for no bound"))),
     }

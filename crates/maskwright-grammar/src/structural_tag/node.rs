@@ -1,13 +1,12 @@
 //! Reads a tag's JSON, keeping the pointer that an error needs.
 
-use serde_json::Value;
-
 use crate::ir::TokenSet;
+use crate::json_schema::Value;
 use crate::{GrammarError, Location, Result};
 
 /// A value of the tag's JSON, and where it is.
 pub(super) struct Node<'a> {
-    pub value: &'a Value,
+    pub value: &'a Value<'a>,
     pub pointer: String,
 }
 
@@ -30,7 +29,7 @@ pub(super) fn token_set(tokens: &[Token], negated: bool) -> TokenSet {
 }
 
 impl<'a> Node<'a> {
-    pub fn root(value: &'a Value) -> Self {
+    pub fn root(value: &'a Value<'a>) -> Self {
         Self { value, pointer: "#".into() }
     }
 
@@ -67,10 +66,10 @@ impl<'a> Node<'a> {
     pub fn expect_fields(&self, known: &[&str]) -> Result<()> {
         let is_unset = |value: &Value| {
             matches!(value, Value::Null | Value::Bool(false))
-                || value.as_array().is_some_and(Vec::is_empty)
+                || value.as_array().is_some_and(<[_]>::is_empty)
         };
         for (name, value) in self.value.as_object().into_iter().flatten() {
-            if name != "type" && !known.contains(&name.as_str()) && !is_unset(value) {
+            if name != "type" && !known.contains(&name) && !is_unset(value) {
                 return Err(self.locate(GrammarError::unsupported(format!(
                     "unknown field \"{}\"; this format has {}",
                     GrammarError::excerpt(name),
@@ -112,7 +111,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn nonempty_items(&self) -> Result<impl Iterator<Item = Self>> {
-        if self.value.as_array().is_some_and(Vec::is_empty) {
+        if self.value.as_array().is_some_and(<[_]>::is_empty) {
             return Err(self.invalid("expected a list that is not empty"));
         }
         self.items()

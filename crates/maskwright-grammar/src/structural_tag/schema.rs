@@ -1,15 +1,11 @@
 //! Schemas in tags, written as JSON or in the style of a model family.
 
-use std::fmt::Write;
-
-use serde_json::Value;
-
 use super::Translator;
 use super::node::Node;
 use super::styles::{STYLES, Style};
 use crate::ir::{Builder, Expr, ExprId};
+use crate::json_schema::Value;
 use crate::json_schema::{KeyOrder, Options, emit};
-use crate::work::deeper;
 use crate::{Grammar, GrammarError, Result};
 
 impl Translator<'_> {
@@ -31,13 +27,11 @@ impl Translator<'_> {
         let any_order = format.flag("any_order", false)?;
         let max_whitespace = format.optional_count("max_whitespace_cnt")?;
         let excludes = format.list("excludes", Node::nonempty_text)?;
-        let mut key = format!("{style} {any_order} {max_whitespace:?} {excludes:?} ");
-        write_source(&mut key, schema.value);
+        let key = format!("{style} {any_order} {max_whitespace:?} {excludes:?} {}", schema.value);
         if let Some(grammar) = self.schemas.get(&key) {
             return Ok(self.builder.add(Expr::Embed(grammar.clone())));
         }
         let options = Options {
-            closed_objects: true,
             key_order: if any_order { KeyOrder::Any } else { self.options.key_order },
             max_whitespace,
             nested_maps: true,
@@ -62,25 +56,4 @@ fn translate(schema: &Value, options: &Options, style: Option<&Style>) -> Result
     let parameters = style.parameters(&mut builder, options.max_whitespace);
     let root = emit(&mut builder, schema, options, Some(&parameters))?;
     Ok(builder.finish(root))
-}
-
-/// Appends a text that is equal only for equal values with their keys in the same order.
-fn write_source(out: &mut String, value: &Value) {
-    match value {
-        Value::Array(items) => {
-            out.push('[');
-            items.iter().for_each(|item| deeper(|| write_source(out, item)));
-        }
-        Value::Object(members) => {
-            out.push('{');
-            for (key, value) in members {
-                let _ = write!(out, "{}:{key}", key.len());
-                deeper(|| write_source(out, value));
-            }
-        }
-        scalar => {
-            let _ = write!(out, "{scalar}");
-        }
-    }
-    out.push(';');
 }

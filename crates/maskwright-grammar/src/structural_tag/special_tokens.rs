@@ -33,7 +33,7 @@ impl Translator<'_> {
     /// token of the header is admitted there, once.
     pub(super) fn open_header(&mut self, content: &Node, text: ExprId) -> Result<ExprId> {
         let is_bounded = ["max_tokens", "max_chars"].iter().any(|&n| content.optional(n).is_some());
-        if content.value["type"] != "any_text" || is_bounded {
+        if content.value["type"].as_str() != Some("any_text") || is_bounded {
             return Ok(text);
         }
         let mut parts = vec![text];

@@ -4,6 +4,7 @@ mod batches;
 mod budgets;
 mod engine;
 mod history;
+mod unique_items;
 
 use maskwright::{
     CompiledGrammar, Error, ErrorKind, Grammar, GrammarError, Limits, Matcher, TokenId,
@@ -12,6 +13,7 @@ use maskwright_grammar::Cause;
 
 pub use budgets::tight_budgets;
 pub use engine::{Engine, mask, masker};
+pub use unique_items::unique_objects;
 
 use crate::generate::{self, CHARACTERS};
 use crate::{Dice, Kind, Oracle, Parse, Tokens, coverage};

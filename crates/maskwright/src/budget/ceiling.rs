@@ -41,7 +41,8 @@ impl Load {
         let mut key_bytes = items.iter().map(|item| item.depth).max().unwrap_or(0);
         while let Some((set, len)) = keys.pop() {
             key_bytes = key_bytes.max(len);
-            keys.extend(arena.branches(set).map(|branch| (branch.1, len + 1)));
+            let new = arena.branches(set).filter(|branch| sets.insert(branch.1));
+            keys.extend(new.map(|branch| (branch.1, len + 1)));
         }
         Self { frames: frames.len() as u32, key_bytes }
     }

@@ -41,11 +41,19 @@ impl Pricing<'_, '_> {
             let start = output.range(output.len() - item.depth..output.len());
             Vec::from_iter(start.chain(self.speller.text_of(&tokens)))
         });
-        Ok((tokens, self.after_terminal(item, key.as_deref())))
+        let keys = match (key, self.parser.program[item.node]) {
+            (Some(key), Node::Other { list, class }) => {
+                let list = &self.parser.program[list];
+                let earlier = self.parser.record(list, item.register).undeclared;
+                Some(self.parser.with_key(list, &list.others[class as usize], earlier, &key)?)
+            }
+            _ => None,
+        };
+        Ok((tokens, self.after_terminal(item, keys)))
     }
 
-    /// The arrival after the terminal that `item` is in. `key` is its whole text, if that is known.
-    pub(super) fn after_terminal(&mut self, item: &Item, key: Option<&[u8]>) -> Item {
+    /// The arrival after the terminal that `item` is in. `keys` are its list's by then, if known.
+    pub(super) fn after_terminal(&mut self, item: &Item, keys: Option<KeySet>) -> Item {
         let (list, other) = match self.parser.program[item.node] {
             Node::Other { list, class } => (&self.parser.program[list], class as usize),
             Node::Terminal { next, .. } => return item.to(next),
@@ -54,8 +62,7 @@ impl Pricing<'_, '_> {
         let other = &list.others[other];
         let mut record = list.after_undeclared(&self.parser.record(list, item.register), other);
         if list.distinct {
-            let with_key = |key| self.parser.arena.with_key(record.undeclared, key);
-            record.undeclared = key.map_or(KeySet::UNKNOWN, with_key);
+            record.undeclared = keys.unwrap_or(KeySet::UNKNOWN);
         }
         Item { register: self.parser.arena.register(record), ..item.to(other.value) }
     }

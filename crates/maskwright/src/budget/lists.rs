@@ -6,6 +6,7 @@
 use std::rc::Rc;
 use std::sync::{Arc, PoisonError};
 
+use maskwright_grammar::Reorderings;
 use rustc_hash::FxHashSet;
 
 use super::completion::Sink;
@@ -195,8 +196,12 @@ impl Pricing<'_, '_> {
         }
         let (key, mut spares) = (&self.parser.program[other.key], Spares::default());
         let declared = Excluded { declared: list.literals, ..Excluded::NOTHING };
+        let mut values = FxHashSet::default();
         self.speller.each_ending(&key.automaton, key.start, key.window, |text, tokens| {
-            if !self.is_excluded(declared, text) {
+            // An earlier item rules out all orders of its members, so only one of them is a spare.
+            if !self.is_excluded(declared, text)
+                && (!list.any_member_order || values.insert(Reorderings::new(text).sorted()))
+            {
                 let most = spares.cost_after(u32::MAX).max(tokens.len() as u64);
                 spares.keys.push((text.to_vec(), tokens, most));
             }

@@ -246,13 +246,28 @@ impl Arena {
 
     /// `set` and `key`, sharing all that is off the key's path.
     pub fn with_key(&mut self, set: KeySet, key: &[u8]) -> KeySet {
+        self.with_node(set, key, |old| KeyNode { ends_key: true, ..old })
+    }
+
+    /// `set`, in which the keys that start with `prefix` go on with `rests` instead.
+    pub fn with_rests(&mut self, set: KeySet, prefix: &[u8], rests: KeySet) -> KeySet {
+        let node = self.keys[rests.0];
+        self.with_node(set, prefix, |_| node)
+    }
+
+    fn with_node(
+        &mut self,
+        set: KeySet,
+        key: &[u8],
+        change: impl FnOnce(KeyNode) -> KeyNode,
+    ) -> KeySet {
         let mut path = vec![set];
         key.iter().for_each(|&byte| path.push(self.after(path[path.len() - 1], byte)));
         let blank = KeyNode { byte: 0, ends_key: false, child: NONE, sibling: NONE };
         let copy = |arena: &Self, set: KeySet| {
             if set == KeySet::EMPTY { blank } else { arena.keys[set.0] }
         };
-        let mut node = KeyNode { ends_key: true, ..copy(self, path[key.len()]) };
+        let mut node = change(copy(self, path[key.len()]));
         for (depth, &byte) in key.iter().enumerate().rev() {
             // The new child comes first. Siblings before the old one are copied to step over it.
             let (parent, old) = (copy(self, path[depth]), path[depth + 1]);

@@ -51,7 +51,7 @@ impl Parser<'_> {
         for item in items {
             let mut next = match item.has_just_arrived() {
                 true => Some(Arrival::of(item, item.node)),
-                false => self.resume(item),
+                false => self.resume(item)?,
             };
             self.fuel.spend(1)?;
             while let Some(arrival) = next.or_else(|| self.scratch.open.pop()) {
@@ -162,9 +162,9 @@ impl Parser<'_> {
 
     /// As [`Parser::arrive`], for an item that is within its node.
     #[inline(always)]
-    fn resume(&mut self, item: &Item) -> Option<Arrival> {
+    fn resume(&mut self, item: &Item) -> Result<Option<Arrival>> {
         let program = self.program;
-        match program[item.node] {
+        Ok(match program[item.node] {
             Node::Literals(_) | Node::Declared(_) => {
                 let (ended, literals) = program.split_ended(item.literals, item.depth);
                 let longer = Item { literals, ..*item };
@@ -192,10 +192,10 @@ impl Parser<'_> {
                 let ends = item.phase == Phase::KeyEnded
                     || (self.continue_terminal(item, &program[list.others[class].key])
                         && !self.is_excluded(Excluded::of(item)));
-                ends.then(|| self.end_undeclared_key(item, list, class))
+                ends.then(|| self.end_undeclared_key(item, list, class)).transpose()?
             }
             _ => unreachable!("only literals and terminals take several steps"),
-        }
+        })
     }
 
     /// Keeps the item if its terminal may go on, and returns whether it may end.

@@ -292,28 +292,48 @@ impl Parser<'_> {
         })
     }
 
-    pub(super) fn end_undeclared_key(&mut self, item: &Item, list: &List, class: usize) -> Arrival {
+    pub(super) fn end_undeclared_key(
+        &mut self,
+        item: &Item,
+        list: &List,
+        class: usize,
+    ) -> Result<Arrival> {
         let mut record =
             list.after_undeclared(&self.record(list, item.register), &list.others[class]);
         if list.distinct {
             record.undeclared = if item.phase == Phase::KeyEnded {
                 KeySet::UNKNOWN
             } else {
-                self.with_last_bytes(record.undeclared, item.depth)
+                self.with_last_bytes(list, &list.others[class], record.undeclared, item.depth)?
             };
         }
-        Arrival { register: self.register(record), ..Arrival::of(item, list.others[class].value) }
+        Ok(Arrival {
+            register: self.register(record),
+            ..Arrival::of(item, list.others[class].value)
+        })
     }
 
     /// `set` and the key that the last `len` bytes of the output are.
-    fn with_last_bytes(&mut self, set: KeySet, len: u32) -> KeySet {
-        self.scratch.key_sets.get(&(set, len)).unwrap_or_else(|| {
-            let end = self.arena.output.len();
-            let key = Vec::from_iter(self.arena.output.range(end - len..end));
-            let larger = self.arena.with_key(set, &key);
+    fn with_last_bytes(
+        &mut self,
+        list: &List,
+        other: &Other,
+        set: KeySet,
+        len: u32,
+    ) -> Result<KeySet> {
+        // Lists that reorder members add what their own language allows, so they share nothing.
+        if let Some(known) =
+            self.scratch.key_sets.get(&(set, len)).filter(|_| !list.any_member_order)
+        {
+            return Ok(known);
+        }
+        let end = self.arena.output.len();
+        let key = Vec::from_iter(self.arena.output.range(end - len..end));
+        let larger = self.with_key(list, other, set, &key)?;
+        if !list.any_member_order {
             self.scratch.key_sets.add((set, len), larger);
-            larger
-        })
+        }
+        Ok(larger)
     }
 
     /// Brings the excluded keys of `item` up to date with its terminal, which has just read `bytes`.

@@ -9,6 +9,7 @@ mod expand;
 mod lists;
 mod merge;
 mod read;
+mod reorderings;
 mod small_map;
 #[cfg(test)]
 mod tests;

@@ -161,6 +161,7 @@ pub(crate) struct List {
     pub declared: NodeId,
     pub ordered: bool,
     pub distinct: bool,
+    pub any_member_order: bool,
     /// Whether every declared key is a JSON string without escapes.
     pub has_plain_keys: bool,
     pub size: Window,

@@ -1,15 +1,17 @@
 //! Spells sets of values as regular languages in which each value has just one text, so that the
 //! engine can tell the items of a `uniqueItems` array apart by their bytes.
 //!
-//! Scalars have a canonical spelling, and declared keys a fixed order. No regular language can sort
-//! arbitrary keys or match nested brackets, so undeclared keys and recursion are cut down to a safe
-//! subset: see [`Speller::is_subset`].
+//! Scalars have a canonical spelling. Declared keys may be reordered, which the engine sees through.
+//! No regular language can keep arbitrary keys apart or match nested brackets, so undeclared keys
+//! and recursion are cut down to a safe subset: see [`Speller::is_subset`].
 
 use rustc_hash::FxHashMap;
 
 use super::Emitter;
+use super::key_orders::{KeyOrders, Slot};
 use super::scalars::{keywords, quoted};
-use crate::blocks::Escaper;
+use crate::json_escaped::Escaper;
+use crate::json_schema::KeyOrder;
 use crate::json_schema::fault::Outcome;
 use crate::json_schema::sets::{ArrayShape, Form, KeyRule, ObjectShape, Rank, SetId, Text, Types};
 use crate::regular::{Alphabet, Automaton, Escapes, GraphState, Regex, Spelling, Terminal, Window};
@@ -52,12 +54,6 @@ pub(super) struct Style {
     pub colon: &'static str,
 }
 
-/// A member of a list, at its fixed place among the others.
-struct Slot {
-    text: Regex,
-    required: bool,
-}
-
 /// The members that an object of one shape may have.
 struct Members<'a> {
     /// For each key that any shape at this place names: its values, and whether it is required.
@@ -73,7 +69,7 @@ pub(super) struct Speller<'s, 'e, 'a> {
     escaper: Escaper,
     /// The sets of the arrays and objects around the current place.
     path: Vec<Vec<SetId>>,
-    known: FxHashMap<(Vec<SetId>, usize), Vec<Regex>>,
+    known: FxHashMap<(Vec<SetId>, usize, bool, bool), Vec<Regex>>,
     recurrences: usize,
     /// Whether a map is being spelled further out. Only the outermost one may have several keys.
     is_in_map: bool,
@@ -81,10 +77,20 @@ pub(super) struct Speller<'s, 'e, 'a> {
     pub is_subset: bool,
     /// Whether the language passed [`LARGEST_ITEM`], so that spelling was given up.
     pub is_too_large: bool,
+    may_reorder: bool,
+    /// Whether some object has its keys in several orders.
+    pub is_reordered: bool,
+    /// Whether some object was left with one order, though the options allow others.
+    pub lacks_orders: bool,
 }
 
 impl<'s, 'e, 'a> Speller<'s, 'e, 'a> {
-    pub fn new(emitter: &'s mut Emitter<'e, 'a>, style: Style, detail: Detail) -> Self {
+    pub fn new(
+        emitter: &'s mut Emitter<'e, 'a>,
+        style: Style,
+        detail: Detail,
+        may_reorder: bool,
+    ) -> Self {
         let (escaper, path, known) = Default::default();
         Self {
             emitter,
@@ -97,6 +103,9 @@ impl<'s, 'e, 'a> Speller<'s, 'e, 'a> {
             is_in_map: false,
             is_subset: false,
             is_too_large: false,
+            may_reorder,
+            is_reordered: false,
+            lacks_orders: false,
         }
     }
 
@@ -140,7 +149,7 @@ impl<'s, 'e, 'a> Speller<'s, 'e, 'a> {
         self.emitter.sets.meter.spend(16 + 4 * sets.len())?;
         let mut met = rustc_hash::FxHashSet::default();
         sets.retain(|&set| met.insert(set));
-        let key = (sets.clone(), 2 * self.recurrences + usize::from(self.is_in_map));
+        let key = (sets.clone(), self.recurrences, self.is_in_map, self.may_reorder);
         if !sets.is_empty() && !self.known.contains_key(&key) {
             let mut texts = self.containers(&sets)?;
             for (text, &set) in texts.iter_mut().zip(&sets) {
@@ -176,7 +185,12 @@ impl<'s, 'e, 'a> Speller<'s, 'e, 'a> {
         let items = shapes.iter().flat_map(|shape| {
             shape.prefix.iter().chain([&shape.rest]).take(shape.count.max.max(1) as usize)
         });
-        let texts = self.values(items.copied().collect())?;
+        // The items of a unique array in here differ only if their texts do.
+        let may_reorder = self.may_reorder;
+        self.may_reorder &= shapes.iter().all(|shape| shape.unique.is_none());
+        let texts = self.values(items.copied().collect());
+        self.may_reorder = may_reorder;
+        let texts = texts?;
         let mut spelled = Vec::new();
         for shape in shapes {
             let is_unique = shape.unique.is_some_and(|(unique, _)| unique);
@@ -276,7 +290,11 @@ impl<'s, 'e, 'a> Speller<'s, 'e, 'a> {
         let spell = |(members, slots): (&Members, Vec<Slot>)| {
             self.is_subset |= !members.shape.witnesses.is_empty();
             match members.shape.witnesses.is_empty() {
-                true => Ok(enclosed("{", self.list(&slots, members.shape.count)?, "}")),
+                true => Ok(enclosed(
+                    "{",
+                    self.member_list(&slots, keys.len(), members.shape.count)?,
+                    "}",
+                )),
                 false => Ok(Regex::nothing()),
             }
         };
@@ -285,7 +303,8 @@ impl<'s, 'e, 'a> Speller<'s, 'e, 'a> {
 
     fn members(&mut self, shape: &ObjectShape<'a>, keys: &[Text<'a>]) -> Outcome<'a, Members<'a>> {
         let is_closed = self.emitter.is_closed(shape);
-        let (mut shape, mut named) = (shape.clone(), Vec::new());
+        let (mut shape, mut named) =
+            (self.emitter.sets.with_all_fields(shape)?.into_owned(), Vec::new());
         for key in keys {
             let index = self.emitter.sets.mention(&mut shape, key)?;
             let property = &shape.properties[index];
@@ -344,6 +363,33 @@ impl<'s, 'e, 'a> Speller<'s, 'e, 'a> {
             }
         }
         Ok(())
+    }
+
+    /// The members of an object, whose first `named` slots may change places as the options allow.
+    fn member_list(&mut self, slots: &[Slot], named: usize, count: Window) -> Outcome<'a, Regex> {
+        let (declared, undeclared) = slots.split_at(named);
+        let mut orders = KeyOrders {
+            declared: declared.iter().filter(|slot| !slot.text.is_nothing()).collect(),
+            ordered: self.emitter.sets.options.key_order == KeyOrder::Schema,
+            undeclared: Regex::nothing(),
+            count,
+            comma: self.style.comma,
+        };
+        if !orders.has_choice() || declared.iter().any(|it| it.required && it.text.is_nothing()) {
+            return self.list(slots, count);
+        }
+        let is_open = undeclared.iter().any(|slot| !slot.text.is_nothing());
+        if self.may_reorder && (!is_open || count == Window::ANY) {
+            if is_open {
+                orders.undeclared = self.list(undeclared, Window::new(1, None))?;
+            }
+            if let Some(language) = orders.language(&mut self.emitter.sets.meter)? {
+                self.is_reordered = true;
+                return Ok(language);
+            }
+        }
+        self.lacks_orders = true;
+        self.list(slots, count)
     }
 
     /// Some of `slots`, in order and with commas between them. A state of the automaton is the next

@@ -1,12 +1,12 @@
 //! Finds out that a schema has no value, and which part of it is to blame.
 
 use rustc_hash::FxHashSet;
-use serde_json::Value;
 
 use super::Emitter;
 use crate::ir::{Definition, Expr, ExprId, Members};
 use crate::json_schema::fault::{Fault, Outcome};
 use crate::json_schema::sets::{Conflict, SetId, Sets};
+use crate::json_schema::value::Value;
 use crate::work::deeper;
 use crate::{GrammarError, Result};
 
@@ -166,7 +166,7 @@ impl<'a> Emitter<'_, 'a> {
 /// A contradiction that can be read off one subschema.
 fn evident_cause(schema: &Value) -> Option<String> {
     let is_empty =
-        |keyword: &&str| schema.get(keyword).and_then(Value::as_array).is_some_and(Vec::is_empty);
+        |keyword: &&str| schema.get(keyword).and_then(Value::as_array).is_some_and(<[_]>::is_empty);
     if let Some(keyword) = ["enum", "type", "anyOf", "oneOf"].into_iter().find(is_empty) {
         return Some(format!("its {keyword} is an empty list; add an entry"));
     }
@@ -178,7 +178,8 @@ fn evident_cause(schema: &Value) -> Option<String> {
         ("minProperties", "maxProperties"),
     ];
     bounds.iter().find_map(|(low, high)| {
-        let (least, most) = (schema.get(low)?.as_f64()?, schema.get(high)?.as_f64()?);
+        let bound = |keyword| schema.get(keyword)?.as_number()?.parse::<f64>().ok();
+        let (least, most) = (bound(low)?, bound(high)?);
         (least > most).then(|| {
             format!("its {low} is above its {high} ({least} > {most}); correct one of them")
         })

@@ -3,6 +3,7 @@
 mod arrays;
 mod canonical;
 mod contradiction;
+mod key_orders;
 mod layout;
 mod objects;
 mod parameters;
@@ -24,6 +25,9 @@ use crate::work::deeper;
 
 /// Lists of strings up to this long are cheaper to repeat than to call.
 const LONGEST_INLINED_LIST: usize = 4;
+
+/// Enough for a schema of a dozen properties.
+const USUAL_EXPRESSIONS: usize = 64;
 
 type Alternatives = SmallVec<[ExprId; 8]>;
 
@@ -58,6 +62,7 @@ pub(super) fn write<'a>(
     root: SetId,
     parameters: Option<&Parameters>,
 ) -> Outcome<'a, ExprId> {
+    builder.reserve(USUAL_EXPRESSIONS);
     let delimiters = parameters.into_iter().map(|it| &it.syntax.closing_tag);
     let excludes = sets.options.excludes.iter().chain(delimiters).map(String::as_str);
     let excludes: Vec<_> = excludes.filter(|text| !text.is_empty()).collect();

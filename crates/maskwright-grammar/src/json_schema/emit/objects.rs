@@ -116,7 +116,16 @@ impl<'e, 'a> Emitter<'e, 'a> {
         let has_order = shape.requires || shape.constant.is_some();
         let ordered = has_order && self.sets.options.key_order == KeyOrder::Schema;
         let (separator, distinct) = (notation.separator, !others.is_empty());
-        let members = Members { declared, others, separator, ordered, distinct, min: 0, max: None };
+        let members = Members {
+            declared,
+            others,
+            separator,
+            ordered,
+            distinct,
+            any_member_order: false,
+            min: 0,
+            max: None,
+        };
         Ok(self.counted(members, shape.count))
     }
 

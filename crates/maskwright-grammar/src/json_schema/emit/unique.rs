@@ -5,7 +5,6 @@
 //! which leaves their spelling free and serves for tuples too.
 
 use rustc_hash::FxHashSet;
-use serde_json::Value;
 
 use super::Emitter;
 use super::arrays::BRACKETS;
@@ -18,6 +17,7 @@ use crate::ir::{Builder, Declared, ExprId, Members, Other};
 use crate::json_schema::Whitespace;
 use crate::json_schema::fault::{Fault, Outcome};
 use crate::json_schema::sets::{ArrayShape, Form, Node, SetId, Types};
+use crate::json_schema::value::Value;
 use crate::json_value::{Decimal, NumberSet};
 use crate::regular::{Escapes, Regex, Spelling, Terminal, Window};
 
@@ -31,13 +31,22 @@ const COMPACT: Style = Style { comma: ",", colon: ":" };
 struct Spellings {
     few: Vec<Box<str>>,
     many: Vec<Terminal>,
+    is_reordered: bool,
+}
+
+/// The texts of the arrays and objects of some sets. The flags are those of their [`Speller`].
+struct Containers {
+    texts: Vec<Regex>,
+    is_subset: bool,
+    is_reordered: bool,
+    lacks_orders: bool,
 }
 
 impl<'a> Emitter<'_, 'a> {
     pub(super) fn unique_array(
         &mut self,
         shape: &ArrayShape<'a>,
-        source: &'a Value,
+        source: &'a Value<'a>,
         name: &str,
     ) -> Outcome<'a, ExprId> {
         let form = self.sets.meant_form(shape.rest)?;
@@ -66,10 +75,19 @@ impl<'a> Emitter<'_, 'a> {
             Whitespace::Natural | Whitespace::Flexible => &[STANDARD, COMPACT],
             _ => &[STANDARD],
         };
-        let (mut lists, mut is_subset) = (Vec::new(), false);
+        let (mut lists, mut is_subset, mut lacks_orders) = (Vec::new(), false, false);
         for &style in styles {
-            let containers;
-            (containers, is_subset) = self.containers(&sets, style, source)?;
+            // The classes of a `contains` overlap, and could allow one item different orders.
+            let mut containers = self.containers(&sets, style, source, sets.len() == 1)?;
+            // The engine counts texts to see whether there are enough items, so that is seen to here.
+            if containers.is_reordered && shape.count.min > 1 {
+                let fixed = self.containers(&sets, style, source, false)?;
+                let too_few = shape.count.min.min(1 << 16) as usize - 1;
+                if self.words(&Terminal::text(fixed.texts[0].clone()), too_few)?.is_some() {
+                    containers = fixed;
+                }
+            }
+            (is_subset, lacks_orders) = (containers.is_subset, containers.lacks_orders);
             lists.push(self.unique_items(&sets, &containers, shape.count)?);
         }
         let items = self.builder.choice(lists);
@@ -84,26 +102,36 @@ impl<'a> Emitter<'_, 'a> {
                 "only some of the valid items are written, since undeclared keys, recursion or \
                  nested conditions leave the others without a canonical spelling",
             );
+        } else if lacks_orders {
+            let warning = "these items are too complex to be compared with their keys in any order, \
+                           so a key that is skipped cannot come later";
+            self.sets.notes.warn(WarningCode::Narrowed, source, warning);
         }
         Ok(self.bracketed(BRACKETS, items, shape.count.min == 0 && shape.contains.is_empty()))
     }
 
-    /// The arrays and objects of each of `sets` in as much detail as fits, and whether some of them
-    /// are missing.
+    /// The arrays and objects of each of `sets`, in as much detail as fits.
     fn containers(
         &mut self,
         sets: &[SetId],
         style: Style,
-        source: &'a Value,
-    ) -> Outcome<'a, (Vec<Regex>, bool)> {
+        source: &'a Value<'a>,
+        may_reorder: bool,
+    ) -> Outcome<'a, Containers> {
         // A schema may have dozens of such arrays, and the first ones must leave work for the rest.
         let is_late = self.sets.meter.spent() > self.sets.options.limits.normalization_work / 4;
         let details = [Detail::Full, Detail::Less, Detail::Least, Detail::Bare];
         for detail in details.into_iter().filter(|&detail| !is_late || detail == Detail::Bare) {
-            let mut speller = Speller::new(self, style, detail);
-            let texts = speller.containers(sets)?;
-            if !speller.is_too_large {
-                return Ok((texts, speller.is_subset));
+            // To lose some orders of keys is better than to lose some values.
+            for may_reorder in [may_reorder && !is_late, false] {
+                let mut speller = Speller::new(self, style, detail, may_reorder);
+                let texts = speller.containers(sets)?;
+                let Speller { is_too_large, is_subset, is_reordered, lacks_orders, .. } = speller;
+                if !is_too_large {
+                    return Ok(Containers { texts, is_subset, is_reordered, lacks_orders });
+                } else if !is_reordered {
+                    break;
+                }
             }
         }
         Err(Fault::unsupported(source, "these items are too large for uniqueItems to be enforced"))
@@ -113,7 +141,7 @@ impl<'a> Emitter<'_, 'a> {
     fn unique_tuple(
         &mut self,
         shape: &ArrayShape<'a>,
-        source: &'a Value,
+        source: &'a Value<'a>,
         name: &str,
     ) -> Outcome<'a, ExprId> {
         let places = shape.prefix.iter().chain([&shape.rest]).take(shape.count.max as usize);
@@ -150,13 +178,13 @@ impl<'a> Emitter<'_, 'a> {
     fn unique_items(
         &mut self,
         sets: &[SetId],
-        containers: &[Regex],
+        containers: &Containers,
         count: Window,
     ) -> Outcome<'a, ExprId> {
         let limit = LARGEST_NAMED_CLASS.max(count.min.min(1 << 16) as usize);
         let mut spellings = |index: usize| {
             let form = self.sets.meant_form(sets[index])?;
-            self.spellings(&form, &containers[index], limit)
+            self.spellings(&form, &containers.texts[index], containers.is_reordered, limit)
         };
         let all = spellings(0)?;
         if sets.len() == 1 {
@@ -201,6 +229,7 @@ impl<'a> Emitter<'_, 'a> {
             separator: self.sign(Sign::Comma),
             ordered: false,
             distinct: !items.many.is_empty(),
+            any_member_order: items.is_reordered,
             min: 0,
             max: None,
         };
@@ -212,19 +241,22 @@ impl<'a> Emitter<'_, 'a> {
         &mut self,
         form: &Form<'a>,
         containers: &Regex,
+        is_reordered: bool,
         limit: usize,
     ) -> Outcome<'a, Spellings> {
         let listed = form.strings.listed.iter().filter(|text| self.is_permitted(text));
         let few =
             keywords(form.keywords).map(Box::from).chain(listed.map(|text| quoted(text))).collect();
-        let mut spellings = Spellings { few, many: Vec::new() };
+        let mut spellings = Spellings { few, many: Vec::new(), is_reordered };
         let mut classes = Vec::from_iter(
             form.numbers.as_ref().map(|it| self.number_terminal(it, true)).transpose()?,
         );
         for piece in &form.strings.pieces {
             classes.push(self.string_terminal(piece, Spelling::Json(Escapes::Canonical), None)?);
         }
-        classes.extend((!containers.is_nothing()).then(|| Terminal::text(containers.clone())));
+        // Spelled out, the orders of one object would pass for different items.
+        let kept = if is_reordered { &mut spellings.many } else { &mut classes };
+        kept.extend((!containers.is_nothing()).then(|| Terminal::text(containers.clone())));
         for class in classes {
             match self.words(&class, limit)? {
                 Some(words) => spellings.few.extend(words.into_iter().map(Box::from)),
@@ -247,8 +279,8 @@ impl<'a> Emitter<'_, 'a> {
             .map(|it| it.constant)
             .chain(form.objects.iter().map(|it| it.constant));
         let Some(constants) = constants.collect::<Option<Vec<_>>>() else { return Ok(None) };
-        let Spellings { few, many } =
-            self.spellings(&form, &Regex::nothing(), MOST_TRACKED_VALUES)?;
+        let Spellings { few, many, .. } =
+            self.spellings(&form, &Regex::nothing(), false, MOST_TRACKED_VALUES)?;
         if !many.is_empty() || few.len() + constants.len() > MOST_TRACKED_VALUES {
             return Ok(None);
         }

@@ -3,8 +3,6 @@
 //! The engine compares the keys of a list by their bytes. Here an item's key is its bare text, and
 //! its frame goes into the separator, so each list holds scalars of one frame.
 
-use serde_json::Value;
-
 use super::Emitter;
 use super::arrays::BRACKETS;
 use super::layout::LARGEST_NAMED_CLASS;
@@ -14,13 +12,14 @@ use crate::ir::{Builder, Declared, ExprId, Members, Other};
 use crate::json_schema::Frame;
 use crate::json_schema::fault::{Fault, Outcome};
 use crate::json_schema::sets::{ArrayShape, Form, Types};
+use crate::json_schema::value::Value;
 use crate::regular::{Escapes, Regex, Spelling, Terminal};
 
 impl<'a> Emitter<'_, 'a> {
     pub(super) fn unique_parameter_array(
         &mut self,
         shape: &ArrayShape<'a>,
-        source: &'a Value,
+        source: &'a Value<'a>,
         name: &str,
     ) -> Outcome<'a, ExprId> {
         let form = self.sets.meant_form(shape.rest)?;
@@ -92,6 +91,7 @@ impl<'a> Emitter<'_, 'a> {
             others,
             separator: self.builder.sequence(separator),
             ordered: false,
+            any_member_order: false,
             min: 0,
             max: None,
         };

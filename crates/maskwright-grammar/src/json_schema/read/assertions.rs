@@ -2,21 +2,20 @@
 
 use std::rc::Rc;
 
-use serde_json::Value;
-
-use super::keywords::{Keyword, Keywords, decimal, list, members, text};
-use super::references::Scope;
-use super::{slips, strays};
+use super::keywords::{Keywords, decimal, list, members, text};
+use super::{Reader, slips, strays};
 use crate::WarningCode;
-use crate::json_schema::fault::{Fault, Outcome, quote};
+use crate::json_schema::fault::{Fault, Outcome};
+use crate::json_schema::keyword::Keyword;
+use crate::json_schema::scope::Scope;
 use crate::json_schema::sets::{
-    ArrayShape, Contains, Form, KeyRule, Node, ObjectShape, Piece, Property, Rank, SetId, Sets,
-    Types,
+    ArrayShape, Contains, Form, KeyRule, Node, ObjectShape, Piece, Property, Rank, SetId, Types,
 };
+use crate::json_schema::value::Value;
 use crate::json_value::{self, NumberSet};
-use crate::regular::{Regex, Window};
+use crate::regular::Window;
 
-impl<'a> Sets<'a> {
+impl<'a> Reader<'_, 'a> {
     pub(super) fn assertions(
         &mut self,
         keywords: &Keywords<'a>,
@@ -24,7 +23,7 @@ impl<'a> Sets<'a> {
         scope: Scope<'a>,
     ) -> Outcome<'a, Form<'a>> {
         use Keyword::*;
-        let assumptions = self.assumptions;
+        let assumptions = self.sets.assumptions;
         let constrained = |kind, first, last| {
             if types.has(kind) && keywords.has_any(first, last) { kind } else { Types::NONE }
         };
@@ -44,57 +43,19 @@ impl<'a> Sets<'a> {
         if objects != Types::NONE {
             form.objects.push(Rc::new(self.objects(keywords, scope)?));
         }
-        form.loose = form.loose | self.loosened_since(assumptions);
-        if let Some((_, implied)) = keywords.implied_type().filter(|_| self.options.nested_maps) {
+        form.loose = form.loose | self.sets.loosened_since(assumptions);
+        if let Some((_, implied)) =
+            keywords.implied_type().filter(|_| self.sets.options.nested_maps)
+        {
             let null = if keywords.is_nullable() { Types::NULL } else { Types::NONE };
             form.unmeant = Types::ALL.without(implied | null);
         }
         let constant = keywords.get(Const).map(std::slice::from_ref);
         let options = keywords.get(Enum).map(|values| list(values, "values")).transpose()?;
         for values in options.into_iter().chain(constant) {
-            let listed = self.listed(values)?;
-            form = self.intersect(&form, &listed)?;
+            let listed = self.sets.listed(values)?;
+            form = self.sets.intersect(&form, &listed)?;
         }
-        Ok(form)
-    }
-
-    /// Just these values.
-    pub fn listed(&mut self, values: &'a [Value]) -> Outcome<'a, Form<'a>> {
-        self.meter.spend(values.len())?;
-        let (mut form, mut numbers) = (Form::of(Types::NONE), Vec::new());
-        for value in values {
-            match value {
-                Value::Null => form.keywords = form.keywords | Types::NULL,
-                Value::Bool(true) => form.keywords = form.keywords | Types::TRUE,
-                Value::Bool(false) => form.keywords = form.keywords | Types::FALSE,
-                Value::Number(_) => numbers.push(decimal(value)?),
-                Value::String(text) => form.strings.listed.push(text.into()),
-                Value::Array(items) => form.arrays.push(Rc::new(ArrayShape {
-                    prefix: items.iter().map(|item| self.add(Node::Constant, Some(item))).collect(),
-                    rest: SetId::NOTHING,
-                    count: Window::new(items.len() as u32, Some(items.len() as u32)),
-                    constant: Some(value),
-                    ..Default::default()
-                })),
-                Value::Object(map) => {
-                    let properties = map.iter().map(|(key, value)| Property {
-                        key: key.into(),
-                        value: self.add(Node::Constant, Some(value)),
-                        required: true,
-                        has_default: false,
-                        rank: Rank::Declared,
-                    });
-                    form.objects.push(Rc::new(ObjectShape {
-                        properties: properties.collect(),
-                        rules: vec![ObjectShape::CLOSED],
-                        speaks_of_others: true,
-                        constant: Some(value),
-                        ..Default::default()
-                    }));
-                }
-            }
-        }
-        form.numbers = (!numbers.is_empty()).then(|| NumberSet::points(numbers));
         Ok(form)
     }
 
@@ -110,7 +71,7 @@ impl<'a> Sets<'a> {
                 let included = exclusive != Some(&Value::Bool(true));
                 numbers = numbers.intersect(&side(decimal(bound)?, included))?;
             }
-            if let Some(bound) = exclusive.filter(|bound| !bound.is_boolean()) {
+            if let Some(bound) = exclusive.filter(|bound| bound.as_bool().is_none()) {
                 numbers = numbers.intersect(&side(decimal(bound)?, false))?;
             }
         }
@@ -122,14 +83,14 @@ impl<'a> Sets<'a> {
             // Whether multiples can be written shows only later, when it is too late to drop just
             // them.
             let mut multiples = numbers.intersect(&NumberSet::multiples(multiple));
-            if self.options.lenient {
-                let limits = &self.options.limits;
+            if self.sets.options.lenient {
+                let limits = &self.sets.options.limits;
                 multiples = multiples.and_then(|set| set.language(false, limits).map(|_| set));
             }
             match multiples {
                 Ok(multiples) => numbers = multiples,
                 Err(error) => {
-                    self.refuse(Fault { error, at: Some(step) })?;
+                    self.sets.refuse(Fault { error, at: Some(step) })?;
                     form.loose = Types::NUMBER;
                 }
             }
@@ -143,26 +104,27 @@ impl<'a> Sets<'a> {
         let mut piece = Piece::any().and(&Piece::of_length(length));
         let mut pattern = Piece::any();
         if let Some(source) = keywords.get(Keyword::Pattern) {
-            let matching = self.pattern(text(source)?, source)?;
-            pattern = self.form(matching)?.strings.pieces[0].clone();
+            let matching = self.sets.pattern(text(source)?, source)?;
+            pattern = self.sets.form(matching)?.strings.pieces[0].clone();
             piece = piece.and_then(|piece| piece.and(&pattern));
         }
-        if let Some(name) = keywords.get(Keyword::Format).filter(|_| self.options.assert_formats)
+        if let Some(name) =
+            keywords.get(Keyword::Format).filter(|_| self.sets.options.assert_formats)
             && let Some(format) = json_value::format(text(name)?).or_else(|| {
-                strays::check_format(name, &mut self.notes);
+                strays::check_format(name, &mut self.sets.notes);
                 None
             })
         {
-            let format = self.format(format, name);
+            let format = self.sets.format(format, name);
             let both = pattern.and(&format).filter(|_| pattern != Piece::any());
             // Kubernetes, for one, means Go's durations by "duration", and its pattern says so.
-            if both.map_or(Ok(false), |both| self.writes_nothing(&both))? {
+            if both.map_or(Ok(false), |both| self.sets.writes_nothing(&both))? {
                 let warning =
                     "shares no string with the pattern beside it, so only that is enforced";
-                self.notes.warn(
+                self.sets.notes.warn(
                     WarningCode::Dropped,
                     name,
-                    format!("the format {} {warning}", quote(name)),
+                    format!("the format {} {warning}", name.excerpt()),
                 );
             } else {
                 piece = piece.and_then(|piece| piece.and(&format));
@@ -176,39 +138,34 @@ impl<'a> Sets<'a> {
     }
 
     /// The strings that `x-quote` allows: the spans of its text, or of one of the options' sources.
-    fn quoting(&mut self, keyword: &'a Value) -> Outcome<'a, Piece> {
-        let texts = match (keyword, &self.options.quote_sources) {
-            (Value::String(text), _) => vec![text.as_str()],
-            (Value::Bool(true), Some(texts)) => texts.iter().map(String::as_str).collect(),
-            (Value::Bool(true), None) => {
-                self.notes.open_quote.get_or_insert(keyword);
-                return Ok(Piece::any());
+    fn quoting(&mut self, keyword: &'a Value<'a>) -> Outcome<'a, Piece> {
+        match keyword {
+            Value::String(text) => return self.sets.quotes(Some(text)),
+            Value::Bool(true) if self.sets.options.quote_sources.is_some() => {
+                return self.sets.quotes(None);
             }
-            (Value::Bool(false), _) => return Ok(Piece::any()),
+            Value::Bool(true) => {
+                self.sets.notes.open_quote = self.sets.notes.open_quote.or(Some(keyword))
+            }
+            Value::Bool(false) => {}
             _ => return Err(Fault::malformed(keyword, "the text to quote from, or true")),
-        };
-        if let Some(piece) = self.quotes.get(&keyword.as_str()) {
-            return Ok(piece.clone());
         }
-        self.meter.spend(texts.iter().map(|text| text.len() / 4).sum())?;
-        let piece = self.matching(Regex::quotes(&texts));
-        self.quotes.insert(keyword.as_str(), piece.clone());
-        Ok(piece)
+        Ok(Piece::any())
     }
 
     /// Whether the option `all_fields` requires the property that has this `schema`. A default that
     /// the schema itself rejects, as null often is, only says that the key may be left out.
     pub(super) fn must_be_written(
         &mut self,
-        schema: &'a Value,
+        schema: &'a Value<'a>,
         scope: Scope<'a>,
     ) -> Outcome<'a, bool> {
-        let default = self.options.all_fields.then(|| schema.get("default")).flatten();
+        let default = self.sets.options.all_fields.then(|| schema.get("default")).flatten();
         let Some(default) = default else { return Ok(false) };
         let (values, default) =
-            (self.schema(schema, scope)?, self.add(Node::Constant, Some(default)));
-        let both = self.and(default, values)?;
-        Ok(!self.is_empty(both)?)
+            (self.sets.schema(schema, scope)?, self.sets.add(Node::Constant, Some(default)));
+        let both = self.sets.and(default, values)?;
+        Ok(!self.sets.is_empty(both)?)
     }
 
     fn arrays(&mut self, keywords: &Keywords<'a>, scope: Scope<'a>) -> Outcome<'a, ArrayShape<'a>> {
@@ -227,7 +184,7 @@ impl<'a> Sets<'a> {
         if let Some(schema) = keywords.get(Keyword::Contains) {
             let mut count = keywords.window(Keyword::MinContains, Keyword::MaxContains)?;
             count.min = keywords.get(Keyword::MinContains).map_or(1, |_| count.min);
-            let contains = Contains { from: 0, items: self.schema(schema, scope)?, count };
+            let contains = Contains { from: 0, items: self.sets.schema(schema, scope)?, count };
             shape.contains.extend((count != Window::ANY).then_some(contains));
         }
         Ok(shape)
@@ -250,7 +207,7 @@ impl<'a> Sets<'a> {
         };
         for (key, schema) in members(declared)? {
             let (value, required) =
-                (self.schema(schema, scope)?, slips::is_marked_required(schema));
+                (self.sets.schema(schema, scope)?, slips::is_marked_required(schema));
             shape.properties.push(Property {
                 key: key.into(),
                 value,
@@ -259,42 +216,42 @@ impl<'a> Sets<'a> {
                 rank: Rank::Declared,
             });
             shape.requires |= required;
-            self.declarations.push((key.as_ptr(), value));
+            self.sets.declarations.push((key.as_ptr(), value));
         }
         let mut unmatched = SetId::ANY;
         for (pattern, schema) in members(keywords.get(Keyword::PatternProperties))? {
             let rule = KeyRule {
-                keys: self.pattern(pattern, schema)?,
-                value: self.schema(schema, scope)?,
+                keys: self.sets.pattern(pattern, schema)?,
+                value: self.sets.schema(schema, scope)?,
             };
-            unmatched = self.and(unmatched, rule.keys.negated())?;
+            unmatched = self.sets.and(unmatched, rule.keys.negated())?;
             self.impose(&mut shape, rule)?;
         }
         let value = self.optional_schema(keywords.get(Keyword::AdditionalProperties), scope)?;
-        if self.try_resolve(value)? != SetId::ANY {
+        if self.sets.try_resolve(value)? != SetId::ANY {
             shape.rules.push(KeyRule { keys: unmatched, value });
         }
         if let Some(names) = keywords.get(Keyword::PropertyNames) {
-            let keys = self.schema(names, scope)?.negated();
+            let keys = self.sets.schema(names, scope)?.negated();
             self.impose(&mut shape, KeyRule { keys, value: SetId::NOTHING })?;
         }
         if let Some(keys) = keywords.get(Keyword::Required) {
             shape.requires |=
                 !list(keys, "property names, placed beside \"properties\"")?.is_empty();
             self.require(&mut shape, keys)?;
-            strays::check_required(keys, &shape.properties, &mut self.notes);
+            strays::check_required(keys, &shape.properties, &mut self.sets.notes);
         }
         Ok(shape)
     }
 
     /// Applies `rule` to every key, declared or not.
     fn impose(&mut self, shape: &mut ObjectShape<'a>, rule: KeyRule) -> Outcome<'a, ()> {
-        if self.try_resolve(rule.value)? == SetId::ANY {
+        if self.sets.try_resolve(rule.value)? == SetId::ANY {
             return Ok(());
         }
         for property in &mut shape.properties {
-            let value = self.value_under(&[rule], &property.key)?;
-            property.value = self.and(property.value, value)?;
+            let value = self.sets.value_under(&[rule], &property.key)?;
+            property.value = self.sets.and(property.value, value)?;
         }
         shape.rules.push(rule);
         Ok(())
@@ -304,16 +261,16 @@ impl<'a> Sets<'a> {
     pub(super) fn require(
         &mut self,
         shape: &mut ObjectShape<'a>,
-        keys: &'a Value,
+        keys: &'a Value<'a>,
     ) -> Outcome<'a, ()> {
-        let keys = keys.as_array().map_or(std::slice::from_ref(keys), Vec::as_slice);
+        let keys = keys.one_or_many();
         let known: Vec<_> = {
             let find = shape.finder(keys.len());
             keys.iter().map(|key| key.as_str().and_then(&find)).collect()
         };
         for (key, known) in keys.iter().zip(known) {
             let key = text(key)?.into();
-            let index = known.map_or_else(|| self.mention(shape, &key), Ok)?;
+            let index = known.map_or_else(|| self.sets.mention(shape, &key), Ok)?;
             let property = &mut shape.properties[index];
             (property.required, property.rank) = (true, property.rank.min(Rank::Listed));
         }
@@ -324,7 +281,7 @@ impl<'a> Sets<'a> {
 /// The list of schemas for an array's first items, and the schema for the others.
 pub(super) fn tuple_and_rest<'a>(
     keywords: &Keywords<'a>,
-) -> (Option<&'a Value>, Option<&'a Value>) {
+) -> (Option<&'a Value<'a>>, Option<&'a Value<'a>>) {
     match (keywords.get(Keyword::PrefixItems), keywords.get(Keyword::Items)) {
         (None, Some(tuple @ Value::Array(_))) => {
             (Some(tuple), keywords.get(Keyword::AdditionalItems))

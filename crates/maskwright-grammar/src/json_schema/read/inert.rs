@@ -1,12 +1,11 @@
 //! Warns of well-formed keywords that have no effect where they stand.
 
-use serde_json::Value;
-
-use super::keywords::{Keyword, Keywords, asserts};
+use super::keywords::Keywords;
 use crate::WarningCode;
-use crate::json_schema::fault::quote;
+use crate::json_schema::keyword::{Keyword, asserts};
 use crate::json_schema::notes::Notes;
 use crate::json_schema::sets::Types;
+use crate::json_schema::value::Value;
 
 /// The keywords that an author would miss, by the type that they constrain. Generators put others,
 /// such as `additionalProperties` and `uniqueItems`, on everything.
@@ -34,7 +33,7 @@ pub(super) fn check_against_types<'a>(
     let Some(named) = keywords.get(Keyword::Type).filter(|_| has_others) else { return };
     for (_, kind, own) in BY_TYPE.into_iter().filter(|entry| !types.has(entry.0)) {
         for value in own.iter().filter_map(|&it| keywords.get(it)).filter(|it| !is_idle(it)) {
-            let named = quote(named);
+            let named = named.excerpt();
             notes.warn(
                 WarningCode::Ignored,
                 value,
@@ -46,7 +45,7 @@ pub(super) fn check_against_types<'a>(
     let listed = keywords.get(Keyword::Enum).and_then(Value::as_array).into_iter().flatten();
     let fits = |value: &Value| types.has(type_of(value));
     if let Some(stray) = listed.clone().find(|it| !fits(it)).filter(|_| listed.clone().any(fits)) {
-        let (value, named) = (quote(stray), quote(named));
+        let (value, named) = (stray.excerpt(), named.excerpt());
         notes.warn(
             WarningCode::Unwritable,
             stray,
@@ -56,7 +55,7 @@ pub(super) fn check_against_types<'a>(
 }
 
 /// The keyword `name` is newer than the schema's draft.
-pub(super) fn warn_of_draft<'a>(name: &str, value: &'a Value, notes: &mut Notes<'a>) {
+pub(super) fn warn_of_draft<'a>(name: &str, value: &'a Value<'a>, notes: &mut Notes<'a>) {
     if name == "const" || !is_idle(value) {
         let warning = format!("ignored: the draft that \"$schema\" names has no \"{name}\"");
         notes.warn(WarningCode::Ignored, value, warning);
@@ -64,10 +63,9 @@ pub(super) fn warn_of_draft<'a>(name: &str, value: &'a Value, notes: &mut Notes<
 }
 
 /// Up to draft 7, a `$ref` hides the keywords beside it. A `type` there mostly repeats the target's.
-pub(super) fn check_beside_reference<'a>(schema: &'a Value, notes: &mut Notes<'a>) {
+pub(super) fn check_beside_reference<'a>(schema: &'a Value<'a>, notes: &mut Notes<'a>) {
     for (name, value) in schema.as_object().into_iter().flatten() {
-        if asserts(name) && !matches!(name.as_str(), "$ref" | "type" | "format") && !is_idle(value)
-        {
+        if asserts(name) && !matches!(name, "$ref" | "type" | "format") && !is_idle(value) {
             let warning = "ignored: in this draft \"$ref\" hides the keywords beside it; \
                            put the reference in an \"allOf\"";
             notes.warn(WarningCode::Ignored, value, warning);
@@ -80,7 +78,7 @@ fn is_idle(value: &Value) -> bool {
     match value {
         Value::Null | Value::Bool(false) => true,
         Value::Bool(true) => false,
-        Value::Number(number) => number.as_str() == "0",
+        Value::Number(number) => *number == "0",
         Value::String(text) => text.is_empty(),
         Value::Array(items) => items.is_empty(),
         Value::Object(map) => map.is_empty(),

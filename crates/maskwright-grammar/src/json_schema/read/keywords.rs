@@ -1,139 +1,25 @@
-//! The keywords that assert something, and the checks on their values.
+//! The keywords of one subschema, and the checks on their values.
 
-use serde_json::Value;
 use smallvec::SmallVec;
 
-use super::references::Draft;
 use super::{inert, slips, strays};
 use crate::GrammarError;
 use crate::WarningCode;
 use crate::json_schema::fault::{Fault, Outcome};
+use crate::json_schema::keyword::{ASSERTING, Keyword, lookup};
 use crate::json_schema::notes::Notes;
+use crate::json_schema::scope::Draft;
 use crate::json_schema::sets::Types;
+use crate::json_schema::value::Value;
 use crate::json_value::Decimal;
 use crate::regular::Window;
 
-/// Those before `Ref` constrain the value directly; the others apply further schemas to it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Keyword {
-    Type,
-    Nullable,
-    Enum,
-    Const,
-    Minimum,
-    Maximum,
-    ExclusiveMinimum,
-    ExclusiveMaximum,
-    MultipleOf,
-    MinLength,
-    MaxLength,
-    Pattern,
-    Quote,
-    Format,
-    Items,
-    PrefixItems,
-    AdditionalItems,
-    MinItems,
-    MaxItems,
-    UniqueItems,
-    Contains,
-    MinContains,
-    MaxContains,
-    Properties,
-    Required,
-    PatternProperties,
-    AdditionalProperties,
-    PropertyNames,
-    MinProperties,
-    MaxProperties,
-    Then,
-    Else,
-    UnevaluatedItems,
-    UnevaluatedProperties,
-    Ref,
-    AllOf,
-    AnyOf,
-    OneOf,
-    Not,
-    If,
-    Dependencies,
-}
-
-/// Defines both the list of names and a `match` on them, which is quicker than searching the list.
-macro_rules! keywords {
-    ($($name:literal => $meaning:expr,)*) => {
-        pub(super) const ASSERTING: &[&str] = &[$($name),*];
-
-        /// The keyword of this name, and the first draft that has it.
-        fn lookup(name: &str) -> Option<(Keyword, Draft)> {
-            use {Draft::*, Keyword::*};
-            match name {
-                $($name => Some($meaning),)*
-                _ => None,
-            }
-        }
-    };
-}
-
-keywords! {
-    "type" => (Type, Four),
-    "nullable" => (Nullable, Unstated),
-    "enum" => (Enum, Four),
-    "const" => (Const, Six),
-    "minimum" => (Minimum, Four),
-    "maximum" => (Maximum, Four),
-    "exclusiveMinimum" => (ExclusiveMinimum, Four),
-    "exclusiveMaximum" => (ExclusiveMaximum, Four),
-    "multipleOf" => (MultipleOf, Four),
-    "minLength" => (MinLength, Four),
-    "maxLength" => (MaxLength, Four),
-    "pattern" => (Pattern, Four),
-    "format" => (Format, Four),
-    "x-quote" => (Quote, Four),
-    "items" => (Items, Four),
-    "prefixItems" => (PrefixItems, Of2020),
-    "additionalItems" => (AdditionalItems, Four),
-    "minItems" => (MinItems, Four),
-    "maxItems" => (MaxItems, Four),
-    "uniqueItems" => (UniqueItems, Four),
-    "contains" => (Contains, Six),
-    "minContains" => (MinContains, Of2019),
-    "maxContains" => (MaxContains, Of2019),
-    "properties" => (Properties, Four),
-    "required" => (Required, Four),
-    "patternProperties" => (PatternProperties, Four),
-    "additionalProperties" => (AdditionalProperties, Four),
-    "propertyNames" => (PropertyNames, Six),
-    "minProperties" => (MinProperties, Four),
-    "maxProperties" => (MaxProperties, Four),
-    "then" => (Then, Seven),
-    "else" => (Else, Seven),
-    "unevaluatedItems" => (UnevaluatedItems, Of2019),
-    "unevaluatedProperties" => (UnevaluatedProperties, Of2019),
-    "$ref" => (Ref, Four),
-    "$recursiveRef" => (Ref, Of2019),
-    "$dynamicRef" => (Ref, Of2020),
-    "allOf" => (AllOf, Four),
-    "anyOf" => (AnyOf, Four),
-    "oneOf" => (OneOf, Four),
-    "not" => (Not, Four),
-    "if" => (If, Seven),
-    "dependencies" => (Dependencies, Four),
-    "dependentRequired" => (Dependencies, Of2019),
-    "dependentSchemas" => (Dependencies, Of2019),
-}
-
-/// Whether `name` is a keyword that asserts something, in any draft.
-pub(in crate::json_schema) fn asserts(name: &str) -> bool {
-    lookup(name).is_some()
-}
-
 /// The keywords of one subschema that count in its draft.
 pub(super) struct Keywords<'a> {
-    values: [Option<&'a Value>; Keyword::Ref as usize],
+    values: [Option<&'a Value<'a>>; Keyword::Ref as usize],
     present: u64,
     /// In order of appearance, each with its name.
-    pub applicators: SmallVec<[(Keyword, &'a str, &'a Value); 2]>,
+    pub applicators: SmallVec<[(Keyword, &'a str, &'a Value<'a>); 2]>,
     /// How many of `applicators` come before `properties`.
     pub before_properties: usize,
     /// Whether a lenient reading has left a faulty keyword out.
@@ -152,7 +38,12 @@ impl<'a> Keywords<'a> {
         }
     }
 
-    pub fn new(subschema: &'a Value, draft: Draft, is_root: bool, notes: &mut Notes<'a>) -> Self {
+    pub fn new(
+        subschema: &'a Value<'a>,
+        draft: Draft,
+        is_root: bool,
+        notes: &mut Notes<'a>,
+    ) -> Self {
         let (mut found, mut has_stray) = (Self::none(), false);
         for (name, value) in subschema.as_object().into_iter().flatten() {
             let Some((keyword, since)) = lookup(name) else {
@@ -184,7 +75,7 @@ impl<'a> Keywords<'a> {
             let Some(value) = slips::as_meant(keyword, value, is_root, notes) else { continue };
             if keyword == Keyword::Ref && draft <= Draft::Seven {
                 inert::check_beside_reference(subschema, notes);
-                let applicators = SmallVec::from_slice(&[(keyword, name.as_str(), value)]);
+                let applicators = SmallVec::from_slice(&[(keyword, name, value)]);
                 return Self { applicators, ..Self::none() };
             }
             if keyword >= Keyword::Ref {
@@ -203,12 +94,12 @@ impl<'a> Keywords<'a> {
         found
     }
 
-    pub fn get(&self, keyword: Keyword) -> Option<&'a Value> {
+    pub fn get(&self, keyword: Keyword) -> Option<&'a Value<'a>> {
         self.values[keyword as usize]
     }
 
     /// The keywords that constrain the value directly, each with its name.
-    pub fn assertions(&self) -> impl Iterator<Item = (Keyword, &'static str, &'a Value)> {
+    pub fn assertions(&self) -> impl Iterator<Item = (Keyword, &'static str, &'a Value<'a>)> {
         let named = ASSERTING.iter().filter_map(|&name| Some((lookup(name)?.0, name)));
         named.filter_map(|(keyword, name)| {
             Some((keyword, name, (*self.values.get(keyword as usize)?)?))
@@ -247,7 +138,7 @@ impl<'a> Keywords<'a> {
 }
 
 /// Counts too large for any output to reach come out as `u32::MAX`.
-fn count(value: &Value) -> Outcome<'_, u32> {
+fn count<'a>(value: &'a Value<'a>) -> Outcome<'a, u32> {
     let approximate = numeral(value).and_then(|text| text.parse::<f64>().ok());
     match approximate {
         Some(count) if count >= 0.0 && count.floor() == count => Ok(count as u32),
@@ -256,32 +147,31 @@ fn count(value: &Value) -> Outcome<'_, u32> {
 }
 
 /// The text of a number, or of a string that starts as one does.
-pub(super) fn numeral(value: &Value) -> Option<&str> {
+pub(super) fn numeral<'a>(value: &Value<'a>) -> Option<&'a str> {
     let is_numeral = |text: &&str| text.starts_with(|c: char| c.is_ascii_digit() || c == '-');
     match value {
-        Value::Number(number) => Some(number.as_str()),
+        Value::Number(number) => Some(number),
         _ => Some(value.as_str()?.trim().trim_start_matches('+')).filter(is_numeral),
     }
 }
 
-pub(super) fn decimal(value: &Value) -> Outcome<'_, Decimal> {
+pub(super) fn decimal<'a>(value: &'a Value<'a>) -> Outcome<'a, Decimal> {
     let text = numeral(value).ok_or_else(|| Fault::malformed(value, "a number"))?;
     Decimal::parse(text).map_err(|error| Fault { error, at: Some(value) })
 }
 
-pub(super) fn text(value: &Value) -> Outcome<'_, &str> {
+pub(super) fn text<'a>(value: &'a Value<'a>) -> Outcome<'a, &'a str> {
     value.as_str().ok_or_else(|| Fault::malformed(value, "a string"))
 }
 
-pub(super) fn list<'a>(value: &'a Value, of: &str) -> Outcome<'a, &'a [Value]> {
-    let items = value.as_array().map(Vec::as_slice);
-    items.ok_or_else(|| Fault::malformed(value, &format!("an array of {of}")))
+pub(super) fn list<'a>(value: &'a Value<'a>, of: &str) -> Outcome<'a, &'a [Value<'a>]> {
+    value.as_array().ok_or_else(|| Fault::malformed(value, &format!("an array of {of}")))
 }
 
 /// The members of the object `value`, or none if it is absent.
-pub(super) fn members(
-    value: Option<&Value>,
-) -> Outcome<'_, impl Iterator<Item = (&String, &Value)>> {
+pub(super) fn members<'a>(
+    value: Option<&'a Value<'a>>,
+) -> Outcome<'a, impl Iterator<Item = (&'a str, &'a Value<'a>)>> {
     let map =
         value.map(|value| value.as_object().ok_or_else(|| Fault::malformed(value, "an object")));
     Ok(map.transpose()?.into_iter().flatten())

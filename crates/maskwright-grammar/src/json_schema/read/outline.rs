@@ -1,14 +1,17 @@
 //! A schema as the reader understands it, written out again for a prompt or a table's columns.
 
+use crate::json_schema::value::{Address, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value as Json, json};
+use std::cell::RefCell;
 
 use super::assertions::tuple_and_rest;
-use super::keywords::{Keyword, Keywords, numeral};
-use super::references::Scope;
+use super::keywords::{Keywords, numeral};
 use super::type_names::TypeName;
-use super::{slips, uri};
+use super::{Reader, References, slips, uri};
 use crate::json_schema::fault::Outcome;
+use crate::json_schema::keyword::Keyword;
+use crate::json_schema::scope::Scope;
 use crate::json_schema::sets::Sets;
 use crate::work::deeper;
 
@@ -16,13 +19,16 @@ use crate::work::deeper;
 const KEPT: [&str; 6] =
     ["title", "description", "default", "examples", "deprecated", "discriminator"];
 
-type Schema = Map<String, Value>;
+type Schema = Map<String, Json>;
 
 /// The reachable part of the schema in draft 2020-12's spelling, with every reference into `$defs`.
-pub(in crate::json_schema) fn outline<'a>(sets: &mut Sets<'a>) -> Outcome<'a, Value> {
-    let (root, scope) = sets.references.root();
+pub(in crate::json_schema) fn outline<'a>(
+    sets: &mut Sets<'a>,
+    references: &RefCell<References<'a>>,
+) -> Outcome<'a, Json> {
+    let (root, scope) = (sets.root.document, sets.root);
     let mut outliner = Outliner {
-        sets,
+        reader: Reader { sets, references },
         names: FxHashMap::default(),
         taken: FxHashSet::default(),
         waiting: Vec::new(),
@@ -39,36 +45,36 @@ pub(in crate::json_schema) fn outline<'a>(sets: &mut Sets<'a>) -> Outcome<'a, Va
 }
 
 struct Outliner<'s, 'a> {
-    sets: &'s mut Sets<'a>,
+    reader: Reader<'s, 'a>,
     /// By the address of a reference's target, and the dynamic anchors in force there.
-    names: FxHashMap<(*const Value, usize), String>,
+    names: FxHashMap<(Address, usize), String>,
     taken: FxHashSet<String>,
     /// The targets that have a name and are not written yet.
-    waiting: Vec<(String, &'a Value, Scope<'a>)>,
+    waiting: Vec<(String, &'a Value<'a>, Scope<'a>)>,
 }
 
 impl<'a> Outliner<'_, 'a> {
-    fn schema(&mut self, schema: &'a Value, scope: Scope<'a>) -> Outcome<'a, Value> {
+    fn schema(&mut self, schema: &'a Value<'a>, scope: Scope<'a>) -> Outcome<'a, Json> {
         match schema {
-            Value::Bool(truth) => Ok(Value::Bool(*truth)),
-            _ => deeper(|| self.object(schema, scope)).map(Value::Object),
+            Value::Bool(truth) => Ok(Json::Bool(*truth)),
+            _ => deeper(|| self.object(schema, scope)).map(Json::Object),
         }
     }
 
     /// A part that is faulty gets here only if the reading passed over it, and allows any value.
-    fn object(&mut self, schema: &'a Value, scope: Scope<'a>) -> Outcome<'a, Schema> {
+    fn object(&mut self, schema: &'a Value<'a>, scope: Scope<'a>) -> Outcome<'a, Schema> {
         let mut out = Schema::new();
         if schema.as_bool() == Some(false) {
             out.insert("not".into(), json!({}));
         }
-        let Some((keywords, scope)) = self.sets.guess(|sets| sets.keywords(schema, scope))? else {
+        let Some((keywords, scope)) = passed_over(self.reader.keywords(schema, scope))? else {
             return Ok(out);
         };
         for name in KEPT {
             out.extend(schema.get(name).map(|value| (name.into(), copy(value))));
         }
         // Its `mapping` has references that are not followed.
-        if let Some(Value::Object(discriminator)) = out.get_mut("discriminator") {
+        if let Some(Json::Object(discriminator)) = out.get_mut("discriminator") {
             discriminator.retain(|key, _| key == "propertyName");
         }
         self.types(&keywords, &mut out);
@@ -103,11 +109,11 @@ impl<'a> Outliner<'_, 'a> {
 
     fn types(&mut self, keywords: &Keywords<'a>, out: &mut Schema) {
         let Some(value) = keywords.get(Keyword::Type) else {
-            let implied = keywords.implied_type().filter(|_| self.sets.options.nested_maps);
+            let implied = keywords.implied_type().filter(|_| self.reader.sets.options.nested_maps);
             out.extend(implied.map(|(name, _)| ("type".into(), name.into())));
             return;
         };
-        let names = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let names = value.one_or_many();
         let Some(mut options) = names.iter().map(TypeName::of).collect::<Option<Vec<_>>>() else {
             return;
         };
@@ -119,9 +125,9 @@ impl<'a> Outliner<'_, 'a> {
     fn assertion(
         &mut self,
         keyword: Keyword,
-        value: &'a Value,
+        value: &'a Value<'a>,
         scope: Scope<'a>,
-    ) -> Outcome<'a, Option<Value>> {
+    ) -> Outcome<'a, Option<Json>> {
         use Keyword::*;
         Ok(match keyword {
             Type | Nullable | Items | PrefixItems | AdditionalItems | Required => None,
@@ -129,7 +135,7 @@ impl<'a> Outliner<'_, 'a> {
             Properties | PatternProperties => {
                 let mut members = Map::new();
                 for (key, schema) in value.as_object().into_iter().flatten() {
-                    members.insert(key.as_str().into(), self.schema(schema, scope)?);
+                    members.insert(key.into(), self.schema(schema, scope)?);
                 }
                 Some(members.into())
             }
@@ -140,8 +146,8 @@ impl<'a> Outliner<'_, 'a> {
             | Else
             | UnevaluatedItems
             | UnevaluatedProperties => Some(self.schema(value, scope)?),
-            _ if value.is_boolean() => Some(copy(value)),
-            _ => numeral(value).and_then(|text| text.parse().ok()).map(Value::Number),
+            _ if value.as_bool().is_some() => Some(copy(value)),
+            _ => numeral(value).and_then(|text| text.parse().ok()).map(Json::Number),
         })
     }
 
@@ -155,7 +161,7 @@ impl<'a> Outliner<'_, 'a> {
         let mut keys: Vec<_> = listed.into_iter().flatten().filter_map(Value::as_str).collect();
         let declared = keywords.get(Keyword::Properties).and_then(Value::as_object);
         for (key, schema) in declared.into_iter().flatten() {
-            if slips::is_marked_required(schema) || self.sets.must_be_written(schema, scope)? {
+            if slips::is_marked_required(schema) || self.reader.must_be_written(schema, scope)? {
                 keys.push(key);
             }
         }
@@ -167,7 +173,7 @@ impl<'a> Outliner<'_, 'a> {
         Ok(())
     }
 
-    fn list(&mut self, schemas: &'a Value, scope: Scope<'a>) -> Outcome<'a, Value> {
+    fn list(&mut self, schemas: &'a Value<'a>, scope: Scope<'a>) -> Outcome<'a, Json> {
         let written = schemas.as_array().into_iter().flatten().map(|schema| {
             match slips::is_null_branch(schema) {
                 true => Ok(json!({"type": "null"})),
@@ -179,7 +185,7 @@ impl<'a> Outliner<'_, 'a> {
 
     fn dependencies(
         &mut self,
-        dependents: &'a Value,
+        dependents: &'a Value<'a>,
         scope: Scope<'a>,
         out: &mut Schema,
     ) -> Outcome<'a, ()> {
@@ -189,7 +195,7 @@ impl<'a> Outliner<'_, 'a> {
                 Value::String(_) => ("dependentRequired", vec![copy(dependent)].into()),
                 _ => ("dependentSchemas", self.schema(dependent, scope)?),
             };
-            out.entry(keyword).or_insert(json!({}))[key.as_str()] = written;
+            out.entry(keyword).or_insert(json!({}))[key] = written;
         }
         Ok(())
     }
@@ -197,14 +203,13 @@ impl<'a> Outliner<'_, 'a> {
     fn reference(
         &mut self,
         keyword: &str,
-        uri: &'a Value,
+        uri: &'a Value<'a>,
         scope: Scope<'a>,
         out: &mut Schema,
     ) -> Outcome<'a, ()> {
-        let found =
-            self.sets.guess(|sets| sets.references.resolve(keyword, uri, scope, &mut sets.notes));
+        let found = passed_over(self.reader.target(keyword, uri, scope));
         let Some((target, scope)) = found? else { return Ok(()) };
-        let name = self.names.entry((target, scope.dynamic)).or_insert_with(|| {
+        let name = self.names.entry((target.address(), scope.dynamic)).or_insert_with(|| {
             let mut name = definition_name(uri.as_str().unwrap_or_default());
             while !self.taken.insert(name.clone()) {
                 name = format!("{name}_{}", self.taken.len());
@@ -228,7 +233,7 @@ fn definition_name(reference: &str) -> String {
 /// Draft 4 says that a bound is exclusive with a boolean beside it.
 fn exclusive_bounds(out: &mut Schema) {
     for (bound, exclusive) in [("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")] {
-        if let Some(is_exclusive) = out.get(exclusive).and_then(Value::as_bool) {
+        if let Some(is_exclusive) = out.get(exclusive).and_then(Json::as_bool) {
             out.shift_remove(exclusive);
             if is_exclusive && let Some(value) = out.shift_remove(bound) {
                 out.insert(exclusive.into(), value);
@@ -237,11 +242,21 @@ fn exclusive_bounds(out: &mut Schema) {
     }
 }
 
-/// As `clone`, which would overflow a small stack on deep values.
-fn copy(value: &Value) -> Value {
-    deeper(|| match value {
+/// Only running out of work ends the outline. Any other fault has been reported or waived.
+fn passed_over<T>(outcome: Outcome<'_, T>) -> Outcome<'_, Option<T>> {
+    match outcome {
+        Err(fault) if fault.is_fatal() => Err(fault),
+        other => Ok(other.ok()),
+    }
+}
+
+fn copy(value: &Value) -> Json {
+    deeper(|| match *value {
+        Value::Null => Json::Null,
+        Value::Bool(truth) => truth.into(),
+        Value::Number(text) => text.parse().map_or(Json::Null, Json::Number),
+        Value::String(text) => text.into(),
         Value::Array(items) => items.iter().map(copy).collect(),
-        Value::Object(map) => map.iter().map(|(key, value)| (key.as_str(), copy(value))).collect(),
-        scalar => scalar.clone(),
+        Value::Object(map) => map.iter().map(|(key, value)| (key, copy(value))).collect(),
     })
 }

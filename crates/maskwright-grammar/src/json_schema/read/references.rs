@@ -1,84 +1,23 @@
 //! Resolves `$ref` and its dynamic relatives. URIs are worked out only if a reference needs them.
 
-use std::cell::OnceCell;
-
+use bumpalo::Bump;
 use rustc_hash::FxHashMap;
-use serde_json::Value;
 
 use super::holders::Holders;
 use super::uri;
 use crate::WarningCode;
 use crate::json_schema::Options;
 use crate::json_schema::fault::{Fault, Outcome, Pointers, find_pointers};
+use crate::json_schema::keyword::asserts;
 use crate::json_schema::notes::Notes;
-use crate::json_schema::source::{Json, parse_json};
+use crate::json_schema::scope::{Draft, Scope};
+use crate::json_schema::source::parse_json;
+use crate::json_schema::value::{Address, Value};
 use crate::work::deeper;
 use crate::{GrammarError, Location, Result};
 
-/// The version of JSON Schema that `$schema` names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::json_schema) enum Draft {
-    Three,
-    Four,
-    Six,
-    Seven,
-    Of2019,
-    Of2020,
-    /// 2020-12, with the older spellings that it leaves free.
-    Unstated,
-}
-
-impl Draft {
-    /// The draft in force inside `schema`, given the one around it.
-    fn within(self, schema: &Value) -> Self {
-        let Some(uri) = schema.get("$schema").and_then(Value::as_str) else { return self };
-        let names = [
-            ("draft-03", Self::Three),
-            ("draft-04", Self::Four),
-            ("draft-06", Self::Six),
-            ("draft-07", Self::Seven),
-            ("draft/2019-09", Self::Of2019),
-            ("draft/2020-12", Self::Of2020),
-        ];
-        names.into_iter().find(|(name, _)| uri.contains(name)).map_or(self, |(_, draft)| draft)
-    }
-
-    /// The schema's identifier, if it counts in this draft.
-    fn id(self, schema: &Value) -> Option<&str> {
-        let id = match self {
-            Self::Three | Self::Four => schema.get("id"),
-            Self::Unstated => schema.get("$id").or_else(|| schema.get("id")),
-            _ => schema.get("$id"),
-        };
-        id?.as_str().filter(|_| self > Self::Seven || schema.get("$ref").is_none())
-    }
-}
-
-/// What the meaning of a subschema depends on, beside its text.
-#[derive(Clone, Copy, Debug)]
-pub(in crate::json_schema) struct Scope<'a> {
-    pub draft: Draft,
-    document: &'a Value,
-    /// The nearest schema around this one that has a URI.
-    resource: &'a Value,
-    /// The dynamic anchors in force: one more than an index into `References::bindings`, or 0.
-    pub dynamic: usize,
-}
-
-impl<'a> Scope<'a> {
-    fn of_document(document: &'a Value, draft: Draft) -> Self {
-        Self { draft: draft.within(document), document, resource: document, dynamic: 0 }
-    }
-
-    fn within(self, schema: &'a Value) -> Self {
-        let draft = self.draft.within(schema);
-        let has_uri = draft.id(schema).is_some_and(|id| !id.is_empty() && !id.starts_with('#'));
-        if has_uri { Self { draft, resource: schema, ..self } } else { self }
-    }
-}
-
 /// A subschema, with the scope inside it.
-type Target<'a> = (&'a Value, Scope<'a>);
+type Target<'a> = (&'a Value<'a>, Scope<'a>);
 
 /// The name under which `$recursiveAnchor` is kept among dynamic anchors.
 const RECURSIVE: &str = "";
@@ -86,16 +25,17 @@ const RECURSIVE: &str = "";
 pub(in crate::json_schema) struct References<'a> {
     root: Scope<'a>,
     /// What the caller passed, which may be a wrapper around the root.
-    source: &'a Value,
+    source: &'a Value<'a>,
     options: &'a Options,
     /// The caller's documents, parsed on first use.
-    documents: &'a [OnceCell<Json>],
+    documents: Vec<Option<&'a Value<'a>>>,
+    arena: &'a Bump,
     by_uri: FxHashMap<String, Scope<'a>>,
-    uris: FxHashMap<*const Value, String>,
-    anchors: FxHashMap<(*const Value, &'a str), Target<'a>>,
-    dynamic_anchors: FxHashMap<*const Value, Vec<&'a str>>,
+    uris: FxHashMap<Address, String>,
+    anchors: FxHashMap<(Address, &'a str), Target<'a>>,
+    dynamic_anchors: FxHashMap<Address, Vec<&'a str>>,
     /// Each is an outer binding and a resource that adds to it.
-    bindings: Vec<(usize, &'a Value)>,
+    bindings: Vec<(usize, &'a Value<'a>)>,
     has_dynamic_anchors: Option<bool>,
     /// Filled in when a reference first names nothing.
     holders: Option<Holders<'a>>,
@@ -103,16 +43,17 @@ pub(in crate::json_schema) struct References<'a> {
 
 impl<'a> References<'a> {
     pub fn new(
-        source: &'a Value,
-        root: &'a Value,
+        source: &'a Value<'a>,
+        root: &'a Value<'a>,
         options: &'a Options,
-        documents: &'a [OnceCell<Json>],
+        arena: &'a Bump,
     ) -> Self {
         Self {
             root: Scope::of_document(root, Draft::Unstated),
             source,
             options,
-            documents,
+            documents: vec![None; options.documents.len()],
+            arena,
             by_uri: FxHashMap::default(),
             uris: FxHashMap::default(),
             anchors: FxHashMap::default(),
@@ -123,27 +64,28 @@ impl<'a> References<'a> {
         }
     }
 
-    pub fn root(&self) -> Target<'a> {
-        (self.root.document, self.root)
+    pub fn root(&self) -> Scope<'a> {
+        self.root
     }
 
     /// The place of each of `parts`, found in one pass over the documents.
     pub fn locate(&self, parts: &[&Value]) -> Vec<Location> {
-        let mut pointers = Pointers::from_iter(parts.iter().map(|&part| (address(part), None)));
-        let named = self.options.documents.iter().zip(self.documents);
-        let others = named.filter_map(|((uri, _), json)| Some((uri.as_str(), &**json.get()?)));
+        let mut pointers = Pointers::from_iter(parts.iter().map(|&part| (part.address(), None)));
+        let named = self.options.documents.iter().zip(&self.documents);
+        let others = named.filter_map(|((uri, _), json)| Some((uri.as_str(), (*json)?)));
         for (uri, document) in [("", self.source)].into_iter().chain(others) {
             if !parts.is_empty() {
                 let mut path = format!("{}#", uri.trim_end_matches('#'));
                 find_pointers(document, &mut path, &mut pointers);
             }
         }
-        let pointer = |&part| pointers[&address(part)].clone().unwrap_or_else(|| "#".into());
+        let pointer =
+            |part: &&Value| pointers[&part.address()].clone().unwrap_or_else(|| "#".into());
         parts.iter().map(pointer).map(Location::Pointer).collect()
     }
 
     /// The scope inside `schema`, which has an identifier.
-    pub fn enter(&mut self, scope: Scope<'a>, schema: &'a Value) -> Scope<'a> {
+    pub fn enter(&mut self, scope: Scope<'a>, schema: &'a Value<'a>) -> Scope<'a> {
         if std::ptr::eq(scope.resource, schema) { scope } else { self.bind(scope.within(schema)) }
     }
 
@@ -161,7 +103,7 @@ impl<'a> References<'a> {
             return scope;
         }
         self.index_root();
-        let mut names = self.dynamic_anchors.get(&address(scope.resource)).into_iter().flatten();
+        let mut names = self.dynamic_anchors.get(&scope.resource.address()).into_iter().flatten();
         if names.all(|name| self.outermost(scope.dynamic, name).is_some()) {
             return scope;
         }
@@ -183,16 +125,16 @@ impl<'a> References<'a> {
     }
 
     fn dynamic_anchor(&self, resource: &Value, name: &str) -> Option<Target<'a>> {
-        let names = self.dynamic_anchors.get(&address(resource))?;
+        let names = self.dynamic_anchors.get(&resource.address())?;
         let name = names.iter().find(|&&known| known == name)?;
-        self.anchors.get(&(address(resource), *name)).copied()
+        self.anchors.get(&(resource.address(), *name)).copied()
     }
 
     /// What `reference`, the value of `keyword`, names.
     pub fn resolve(
         &mut self,
         keyword: &str,
-        reference: &'a Value,
+        reference: &'a Value<'a>,
         scope: Scope<'a>,
         notes: &mut Notes<'a>,
     ) -> Outcome<'a, Target<'a>> {
@@ -227,11 +169,8 @@ impl<'a> References<'a> {
             Some((target, document.within(target)))
         });
         let (mut target, mut inner) = found.ok_or_else(|| {
-            let text = GrammarError::excerpt(text);
-            Fault::invalid(
-                reference,
-                format!("{text} names nothing in the schema; check its spelling"),
-            )
+            let (text, hint) = (GrammarError::excerpt(text), self.dangling(start, &fragment));
+            Fault::invalid(reference, format!("{text} names nothing in the schema; {hint}"))
         })?;
         if keyword != "$ref" && fragment.is_empty() == (keyword == "$recursiveRef") {
             self.index_root();
@@ -242,6 +181,23 @@ impl<'a> References<'a> {
         Ok((target, self.bind(Scope { dynamic: scope.dynamic, ..inner })))
     }
 
+    /// Says where a pointer that names nothing breaks off, and what is there.
+    #[cold]
+    fn dangling(&mut self, start: Scope<'a>, fragment: &str) -> String {
+        const MOST_SHOWN: usize = 12;
+        let mut last = None;
+        for (at, _) in fragment.match_indices('/').take(self.options.limits.nesting) {
+            let Some((found, _)) = self.find(start, &fragment[..at]) else { break };
+            last = found.as_object().filter(|map| !map.is_empty()).map(|map| (at, map));
+        }
+        let Some((at, map)) = last else { return "check its spelling".into() };
+        let step = fragment[at + 1..].split('/').next().unwrap_or_default();
+        let mut keys = Vec::from_iter(map.keys().take(MOST_SHOWN).map(GrammarError::excerpt));
+        keys.extend((map.len() > MOST_SHOWN).then(|| "...".into()));
+        let [place, step] = [&fragment[..at], step].map(GrammarError::excerpt);
+        format!("#{place} has no member '{step}', only {}", keys.join(", "))
+    }
+
     /// When a whole schema is pasted into another, its definitions are no longer at the root, where
     /// its references look for them. This looks in the subschemas around the reference instead.
     fn find_pasted(
@@ -250,15 +206,15 @@ impl<'a> References<'a> {
         fragment: &str,
         scope: Scope<'a>,
     ) -> Option<Target<'a>> {
-        let around = self.holders().around.get(&address(reference))?.clone();
-        let from = |&resource: &&'a Value| self.find(Scope { resource, ..scope }, fragment);
+        let around = self.holders().around.get(&reference.address())?.clone();
+        let from = |&resource: &&'a Value<'a>| self.find(Scope { resource, ..scope }, fragment);
         let (target, inner) = around.iter().rev().find_map(from)?;
         Some((target, Scope { resource: scope.resource, ..inner }))
     }
 
     /// Tools that convert schemas move definitions, as from `#/components/schemas` to `#/$defs`, and
     /// leave the references. This finds a definition by its name, if all of that name are equal.
-    fn find_moved(&mut self, fragment: &str) -> Option<&'a Value> {
+    fn find_moved(&mut self, fragment: &str) -> Option<&'a Value<'a>> {
         let homes = ["/$defs/", "/definitions/", "/components/schemas/"];
         let name = homes.iter().find_map(|home| fragment.strip_prefix(home))?;
         self.holders().by_name.get(name).copied().flatten()
@@ -278,13 +234,13 @@ impl<'a> References<'a> {
         }
         let Some(pointer) = fragment.strip_prefix('/') else {
             self.index_root();
-            let anchors: &FxHashMap<(*const Value, &str), Target<'a>> = &self.anchors;
-            return anchors.get(&(address(start.resource), fragment)).copied();
+            let anchors: &FxHashMap<(Address, &str), Target<'a>> = &self.anchors;
+            return anchors.get(&(start.resource.address(), fragment)).copied();
         };
         pointer.split('/').try_fold((start.resource, start), |(here, scope), step| {
             let next = match here {
                 Value::Array(items) => items.get(step.parse::<usize>().ok()?),
-                _ if step.contains('~') => here.get(step.replace("~1", "/").replace("~0", "~")),
+                _ if step.contains('~') => here.get(&step.replace("~1", "/").replace("~0", "~")),
                 _ => here.get(step),
             }?;
             Some((next, scope.within(next)))
@@ -294,12 +250,12 @@ impl<'a> References<'a> {
     fn resource(
         &mut self,
         relative: &str,
-        reference: &'a Value,
+        reference: &'a Value<'a>,
         scope: Scope<'a>,
     ) -> Outcome<'a, Scope<'a>> {
         self.index_root();
         let base =
-            [scope.resource, scope.document].iter().find_map(|&it| self.uris.get(&address(it)));
+            [scope.resource, scope.document].iter().find_map(|&it| self.uris.get(&it.address()));
         let wanted = uri::join(base.map_or("", String::as_str), relative);
         let documents = &self.options.documents;
         let names = |index: &usize, uri: &str| {
@@ -322,13 +278,14 @@ impl<'a> References<'a> {
     }
 
     fn load(&mut self, index: usize) -> Result<()> {
-        let ((name, text), cell) = (&self.options.documents[index], &self.documents[index]);
-        if cell.get().is_none() {
-            let json = parse_json(text, &self.options.limits).map_err(|error| {
+        let (name, text) = &self.options.documents[index];
+        if self.documents[index].is_none() {
+            let json = parse_json(text, self.arena, &self.options.limits).map_err(|error| {
                 let message = format!("in the document {}: {error}", GrammarError::excerpt(name));
                 GrammarError::new(error.kind(), message)
             })?;
-            let scope = Scope::of_document(cell.get_or_init(|| json), self.root.draft);
+            self.documents[index] = Some(json);
+            let scope = Scope::of_document(json, self.root.draft);
             self.index_document(scope, uri::join("", name.trim_end_matches('#')));
         }
         Ok(())
@@ -342,11 +299,11 @@ impl<'a> References<'a> {
 
     fn index_document(&mut self, scope: Scope<'a>, uri: String) {
         self.by_uri.entry(uri.clone()).or_insert(scope);
-        self.uris.insert(address(scope.document), uri);
+        self.uris.insert(scope.document.address(), uri);
         self.index(scope.document, scope);
     }
 
-    fn index(&mut self, schema: &'a Value, outer: Scope<'a>) {
+    fn index(&mut self, schema: &'a Value<'a>, outer: Scope<'a>) {
         let map = match schema {
             Value::Object(map) => map,
             Value::Array(items) => {
@@ -355,26 +312,26 @@ impl<'a> References<'a> {
             _ => return,
         };
         let scope = outer.within(schema);
-        let resource = address(scope.resource);
+        let resource = scope.resource.address();
         // Old drafts ignore an `id` beside `$ref`, but a document's own name is always useful.
         let is_document = std::ptr::eq(schema, scope.document);
         let id = if is_document { Draft::Unstated.id(schema) } else { scope.draft.id(schema) };
         let (relative, fragment) = id.map_or(("", ""), |id| id.split_once('#').unwrap_or((id, "")));
         if !relative.is_empty() {
-            let uri = uri::join(&self.uris[&address(outer.resource)], relative);
+            let uri = uri::join(&self.uris[&outer.resource.address()], relative);
             self.by_uri.entry(uri.clone()).or_insert(scope);
             self.uris.insert(resource, uri);
         }
         self.anchors.entry((resource, fragment)).or_insert((schema, scope));
-        for (keyword, value) in map {
-            match (keyword.as_str(), value) {
+        for (keyword, value) in *map {
+            match (keyword, value) {
                 ("$anchor" | "$dynamicAnchor", Value::String(name)) => {
                     self.anchors.insert((resource, name), (schema, scope));
                     if keyword == "$dynamicAnchor" {
                         self.dynamic_anchors.entry(resource).or_default().push(name);
                     }
                 }
-                ("$recursiveAnchor", Value::Bool(true)) if resource == address(schema) => {
+                ("$recursiveAnchor", Value::Bool(true)) if resource == schema.address() => {
                     self.anchors.insert((resource, RECURSIVE), (schema, scope));
                     self.dynamic_anchors.entry(resource).or_default().push(RECURSIVE);
                 }
@@ -384,15 +341,11 @@ impl<'a> References<'a> {
                     Value::Object(named),
                 ) => named.values().for_each(|inner| deeper(|| self.index(inner, scope))),
                 ("const" | "enum", _) => {}
-                (keyword, _) if super::asserts(keyword) => deeper(|| self.index(value, scope)),
+                (keyword, _) if asserts(keyword) => deeper(|| self.index(value, scope)),
                 _ => {}
             }
         }
     }
-}
-
-fn address(value: &Value) -> *const Value {
-    value
 }
 
 fn mentions_dynamic_anchor(value: &Value) -> bool {

@@ -1,27 +1,24 @@
 //! Malformed keywords that have one plain meaning. Each is read as meant, with a warning.
 
-use std::sync::LazyLock;
-
-use serde_json::{Map, Value};
-
-use super::keywords::{Keyword, numeral};
+use super::keywords::numeral;
 use crate::WarningCode;
-use crate::json_schema::fault::quote;
+use crate::json_schema::keyword::Keyword;
 use crate::json_schema::notes::Notes;
+use crate::json_schema::value::{Map, Value};
 use crate::json_value::Decimal;
 
 static TRUE: Value = Value::Bool(true);
 static FALSE: Value = Value::Bool(false);
-static EMPTY_LIST: Value = Value::Array(Vec::new());
-static EMPTY_MAP: LazyLock<Value> = LazyLock::new(|| Value::Object(Map::new()));
+static EMPTY_LIST: Value = Value::Array(&[]);
+static EMPTY_MAP: Value = Value::Object(&Map::of(&[]));
 
 /// What the author meant by giving `keyword` this `value`, or `None` if that is to leave it out.
 pub(super) fn as_meant<'a>(
     keyword: Keyword,
-    value: &'a Value,
+    value: &'a Value<'a>,
     is_root: bool,
     notes: &mut Notes<'a>,
-) -> Option<&'a Value> {
+) -> Option<&'a Value<'a>> {
     use Keyword::*;
     let (meant, warning) = match (keyword, value) {
         (Const, _) => return Some(value),
@@ -34,7 +31,7 @@ pub(super) fn as_meant<'a>(
         (Properties | PatternProperties | Dependencies, Value::Array(items))
             if items.is_empty() =>
         {
-            (Some(&*EMPTY_MAP), "[] is read as {}".into())
+            (Some(&EMPTY_MAP), "[] is read as {}".into())
         }
         (Required, Value::Object(map)) if map.is_empty() => {
             (Some(&EMPTY_LIST), "{} is read as []".into())
@@ -45,7 +42,7 @@ pub(super) fn as_meant<'a>(
         // The object around the property looks for this: see `is_marked_required`.
         (Required, _) if !is_root && truth(value).is_some() => {
             let meaning = "whether the object around this property must have it";
-            (None, format!("{} is read as {meaning}", quote(value)))
+            (None, format!("{} is read as {meaning}", value.excerpt()))
         }
         (
             Nullable
@@ -59,7 +56,7 @@ pub(super) fn as_meant<'a>(
             Value::String(_),
         ) if truth(value).is_some() => {
             let meant = if truth(value) == Some(true) { &TRUE } else { &FALSE };
-            (Some(meant), format!("{} is read as {meant}", quote(value)))
+            (Some(meant), format!("{} is read as {meant}", value.excerpt()))
         }
         (
             Minimum | Maximum | ExclusiveMinimum | ExclusiveMaximum | MultipleOf | MinLength
@@ -67,7 +64,7 @@ pub(super) fn as_meant<'a>(
             | MaxProperties,
             Value::String(_),
         ) if numeral(value).is_some_and(|text| Decimal::parse(text).is_ok()) => {
-            (Some(value), format!("{} is read as a number", quote(value)))
+            (Some(value), format!("{} is read as a number", value.excerpt()))
         }
         _ => return Some(value),
     };
@@ -77,9 +74,7 @@ pub(super) fn as_meant<'a>(
 
 /// Whether a property's `schema` says `"required": true`, as draft 3 and many tools write it.
 pub(super) fn is_marked_required(schema: &Value) -> bool {
-    // A subschema has few keys, so comparing them is quicker than hashing one.
-    let mut keywords = schema.as_object().into_iter().flatten();
-    keywords.any(|(name, value)| name == "required" && truth(value) == Some(true))
+    schema.get("required").and_then(truth) == Some(true)
 }
 
 /// Whether a branch of a union is `null`, or `type: null` without quotes, as YAML has it.

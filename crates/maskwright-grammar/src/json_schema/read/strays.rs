@@ -1,14 +1,12 @@
 //! Warns of unknown keys and names, where the author plainly expected them to constrain.
 
-use serde_json::Value;
-
-use super::keywords::{ASSERTING, asserts};
-use super::type_names::names_object;
 use crate::GrammarError;
 use crate::WarningCode;
-use crate::json_schema::fault::quote;
+use crate::json_schema::keyword::{ASSERTING, asserts};
 use crate::json_schema::notes::Notes;
 use crate::json_schema::sets::{Property, Rank};
+use crate::json_schema::types::names_object;
+use crate::json_schema::value::Value;
 use crate::json_value;
 
 /// Shorter names are one letter away from too many ordinary words, as `not` is from `note`.
@@ -56,7 +54,12 @@ pub(super) fn is_annotation(name: &str) -> bool {
 }
 
 /// Warns if the unknown key `name` of `schema` is nearly a keyword.
-pub(super) fn check_key<'a>(schema: &Value, name: &str, value: &'a Value, notes: &mut Notes<'a>) {
+pub(super) fn check_key<'a>(
+    schema: &Value,
+    name: &str,
+    value: &'a Value<'a>,
+    notes: &mut Notes<'a>,
+) {
     if let Some(keyword) = near_miss(name).filter(|&keyword| schema.get(keyword).is_none()) {
         let name = GrammarError::excerpt(name);
         notes.warn(
@@ -98,7 +101,7 @@ fn near_miss(name: &str) -> Option<&'static str> {
 }
 
 /// Warns if the unknown format `name` is another spelling of a known one.
-pub(super) fn check_format<'a>(name: &'a Value, notes: &mut Notes<'a>) {
+pub(super) fn check_format<'a>(name: &'a Value<'a>, notes: &mut Notes<'a>) {
     let plain = name.as_str().unwrap_or_default().to_ascii_lowercase().replace(['_', ' '], "-");
     let meant = match plain.as_str() {
         "datetime" => "date-time",
@@ -109,7 +112,7 @@ pub(super) fn check_format<'a>(name: &'a Value, notes: &mut Notes<'a>) {
         other => other,
     };
     if json_value::format(meant).is_some() {
-        let name_text = quote(name);
+        let name_text = name.excerpt();
         notes.warn(
             WarningCode::Ignored,
             name,
@@ -119,7 +122,7 @@ pub(super) fn check_format<'a>(name: &'a Value, notes: &mut Notes<'a>) {
 }
 
 /// Warns of a name among the required `keys` that is not declared, and is nearly an optional one.
-pub(super) fn check_required<'a>(keys: &'a Value, all: &[Property<'a>], notes: &mut Notes<'a>) {
+pub(super) fn check_required<'a>(keys: &'a Value<'a>, all: &[Property<'a>], notes: &mut Notes<'a>) {
     let optional = all.iter().filter(|it| it.rank == Rank::Declared && !it.required);
     let undeclared = all.iter().filter(|it| it.rank == Rank::Listed);
     for key in undeclared.map(|it| &it.key).filter(|_| all.len() <= MOST_COMPARED_PROPERTIES) {
@@ -142,7 +145,7 @@ pub(super) fn check_required<'a>(keys: &'a Value, all: &[Property<'a>], notes: &
 }
 
 /// Warns if a subschema with an unknown key is a map of properties that lacks its `properties`.
-pub(super) fn check_subschema<'a>(schema: &'a Value, notes: &mut Notes<'a>) {
+pub(super) fn check_subschema<'a>(schema: &'a Value<'a>, notes: &mut Notes<'a>) {
     let keys = schema.as_object().into_iter().flat_map(|map| map.keys());
     if keys.filter(|key| asserts(key)).all(|key| key == "type" || key == "required")
         && is_bare_map(schema)
@@ -153,7 +156,7 @@ pub(super) fn check_subschema<'a>(schema: &'a Value, notes: &mut Notes<'a>) {
 
 fn is_bare_map(schema: &Value) -> bool {
     let is_schema =
-        |value: &Value| value.as_object().is_some_and(|inner| inner.keys().any(|key| asserts(key)));
+        |value: &Value| value.as_object().is_some_and(|inner| inner.keys().any(asserts));
     // A misspelled keyword has a warning of its own.
     let is_property = |name: &str| {
         matches!(name, "title" | "description" | "id")
@@ -166,14 +169,14 @@ fn is_bare_map(schema: &Value) -> bool {
 }
 
 /// Warns if the document `root` is something other than a schema, and so constrains nothing.
-pub(in crate::json_schema) fn check_document<'a>(root: &'a Value, notes: &mut Notes<'a>) {
+pub(in crate::json_schema) fn check_document<'a>(root: &'a Value<'a>, notes: &mut Notes<'a>) {
     let Some(map) = root.as_object() else { return };
     if ["properties", "$ref", "allOf", "anyOf", "oneOf"].iter().any(|&key| map.contains_key(key)) {
         return;
     }
     // An instance may well have keys called "id" and "format".
-    let is_stray = |(name, value): (&String, &Value)| match name.as_str() {
-        "id" => value.is_number(),
+    let is_stray = |(name, value): (&str, &Value)| match name {
+        "id" => value.as_number().is_some(),
         _ => !asserts(name) && !is_annotation(name) && near_miss(name).is_none(),
     };
     let has_keyword = map.iter().any(|(name, value)| {

@@ -2,65 +2,21 @@
 
 use std::rc::Rc;
 
-use serde_json::{Map, Value, json};
+use super::Reader;
+use crate::json_schema::value::Value;
+use serde_json::{Map, Value as Json, json};
 use smallvec::SmallVec;
 
-use super::keywords::{Keyword, Keywords};
-use crate::json_schema::fault::{Fault, Outcome, quote};
-use crate::json_schema::sets::{ArrayShape, Form, KeyRule, Node, ObjectShape, SetId, Sets, Types};
+use super::keywords::Keywords;
+use crate::json_schema::fault::{Fault, Outcome};
+use crate::json_schema::keyword::Keyword;
+use crate::json_schema::sets::{ArrayShape, Form, KeyRule, Node, ObjectShape, SetId, Types};
+use crate::json_schema::types::{STANDARD, meaning, unqualified};
 use crate::regular::Window;
 use crate::{WarningCode, json_value};
 
 /// A longer text is no type's name. This also bounds the recursion over its brackets.
 const LONGEST_NAME: usize = 120;
-
-const STANDARD: [(&str, Types); 7] = [
-    ("string", Types::STRING),
-    ("object", Types::OBJECT),
-    ("integer", Types::INTEGER),
-    ("number", Types::NUMBER),
-    ("array", Types::ARRAY),
-    ("boolean", Types::BOOLEAN),
-    ("null", Types::NULL),
-];
-
-/// The standard name for what one lowercase word means, and its types.
-fn meaning(word: &str) -> Option<(&'static str, Types)> {
-    let word = unqualified(word);
-    let sizeless = ["8", "16", "32", "64", "128"].iter().find_map(|bits| word.strip_suffix(bits));
-    let name = match sizeless.unwrap_or(word) {
-        "any" | "unspecified" | "mixed" | "unknown" => return Some(("any value", Types::ALL)),
-        "str" | "char" | "varchar" => "string",
-        "dict" | "dictionary" | "map" | "mapping" | "hashmap" | "hashtable" | "record"
-        | "struct" | "ordereddict" | "defaultdict" => "object",
-        "int" | "uint" | "long" | "short" | "bigint" | "biginteger" => "integer",
-        "i" | "u" if sizeless.is_some() => "integer",
-        "float" | "double" | "decimal" | "bigdecimal" | "numeric" | "real" => "number",
-        "f" if sizeless.is_some() => "number",
-        "list" | "tuple" | "sequence" | "arraylist" | "iterable" | "collection" | "vec" => "array",
-        "bool" => "boolean",
-        "none" | "nonetype" | "nil" => "null",
-        other => other,
-    };
-    STANDARD.into_iter().find(|standard| standard.0 == name)
-}
-
-/// A type's name without its package or its enum, as in `typing.list` and `type_string`.
-fn unqualified(word: &str) -> &str {
-    let packages =
-        ["typing.", "builtins.", "java.lang.", "java.util.", "system.", "type.", "type_"];
-    packages.iter().find_map(|package| word.strip_prefix(package)).unwrap_or(word)
-}
-
-/// Whether `name` is one word that means a type.
-pub(in crate::json_schema) fn names_type(name: &str) -> bool {
-    meaning(&name.trim().to_ascii_lowercase()).is_some()
-}
-
-/// Whether `name` is one word that means an object.
-pub(in crate::json_schema) fn names_object(name: &str) -> bool {
-    meaning(&name.trim().to_ascii_lowercase()).is_some_and(|(_, types)| types == Types::OBJECT)
-}
 
 /// What one name under `type` says. A name such as `list[int]` says more than a JSON type does.
 pub(super) enum TypeName {
@@ -119,7 +75,7 @@ impl TypeName {
     }
 
     /// The same in standard keywords.
-    pub fn schema(&self) -> Map<String, Value> {
+    pub fn schema(&self) -> Map<String, Json> {
         let each = |names: &[Self]| Vec::from_iter(names.iter().map(Self::schema));
         let written = match self {
             Self::Plain(_, Types::ALL) => json!({}),
@@ -147,11 +103,11 @@ impl TypeName {
             }
             Self::Map(values) => json!({"type": "object", "additionalProperties": values.schema()}),
         };
-        if let Value::Object(keywords) = written { keywords } else { Map::new() }
+        if let Json::Object(keywords) = written { keywords } else { Map::new() }
     }
 }
 
-impl<'a> Sets<'a> {
+impl<'a> Reader<'_, 'a> {
     /// The types that the keywords allow and, where a name says more than that, its values.
     pub(super) fn types(&mut self, keywords: &Keywords<'a>) -> Outcome<'a, (Types, Option<SetId>)> {
         let Some(value) = keywords.get(Keyword::Type) else {
@@ -160,7 +116,7 @@ impl<'a> Sets<'a> {
         };
         let mut types = if keywords.is_nullable() { Types::NULL } else { Types::NONE };
         let mut described = SmallVec::<[SetId; 2]>::new();
-        for name in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
+        for name in value.one_or_many() {
             match STANDARD.iter().find(|standard| name.as_str() == Some(standard.0)) {
                 Some((_, named)) => types = types | *named,
                 None => types = types | self.foreign_type(name, &mut described)?,
@@ -169,15 +125,15 @@ impl<'a> Sets<'a> {
         if described.is_empty() {
             return Ok((types, None));
         }
-        described.push(self.typed(types));
-        Ok((Types::ALL, Some(self.add(Node::Any(described[..].into()), Some(value)))))
+        described.push(self.sets.typed(types));
+        Ok((Types::ALL, Some(self.sets.add(Node::Any(described[..].into()), Some(value)))))
     }
 
     /// The types that `name` stands for. If it says more, its values go to `described` instead.
     #[cold]
     fn foreign_type(
         &mut self,
-        name: &'a Value,
+        name: &'a Value<'a>,
         described: &mut SmallVec<[SetId; 2]>,
     ) -> Outcome<'a, Types> {
         let (reading, types) = match TypeName::of(name).ok_or_else(|| unknown_type(name))? {
@@ -187,27 +143,31 @@ impl<'a> Sets<'a> {
                 ("a type annotation", Types::NONE)
             }
         };
-        self.notes.warn(WarningCode::Mended, name, format!("{} is read as {reading}", quote(name)));
+        self.sets.notes.warn(
+            WarningCode::Mended,
+            name,
+            format!("{} is read as {reading}", name.excerpt()),
+        );
         Ok(types)
     }
 
     /// The values of an annotation that is written at `source`.
-    fn annotated(&mut self, annotation: &TypeName, source: &'a Value) -> SetId {
+    fn annotated(&mut self, annotation: &TypeName, source: &'a Value<'a>) -> SetId {
         let mut each = |names: &[TypeName]| {
             Vec::from_iter(names.iter().map(|name| self.annotated(name, source)))
         };
         let array = match annotation {
-            TypeName::Plain(_, types) => return self.typed(*types),
+            TypeName::Plain(_, types) => return self.sets.typed(*types),
             TypeName::Union(options) => {
                 let options = each(options);
-                return self.add(Node::Any(options.into()), None);
+                return self.sets.add(Node::Any(options.into()), None);
             }
             TypeName::Map(values) => {
                 let rules =
                     vec![KeyRule { keys: SetId::ANY, value: self.annotated(values, source) }];
                 let shape = ObjectShape { rules, speaks_of_others: true, ..Default::default() };
                 let objects = vec![Rc::new(shape)];
-                return self.given(Form { objects, ..Form::of(Types::NONE) }, None);
+                return self.sets.given(Form { objects, ..Form::of(Types::NONE) }, None);
             }
             TypeName::Tuple(items) => {
                 let count = Window::new(items.len() as u32, Some(items.len() as u32));
@@ -219,11 +179,11 @@ impl<'a> Sets<'a> {
                 ..Default::default()
             },
         };
-        self.given(Form { arrays: vec![Rc::new(array)], ..Form::of(Types::NONE) }, None)
+        self.sets.given(Form { arrays: vec![Rc::new(array)], ..Form::of(Types::NONE) }, None)
     }
 }
 
-fn unknown_type(name: &Value) -> Fault<'_> {
+fn unknown_type<'a>(name: &'a Value<'a>) -> Fault<'a> {
     let text = name.as_str().unwrap_or_default().to_ascii_lowercase();
     let format = if text == "datetime" { "date-time" } else { &text };
     let advice = match name {
@@ -234,7 +194,7 @@ fn unknown_type(name: &Value) -> Fault<'_> {
         _ => String::new(),
     };
     let known = "one of string, number, integer, boolean, null, array and object";
-    Fault::invalid(name, format!("must be {known}, not {}{advice}", quote(name)))
+    Fault::invalid(name, format!("must be {known}, not {}{advice}", name.excerpt()))
 }
 
 fn split_outside_brackets(text: &str, separator: char) -> Vec<&str> {

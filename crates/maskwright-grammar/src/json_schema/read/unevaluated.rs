@@ -7,15 +7,16 @@
 
 use std::rc::Rc;
 
-use serde_json::Value;
-
+use super::Reader;
 use super::assertions::tuple_and_rest;
-use super::keywords::{Keyword, Keywords, list, members};
-use super::references::{Draft, Scope};
+use super::keywords::{Keywords, list, members};
 use crate::json_schema::fault::{Fault, Outcome};
+use crate::json_schema::keyword::Keyword;
+use crate::json_schema::scope::{Draft, Scope};
 use crate::json_schema::sets::{
-    ArrayShape, Form, KeyRule, Node, ObjectShape, Property, SetId, Sets, Types,
+    ArrayShape, Form, KeyRule, Node, ObjectShape, Property, SetId, Types,
 };
+use crate::json_schema::value::Value;
 use crate::work::deeper;
 
 /// What is evaluated in the values that are in every set of `conditions`.
@@ -50,13 +51,13 @@ impl Case<'_> {
 }
 
 /// A search for what the subschemas around one of the two keywords evaluate.
-struct Search<'s, 'a> {
-    sets: &'s mut Sets<'a>,
+struct Search<'s, 'r, 'a> {
+    reader: &'s mut Reader<'r, 'a>,
     keyword: Keyword,
-    path: Vec<&'a Value>,
+    path: Vec<&'a Value<'a>>,
 }
 
-impl<'a> Sets<'a> {
+impl<'a> Reader<'_, 'a> {
     /// The sets that the two keywords stand for, beside the rest of `keywords`.
     pub(super) fn unevaluated(
         &mut self,
@@ -66,10 +67,10 @@ impl<'a> Sets<'a> {
         let mut parts = Vec::new();
         for keyword in [Keyword::UnevaluatedProperties, Keyword::UnevaluatedItems] {
             let Some(schema) = keywords.get(keyword) else { continue };
-            let leftover = self.schema(schema, scope)?;
+            let leftover = self.sets.schema(schema, scope)?;
             let cases = match leftover {
                 SetId::ANY => vec![Case { everything: true, ..Default::default() }],
-                _ => Search { sets: self, keyword, path: Vec::new() }.beside(keywords, scope)?,
+                _ => Search { reader: self, keyword, path: Vec::new() }.beside(keywords, scope)?,
             };
             let mut options = Vec::new();
             for mut case in cases {
@@ -77,10 +78,10 @@ impl<'a> Sets<'a> {
                     Keyword::UnevaluatedItems => self.leftover_items(&case, leftover),
                     _ => self.leftover_keys(&mut case, leftover)?,
                 };
-                case.conditions.insert(0, self.given(form, Some(schema)));
-                options.push(self.add(Node::All(case.conditions.into()), Some(schema)));
+                case.conditions.insert(0, self.sets.given(form, Some(schema)));
+                options.push(self.sets.add(Node::All(case.conditions.into()), Some(schema)));
             }
-            parts.push(self.add(Node::Any(options.into()), Some(schema)));
+            parts.push(self.sets.add(Node::Any(options.into()), Some(schema)));
         }
         Ok(parts)
     }
@@ -90,7 +91,9 @@ impl<'a> Sets<'a> {
         if !case.everything {
             let rest = match case.matched[..] {
                 [] => leftover,
-                _ => self.add(Node::Any([&case.matched[..], &[leftover]].concat().into()), None),
+                _ => {
+                    self.sets.add(Node::Any([&case.matched[..], &[leftover]].concat().into()), None)
+                }
             };
             let prefix = vec![SetId::ANY; case.prefix];
             form.arrays = vec![Rc::new(ArrayShape { prefix, rest, ..Default::default() })];
@@ -108,28 +111,28 @@ impl<'a> Sets<'a> {
             let keys = case
                 .matched
                 .iter()
-                .try_fold(SetId::ANY, |keys, it| self.and(keys, it.negated()))?;
+                .try_fold(SetId::ANY, |keys, it| self.sets.and(keys, it.negated()))?;
             shape.rules.push(KeyRule { keys, value: leftover });
         }
         Ok(Form { objects: vec![Rc::new(shape)], ..Form::of(Types::ALL.without(Types::OBJECT)) })
     }
 }
 
-impl<'a> Search<'_, 'a> {
+impl<'a> Search<'_, '_, 'a> {
     /// The cases of the values that pass `schema`.
     fn inside(
         &mut self,
-        schema: Option<&'a Value>,
+        schema: Option<&'a Value<'a>>,
         scope: Scope<'a>,
     ) -> Outcome<'a, Vec<Case<'a>>> {
-        let Some(schema) = schema.filter(|schema| schema.is_object()) else {
+        let Some(schema) = schema.filter(|schema| schema.as_object().is_some()) else {
             return Ok(vec![Case::default()]);
         };
-        self.sets.meter.spend(self.path.len() / 8)?;
+        self.reader.sets.meter.spend(self.path.len() / 8)?;
         if self.path.iter().any(|&outer| std::ptr::eq(outer, schema)) {
-            return Err(Fault { at: Some(schema), ..self.sets.cycle(SetId::ANY) });
+            return Err(Fault { at: Some(schema), ..self.reader.sets.cycle(SetId::ANY) });
         }
-        let (keywords, scope) = self.sets.keywords(schema, scope)?;
+        let (keywords, scope) = self.reader.keywords(schema, scope)?;
         if keywords.get(self.keyword).is_some() {
             return Ok(vec![Case { everything: true, ..Default::default() }]);
         }
@@ -146,15 +149,11 @@ impl<'a> Search<'_, 'a> {
                 _ if cases.iter().all(|case| case.everything) => break,
                 Keyword::Ref => {
                     // A reference that fails is reported, or dropped, where it is applied.
-                    let inner = match self.sets.references.resolve(
-                        name,
-                        value,
-                        scope,
-                        &mut self.sets.notes,
-                    ) {
+                    let inner = match self.reader.target(name, value, scope) {
                         Ok((target, scope)) => self.inside(Some(target), scope)?,
                         Err(_) => {
-                            let conditions = vec![self.sets.unknown(Types::ARRAY | Types::OBJECT)];
+                            let conditions =
+                                vec![self.reader.sets.unknown(Types::ARRAY | Types::OBJECT)];
                             vec![Case { conditions, everything: true, ..Default::default() }]
                         }
                     };
@@ -168,20 +167,20 @@ impl<'a> Search<'_, 'a> {
                 }
                 Keyword::AnyOf => {
                     for schema in list(value, "schemas")? {
-                        let condition = self.sets.schema(schema, scope)?;
+                        let condition = self.reader.sets.schema(schema, scope)?;
                         cases = self.perhaps(cases, condition, schema, scope)?;
                     }
                 }
                 Keyword::OneOf => {
                     let mut options = Vec::new();
                     for schema in list(value, "schemas")? {
-                        let condition = self.sets.schema(schema, scope)?;
+                        let condition = self.reader.sets.schema(schema, scope)?;
                         options.extend(provided(condition, self.inside(Some(schema), scope)?));
                     }
                     cases = self.product(&cases, &options)?;
                 }
                 Keyword::If => {
-                    let condition = self.sets.schema(value, scope)?;
+                    let condition = self.reader.sets.schema(value, scope)?;
                     let tested = self.inside(Some(value), scope)?;
                     let then = self.inside(keywords.get(Keyword::Then), scope)?;
                     let otherwise = self.inside(keywords.get(Keyword::Else), scope)?;
@@ -191,7 +190,7 @@ impl<'a> Search<'_, 'a> {
                 }
                 Keyword::Dependencies => {
                     for (key, schema) in members(Some(value))? {
-                        let condition = self.sets.having(key);
+                        let condition = self.reader.having(key);
                         cases = self.perhaps(cases, condition, schema, scope)?;
                     }
                 }
@@ -207,18 +206,17 @@ impl<'a> Search<'_, 'a> {
         if self.keyword == Keyword::UnevaluatedItems {
             let (tuple, rest) = tuple_and_rest(keywords);
             case.everything = rest.is_some();
-            case.prefix = tuple.and_then(Value::as_array).map_or(0, Vec::len);
+            case.prefix = tuple.and_then(Value::as_array).map_or(0, <[_]>::len);
             if let Some(schema) =
                 keywords.get(Keyword::Contains).filter(|_| scope.draft >= Draft::Of2020)
             {
-                case.matched.push(self.sets.schema(schema, scope)?);
+                case.matched.push(self.reader.sets.schema(schema, scope)?);
             }
         } else {
             case.everything = keywords.get(Keyword::AdditionalProperties).is_some();
-            case.keys
-                .extend(members(keywords.get(Keyword::Properties))?.map(|(key, _)| key.as_str()));
+            case.keys.extend(members(keywords.get(Keyword::Properties))?.map(|(key, _)| key));
             for (pattern, schema) in members(keywords.get(Keyword::PatternProperties))? {
-                case.matched.push(self.sets.pattern(pattern, schema)?);
+                case.matched.push(self.reader.sets.pattern(pattern, schema)?);
             }
         }
         Ok(case)
@@ -229,7 +227,7 @@ impl<'a> Search<'_, 'a> {
         &mut self,
         cases: Vec<Case<'a>>,
         condition: SetId,
-        schema: &'a Value,
+        schema: &'a Value<'a>,
         scope: Scope<'a>,
     ) -> Outcome<'a, Vec<Case<'a>>> {
         let mut options = provided(condition, self.inside(Some(schema), scope)?);
@@ -237,9 +235,11 @@ impl<'a> Search<'_, 'a> {
         let mut both = Vec::new();
         // Branches usually exclude each other, which keeps the number of cases linear.
         for case in self.product(&cases, &options)? {
-            let met =
-                case.conditions.iter().try_fold(SetId::ANY, |met, &it| self.sets.and(met, it))?;
-            if !self.sets.is_empty(met)? {
+            let met = case
+                .conditions
+                .iter()
+                .try_fold(SetId::ANY, |met, &it| self.reader.sets.and(met, it))?;
+            if !self.reader.sets.is_empty(met)? {
                 both.push(case);
             }
         }
@@ -250,7 +250,7 @@ impl<'a> Search<'_, 'a> {
         let mut cases = Vec::new();
         for first in left {
             for second in right {
-                self.sets.meter.spend(16 + first.size() + second.size())?;
+                self.reader.sets.meter.spend(16 + first.size() + second.size())?;
                 cases.push(first.and(second));
             }
         }

@@ -2,10 +2,9 @@
 
 use std::rc::Rc;
 
-use serde_json::Value;
-
 use super::{SetId, Sets, outside, overlap};
 use crate::json_schema::fault::Outcome;
+use crate::json_schema::value::Value;
 use crate::regular::Window;
 
 /// A bound on how many of the items from index `from` on are in a set.
@@ -25,9 +24,9 @@ pub(in crate::json_schema) struct ArrayShape<'a> {
     pub count: Window,
     pub contains: Vec<Contains>,
     /// Whether the items must all differ, or must not; and the keyword that says so.
-    pub unique: Option<(bool, &'a Value)>,
+    pub unique: Option<(bool, &'a Value<'a>)>,
     /// The only array that the shape can hold, if it stems from a constant.
-    pub constant: Option<&'a Value>,
+    pub constant: Option<&'a Value<'a>>,
 }
 
 impl ArrayShape<'_> {

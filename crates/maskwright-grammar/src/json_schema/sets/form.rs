@@ -1,53 +1,13 @@
 //! One level of a set of values, split by JSON type, and the three operations on it.
 
-use std::ops::BitOr;
 use std::rc::Rc;
 
-use super::{ArrayShape, ObjectShape, Piece, Sets, Strings};
+use super::{ArrayShape, ObjectShape, Piece, Sets, Strings, Types};
 use crate::json_schema::fault::Outcome;
 use crate::json_value::NumberSet;
 
 /// Unions wider than this are not searched for shapes that others cover.
 const WIDEST_SIMPLIFIED_UNION: usize = 200;
-
-/// A set of kinds of value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::json_schema) struct Types(u8);
-
-impl Types {
-    pub const NONE: Self = Self(0);
-    pub const NULL: Self = Self(1);
-    pub const TRUE: Self = Self(2);
-    pub const FALSE: Self = Self(4);
-    pub const BOOLEAN: Self = Self(6);
-    pub const INTEGER: Self = Self(8);
-    pub const NUMBER: Self = Self(24);
-    pub const STRING: Self = Self(32);
-    pub const ARRAY: Self = Self(64);
-    pub const OBJECT: Self = Self(128);
-    pub const ALL: Self = Self(255);
-
-    /// Whether the two have a kind in common.
-    pub fn has(self, other: Self) -> bool {
-        self.0 & other.0 != 0
-    }
-
-    pub fn without(self, other: Self) -> Self {
-        Self(self.0 & !other.0)
-    }
-
-    fn only(self, other: Self) -> Self {
-        Self(self.0 & other.0)
-    }
-}
-
-impl BitOr for Types {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-}
 
 /// The union of its fields.
 #[derive(Clone)]

@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Form, Node, SetId, Sets, Text, Types};
+use super::tags::Tag;
+use super::{Form, Node, Progress, SetId, Sets, Types};
 use crate::json_schema::fault::Outcome;
-use crate::json_value::{Decimal, NumberSet};
 use crate::work::deeper;
 
 /// Subtracting a form takes one of the ways to fail for each of its shapes. With more shapes than
@@ -16,13 +16,7 @@ const MOST_SUBTRACTED_SHAPES: usize = 2;
 /// Looking for cases that others cover is quadratic, so more shapes than this split one by one.
 const MOST_SHAPES_SPLIT_TOGETHER: usize = 12;
 
-type Shared<'a> = Rc<Form<'a>>;
-
-#[derive(PartialEq, Eq, Hash)]
-enum Tag<'a> {
-    String(Text<'a>),
-    Number(Decimal),
-}
+pub(super) type Shared<'a> = Rc<Form<'a>>;
 
 impl<'a> Sets<'a> {
     /// The values of `within` that are in `set`.
@@ -40,6 +34,20 @@ impl<'a> Sets<'a> {
         }
         let form = self.form(set)?;
         if within.is_everything() { Ok(form) } else { self.intersect(&within, &form).map(Rc::new) }
+    }
+
+    pub(super) fn restrict_all(
+        &mut self,
+        within: Shared<'a>,
+        mut sets: impl Iterator<Item = SetId>,
+    ) -> Outcome<'a, Shared<'a>> {
+        sets.try_fold(within, |form, set| self.restrict(form, set))
+    }
+
+    /// The form of the intersection of `parts`, if it has been worked out.
+    fn known_meet(&mut self, parts: &[SetId]) -> Option<Shared<'a>> {
+        let set = *self.meets.get(parts)?;
+        if let Progress::Done(form) = self.progress(set) { Some(form.clone()) } else { None }
     }
 
     /// The form of `set`, if subtracting it is the best way to its complement.
@@ -60,10 +68,20 @@ impl<'a> Sets<'a> {
         let sign = |part: SetId| if set.is_negated() { part.negated() } else { part };
         let mut options = Vec::new();
         match (self.node(set)?, set.is_negated()) {
-            (Node::All(parts) | Node::Meet(parts), false) | (Node::Any(parts), true) => {
-                return parts
-                    .iter()
-                    .try_fold(within, |form, &part| self.restrict(form, sign(part)));
+            (Node::All(parts), false) => match self.split_by_tag(&within, &parts)? {
+                Some(cases) => options = cases,
+                None => return self.restrict_all(within, parts.iter().copied()),
+            },
+            (Node::Meet(parts), false) => {
+                // A chain of conditions adds one part at a time, so each form builds on the last.
+                let (earlier, last) = parts.split_at(parts.len() - 1);
+                return match self.known_meet(earlier).filter(|_| within.is_everything()) {
+                    Some(form) => self.restrict(form, last[0]),
+                    None => self.restrict_all(within, parts.iter().copied()),
+                };
+            }
+            (Node::Any(parts) | Node::If { cases: parts, .. }, true) => {
+                return self.restrict_all(within, parts.iter().map(|part| part.negated()));
             }
             // The cases that one shape splits into are compared with each other only.
             _ if within.objects.len() > MOST_SHAPES_SPLIT_TOGETHER => {
@@ -78,7 +96,8 @@ impl<'a> Sets<'a> {
                 }
                 return self.union(options).map(Rc::new);
             }
-            (Node::All(parts) | Node::Meet(parts), true) | (Node::Any(parts), false) => {
+            (Node::All(parts) | Node::Meet(parts), true)
+            | (Node::Any(parts) | Node::If { cases: parts, .. }, false) => {
                 for &part in parts.iter() {
                     options.push(self.restrict(within.clone(), sign(part))?);
                 }
@@ -153,43 +172,6 @@ impl<'a> Sets<'a> {
             options.push(alone);
         }
         Ok(options)
-    }
-
-    /// For one key, the constant that each of `forms` requires under it. Forms with
-    /// different tags have no value in common, which spares a wide union most comparisons.
-    fn tags(&mut self, forms: &[Shared<'a>]) -> Outcome<'a, Vec<Option<Tag<'a>>>> {
-        let mut key = None;
-        let mut tag_of = |form: &Form<'a>| {
-            let ([shape], Types::OBJECT) = (&form.objects[..], form.types()) else {
-                return Ok(None);
-            };
-            for property in shape.properties.iter().filter(|property| property.required) {
-                if key.as_ref().is_none_or(|key| *key == property.key)
-                    && let Some(tag) = self.constant(property.value)?
-                {
-                    key = Some(property.key.clone());
-                    return Ok(Some(tag));
-                }
-            }
-            Ok(None)
-        };
-        forms.iter().map(|form| tag_of(form)).collect()
-    }
-
-    /// The only value of `set`, if that is a string, or a number written as `const`.
-    fn constant(&mut self, set: SetId) -> Outcome<'a, Option<Tag<'a>>> {
-        let Some(form) = self.guess(|sets| sets.form(set))? else { return Ok(None) };
-        Ok(match (form.types(), &form.strings.listed[..]) {
-            (Types::STRING, [text]) if form.strings.pieces.is_empty() => {
-                Some(Tag::String(text.clone()))
-            }
-            (Types::NUMBER, _) => self.source(set).and_then(|schema| {
-                let number = Decimal::parse(schema.get("const")?.as_number()?.as_str()).ok()?;
-                (form.numbers == Some(NumberSet::point(number.clone())))
-                    .then_some(Tag::Number(number))
-            }),
-            _ => None,
-        })
     }
 }
 

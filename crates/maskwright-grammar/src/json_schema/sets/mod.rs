@@ -9,11 +9,13 @@
 //! dropped) only if it survives into the output, so it makes no difference how often it is negated.
 
 mod arrays;
+mod constants;
 mod form;
 mod formulas;
 mod objects;
 mod pieces;
 mod strings;
+mod tags;
 #[cfg(test)]
 mod tests;
 mod unwritable;
@@ -22,11 +24,11 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use serde_json::Value;
 use smallvec::SmallVec;
 
+pub(super) use super::types::Types;
 pub(super) use arrays::{ArrayShape, Contains};
-pub(super) use form::{Form, Types};
+pub(super) use form::Form;
 pub(super) use objects::{KeyRule, ObjectShape, Property, Rank, Witness};
 pub(super) use pieces::Piece;
 use pieces::{Language, Reading};
@@ -35,8 +37,9 @@ pub(super) use strings::Strings;
 use super::Options;
 use super::fault::{Fault, Outcome};
 use super::notes::Notes;
-use super::read::{References, Scope};
+use super::scope::Scope;
 use crate::WarningCode;
+use crate::json_schema::value::{Address, Value};
 use crate::regular::Window;
 use crate::work::{Meter, deeper};
 use crate::{ErrorKind, GrammarError};
@@ -88,6 +91,12 @@ pub(super) enum Node<'a> {
     Meet(Rc<[SetId]>),
     Any(Rc<[SetId]>),
     One(Rc<[SetId]>),
+    /// The same as `Any` of `cases`, which are for where the condition holds and where it fails.
+    If {
+        condition: SetId,
+        otherwise: SetId,
+        cases: Rc<[SetId]>,
+    },
 }
 
 #[derive(Clone, Default)]
@@ -102,7 +111,7 @@ enum Progress<'a> {
 
 struct Slot<'a> {
     node: Node<'a>,
-    source: Option<&'a Value>,
+    source: Option<&'a Value<'a>>,
     /// Whether a reference names it.
     shared: bool,
     /// Of the set and of its complement.
@@ -116,10 +125,24 @@ pub(super) struct Conflict<'a> {
     pub value: SetId,
 }
 
+/// Gives a subschema its definition, the first time that its values are needed.
+pub(super) trait Read<'a> {
+    /// The definition of `set`, whose source is the object `schema`.
+    fn read(
+        &self,
+        sets: &mut Sets<'a>,
+        set: SetId,
+        schema: &'a Value<'a>,
+        scope: Scope<'a>,
+    ) -> Outcome<'a, Node<'a>>;
+}
+
 /// Every set that one schema gives rise to.
 pub(super) struct Sets<'a> {
     pub options: &'a Options,
-    pub references: References<'a>,
+    reader: Rc<dyn Read<'a> + 'a>,
+    /// The scope of the outermost schema.
+    pub root: Scope<'a>,
     pub meter: Meter,
     pub notes: Notes<'a>,
     /// Each key of a `properties` keyword, by the address of its text, with its own subschema's set.
@@ -127,9 +150,9 @@ pub(super) struct Sets<'a> {
     /// Why a set is empty, where that is known.
     pub conflicts: FxHashMap<SetId, Conflict<'a>>,
     /// The spans of each source, where `None` stands for the options' sources.
-    pub quotes: FxHashMap<Option<&'a str>, Piece>,
+    quotes: FxHashMap<Option<&'a str>, Piece>,
     slots: Vec<Slot<'a>>,
-    schemas: FxHashMap<(*const Value, usize), SetId>,
+    schemas: FxHashMap<(Address, usize), SetId>,
     meets: FxHashMap<Rc<[SetId]>, SetId>,
     typed: SmallVec<[(Types, SetId); 8]>,
     patterns: FxHashMap<&'a str, SetId>,
@@ -144,10 +167,11 @@ pub(super) struct Sets<'a> {
 }
 
 impl<'a> Sets<'a> {
-    pub fn new(options: &'a Options, references: References<'a>) -> Self {
+    pub fn new(options: &'a Options, reader: Rc<dyn Read<'a> + 'a>, root: Scope<'a>) -> Self {
         let mut sets = Self {
             options,
-            references,
+            reader,
+            root,
             meter: Meter::normalization(&options.limits),
             notes: Notes::default(),
             declarations: Vec::new(),
@@ -170,16 +194,18 @@ impl<'a> Sets<'a> {
     }
 
     /// Forgets every set, and keeps the notes and the work that was counted.
-    pub fn restarted(self) -> Self {
-        Self { notes: self.notes, meter: self.meter, ..Self::new(self.options, self.references) }
+    pub fn restart(&mut self) {
+        let fresh = Self::new(self.options, self.reader.clone(), self.root);
+        let old = std::mem::replace(self, fresh);
+        (self.notes, self.meter) = (old.notes, old.meter);
     }
 
-    pub fn add(&mut self, node: Node<'a>, source: Option<&'a Value>) -> SetId {
+    pub fn add(&mut self, node: Node<'a>, source: Option<&'a Value<'a>>) -> SetId {
         self.slots.push(Slot { node, source, shared: false, forms: Default::default() });
         SetId(2 * (self.slots.len() as u32 - 1))
     }
 
-    pub fn given(&mut self, form: Form<'a>, source: Option<&'a Value>) -> SetId {
+    pub fn given(&mut self, form: Form<'a>, source: Option<&'a Value<'a>>) -> SetId {
         let set = self.add(Node::Given, source);
         self.give(set, form);
         set
@@ -191,24 +217,24 @@ impl<'a> Sets<'a> {
     }
 
     /// The values of a subschema, which is not read until they are needed.
-    pub fn schema(&mut self, schema: &'a Value, scope: Scope<'a>) -> Outcome<'a, SetId> {
+    pub fn schema(&mut self, schema: &'a Value<'a>, scope: Scope<'a>) -> Outcome<'a, SetId> {
         match schema {
             Value::Bool(true) => Ok(SetId::ANY),
             Value::Bool(false) => Ok(SetId::NOTHING),
             Value::Object(_) => {
                 let next = SetId(2 * self.slots.len() as u32);
-                let set = *self.schemas.entry((schema, scope.dynamic)).or_insert(next);
+                let set = *self.schemas.entry((schema.address(), scope.dynamic)).or_insert(next);
                 Ok(if set == next { self.add(Node::Schema(scope), Some(schema)) } else { set })
             }
             // PHP writes the empty object so.
             Value::Array(items)
-                if items.is_empty() && !std::ptr::eq(schema, self.references.root().0) =>
+                if items.is_empty() && !std::ptr::eq(schema, self.root.document) =>
             {
                 self.notes.warn(WarningCode::Mended, schema, "[] is read as {}");
                 Ok(SetId::ANY)
             }
             // YAML reads a key with nothing after it so.
-            Value::Null if !std::ptr::eq(schema, self.references.root().0) => {
+            Value::Null if !std::ptr::eq(schema, self.root.document) => {
                 self.notes.warn(WarningCode::Mended, schema, "null is read as {}");
                 Ok(SetId::ANY)
             }
@@ -228,6 +254,12 @@ impl<'a> Sets<'a> {
         set
     }
 
+    /// Stands for a keyword about `types` that was dropped: neither it nor its complement rules
+    /// out a value of those types.
+    pub fn unknown(&mut self, types: Types) -> SetId {
+        self.given(Form { loose: types, ..Form::of(Types::ALL) }, None)
+    }
+
     /// Every value of the types.
     pub fn typed(&mut self, types: Types) -> SetId {
         if types == Types::ALL {
@@ -241,7 +273,7 @@ impl<'a> Sets<'a> {
     }
 
     /// The part of the schema that best stands for the set.
-    pub fn source(&self, set: SetId) -> Option<&'a Value> {
+    pub fn source(&self, set: SetId) -> Option<&'a Value<'a>> {
         match &self.slots[set.slot()] {
             Slot { node: Node::Meet(parts), .. } => {
                 parts.iter().rev().find_map(|&it| self.source(it))
@@ -263,7 +295,7 @@ impl<'a> Sets<'a> {
         let (unread, plain) = (std::mem::replace(node, Node::Reading), SetId(set.0 & !1));
         let read = deeper(|| match unread {
             Node::Schema(scope) => loop {
-                match self.read(plain, source, scope) {
+                match Rc::clone(&self.reader).read(self, plain, source, scope) {
                     Err(fault) if self.waive(source, &fault) => {}
                     read => break read,
                 }
@@ -315,8 +347,12 @@ impl<'a> Sets<'a> {
             (SetId::ANY, set) | (set, SetId::ANY) => return Ok(set),
             _ => {}
         }
-        let mut parts = SmallVec::<[SetId; 8]>::new();
-        for part in self.conjuncts(left).into_iter().chain(self.conjuncts(right)) {
+        // The parts of an earlier intersection are resolved and different already.
+        let (mut parts, new) = match self.conjuncts(left) {
+            parts if parts.len() > 1 => (parts, SmallVec::new()),
+            alone => (SmallVec::new(), alone),
+        };
+        for part in new.into_iter().chain(self.conjuncts(right)) {
             self.meter.spend(1 + parts.len() / 8)?;
             let part = self.try_resolve(part)?;
             if part == SetId::NOTHING || parts.contains(&part.negated()) {
@@ -351,7 +387,7 @@ impl<'a> Sets<'a> {
 
     /// Does work that can be gone without. It may lead back to a set that is still being worked
     /// out, or into a faulty subschema that turns out not to matter.
-    pub fn guess<T>(
+    fn guess<T>(
         &mut self,
         work: impl FnOnce(&mut Self) -> Outcome<'a, T>,
     ) -> Outcome<'a, Option<T>> {
@@ -359,11 +395,7 @@ impl<'a> Sets<'a> {
         let result = work(self);
         self.guessing -= 1;
         match result {
-            Err(fault)
-                if matches!(fault.error.kind(), ErrorKind::Limit | ErrorKind::Interrupted) =>
-            {
-                Err(fault)
-            }
+            Err(fault) if fault.is_fatal() => Err(fault),
             result => Ok(result.ok()),
         }
     }
@@ -415,18 +447,18 @@ impl<'a> Sets<'a> {
         if !self.options.lenient || fault.error.kind() != ErrorKind::Unsupported {
             return Err(fault);
         }
-        let at = fault.at.unwrap_or(self.references.root().0);
+        let at = fault.at.unwrap_or(self.root.document);
         self.notes.warn(WarningCode::Dropped, at, format!("dropped: {}", fault.error.message()));
         Ok(())
     }
 
     /// In a lenient reading, gives up the malformed or contradictory part of `schema`, and returns
     /// whether reading it again is worth a try. A fault within a guess may not be a real one.
-    pub fn waive(&mut self, schema: &'a Value, fault: &Fault<'a>) -> bool {
+    pub fn waive(&mut self, schema: &'a Value<'a>, fault: &Fault<'a>) -> bool {
         self.options.lenient
             && self.guessing == 0
             && fault.error.kind() == ErrorKind::Invalid
-            && self.notes.waive(schema, fault, self.references.root().0)
+            && self.notes.waive(schema, fault, self.root.document)
     }
 }
 

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use serde_json::Value;
 
 use super::{Conflict, Form, SetId, Sets, Text, Types, outside, overlap};
 use crate::json_schema::fault::Outcome;
+use crate::json_schema::value::Value;
 use crate::regular::Window;
 
 /// Why a shape names a key. Keys are written in this order.
@@ -69,7 +69,7 @@ pub(in crate::json_schema) struct ObjectShape<'a> {
     /// Whether a keyword about other keys applies, even one that allows everything.
     pub speaks_of_others: bool,
     /// The only object that the shape can hold, if it stems from a constant.
-    pub constant: Option<&'a Value>,
+    pub constant: Option<&'a Value<'a>>,
 }
 
 impl<'a> ObjectShape<'a> {

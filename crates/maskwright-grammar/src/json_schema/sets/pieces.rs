@@ -3,12 +3,12 @@
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashSet;
-use serde_json::Value;
 use smallvec::SmallVec;
 
 use super::{Form, SetId, Sets, Strings, Text, Types, outside, overlap};
 use crate::WarningCode;
 use crate::json_schema::fault::{Fault, Outcome};
+use crate::json_schema::value::Value;
 use crate::json_value::Format;
 use crate::regular::{Alphabet, Automaton, Regex, Shape, Spelling, Terminal, Window};
 use crate::work::deeper;
@@ -31,7 +31,7 @@ enum Known<'a> {
     Listed(FxHashSet<Text<'a>>, Regex),
     /// A format that lies between its `language` and its `superset`. Texts in the gap are never
     /// written, whether the format is wanted or not.
-    Between(Format, &'a Value),
+    Between(Format, &'a Value<'a>),
     Nothing(Fault<'a>),
 }
 
@@ -124,21 +124,24 @@ impl<'a> Sets<'a> {
     }
 
     /// The strings in which `pattern`, written at `source`, finds a match.
-    pub fn pattern(&mut self, pattern: &'a str, source: &'a Value) -> Outcome<'a, SetId> {
+    pub fn pattern(&mut self, pattern: &'a str, source: &'a Value<'a>) -> Outcome<'a, SetId> {
         if let Some(&set) = self.patterns.get(pattern) {
             return Ok(set);
         }
         self.meter.spend(pattern.len())?;
-        let undelimited = crate::regex::without_delimiters(pattern);
-        if undelimited.is_some() {
-            self.notes.warn(
-                WarningCode::Mended,
-                source,
-                "the slashes around the pattern are read as its delimiters",
-            );
-        }
-        let meant = undelimited.as_deref().unwrap_or(pattern);
-        let piece = match crate::regex::parse_search(meant, &self.options.limits) {
+        let parsed = match crate::regex::without_delimiters(pattern) {
+            None => crate::regex::parse_search(pattern, &self.options.limits),
+            Some(meant) if self.options.lenient => {
+                let warning = "the slashes around the pattern are read as its delimiters";
+                self.notes.warn(WarningCode::Mended, source, warning);
+                crate::regex::parse_search(&meant, &self.options.limits)
+            }
+            // A validator takes the slashes literally, and would reject every output.
+            Some(_) => Err(GrammarError::unsupported(
+                "the slashes around this pattern are part of it, so no string can match; remove them and the flags",
+            )),
+        };
+        let piece = match parsed {
             Ok(regex) if regex.is_any_text() => Piece::any(),
             Ok(regex) if regex.is_nothing() => {
                 self.notes.warn(
@@ -163,13 +166,26 @@ impl<'a> Sets<'a> {
         Ok(set)
     }
 
+    /// The spans of `source` or, without one, of the options' sources.
+    pub fn quotes(&mut self, source: Option<&'a str>) -> Outcome<'a, Piece> {
+        if let Some(piece) = self.quotes.get(&source) {
+            return Ok(piece.clone());
+        }
+        let shared = self.options.quote_sources.iter().flatten().map(String::as_str);
+        let texts = source.map_or_else(|| shared.collect(), |text| vec![text]);
+        self.meter.spend(texts.iter().map(|text| text.len() / 4).sum())?;
+        let piece = self.matching(Regex::quotes(&texts));
+        self.quotes.insert(source, piece.clone());
+        Ok(piece)
+    }
+
     /// The strings of `language`.
-    pub fn matching(&mut self, language: Regex) -> Piece {
+    fn matching(&mut self, language: Regex) -> Piece {
         Piece::passing(self.language(Known::Exact(language)))
     }
 
     /// The strings of the format that `source` names.
-    pub fn format(&mut self, format: Format, source: &'a Value) -> Piece {
+    pub fn format(&mut self, format: Format, source: &'a Value<'a>) -> Piece {
         let earlier = self.languages.iter().take(64).position(|known| match &known.known {
             Known::Exact(it) | Known::Between(Format { language: it, .. }, _) => {
                 it.address() == format.language.address()

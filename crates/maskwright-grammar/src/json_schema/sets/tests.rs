@@ -1,10 +1,15 @@
 //! The laws of sets, checked on every pair of some schemas against every one of some values.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use bumpalo::Bump;
 use serde_json::{Value, json};
 
 use super::{ArrayShape, Node, ObjectShape, SetId, Sets, Types};
 use crate::json_schema::Options;
 use crate::json_schema::read::References;
+use crate::json_schema::source::parse_json;
 use crate::json_value::Decimal;
 
 /// Membership, read straight off the normal form.
@@ -73,8 +78,11 @@ fn operations_agree_with_membership() {
         {"a": "a", "b": 1, "c": 1}
     ]);
     let options = Options::default();
-    let mut sets = Sets::new(&options, References::new(&document, &document, &options, &[]));
-    let (_, scope) = sets.references.root();
+    let (text, arena) = (document.to_string(), Bump::new());
+    let document = parse_json(&text, &arena, &options.limits).unwrap();
+    let references = References::new(document, document, &options, &arena);
+    let scope = references.root();
+    let mut sets = Sets::new(&options, Rc::new(RefCell::new(references)), scope);
     let schemas = document["$defs"].as_array().unwrap().iter();
     let plain: Vec<_> = schemas.map(|schema| sets.schema(schema, scope).unwrap()).collect();
     let all: Vec<_> = plain.iter().flat_map(|&set| [set, set.negated()]).collect();

@@ -3,13 +3,13 @@
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde_json::Value;
 
 use super::{Form, Node, ObjectShape, Progress, Rank, SetId, Sets, Types};
 use crate::GrammarError;
 use crate::WarningCode;
-use crate::json_schema::fault::{Outcome, quote};
-use crate::json_schema::read::asserts;
+use crate::json_schema::fault::Outcome;
+use crate::json_schema::keyword::asserts;
+use crate::json_schema::value::Value;
 
 /// Each keyword under suspicion costs another reading of its subschema.
 const MOST_SUSPECTS: usize = 32;
@@ -175,7 +175,7 @@ impl<'a> Sets<'a> {
                         schemas.extend(branches);
                         self.notes.hidden_keywords.insert(value);
                     }
-                    None if asserts(name) && met.insert(std::ptr::from_ref(value)) => {
+                    None if asserts(name) && met.insert(value.address()) => {
                         suspects.push((name, value));
                     }
                     None => {}
@@ -188,7 +188,7 @@ impl<'a> Sets<'a> {
             self.notes.hidden_keywords.insert(value);
             if !self.are_contradictory(&schemas)? {
                 self.notes.hidden_keywords.remove(value);
-                culprits.push(format!("\"{name}\": {}", quote(value)));
+                culprits.push(format!("\"{name}\": {}", value.excerpt()));
             }
         }
         self.notes.hidden_keywords = Default::default();
@@ -199,9 +199,9 @@ impl<'a> Sets<'a> {
     }
 
     /// Whether `schemas` have no value in common, read anew without the hidden keywords.
-    fn are_contradictory(&mut self, schemas: &[&'a Value]) -> Outcome<'a, bool> {
-        let (_, scope) = self.references.root();
-        let objects = schemas.iter().filter(|schema| schema.is_object());
+    fn are_contradictory(&mut self, schemas: &[&'a Value<'a>]) -> Outcome<'a, bool> {
+        let scope = self.root;
+        let objects = schemas.iter().filter(|schema| schema.as_object().is_some());
         let parts = objects.map(|&schema| self.add(Node::Schema(scope), Some(schema))).collect();
         let all = self.add(Node::All(parts), None);
         Ok(self.guess(|sets| sets.form(all))?.is_some() && self.is_barren(all)?)

@@ -74,6 +74,7 @@ impl<'a> Lowering<'a> {
             declared,
             ordered: members.ordered,
             distinct: members.distinct,
+            any_member_order: members.any_member_order,
             has_plain_keys: !members.others.is_empty()
                 && members.declared.iter().all(|member| is_plain_string(member.key.as_bytes())),
             size: Window { min: members.min, max: most_members(members, &scope.productivities) },
