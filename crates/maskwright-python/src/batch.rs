@@ -5,6 +5,7 @@
 use std::borrow::BorrowMut;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use maskwright::binding::{Lease, Slot};
 use maskwright::{Error, Masker, Matcher as Core};
 use numpy::PyUntypedArray;
 use pyo3::exceptions::PyValueError;
@@ -14,7 +15,6 @@ use crate::arguments::{Integer, each, integers};
 use crate::arrays::Matrix;
 use crate::errors::{exception, wrong_type};
 use crate::gil;
-use crate::lease::{Lease, Slot};
 use crate::matcher::{Matcher, in_use};
 use crate::pending_rows::Reservation;
 

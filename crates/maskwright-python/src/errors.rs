@@ -1,10 +1,8 @@
 //! The engine's errors as Python exceptions.
 
-use std::any::Any;
-
 use maskwright::{Error, ErrorKind, Location, Remedy};
 use pyo3::create_exception;
-use pyo3::exceptions::{PyIndexError, PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::exceptions::{PyIndexError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
 create_exception!(
@@ -67,14 +65,6 @@ impl<T, E: Into<Error>> OrRaise<T> for Result<T, E> {
     fn or_raise(self, py: Python<'_>) -> PyResult<T> {
         self.map_err(|error| exception(py, "", &error.into()))
     }
-}
-
-/// PyO3's own exception for a panic is not an `Exception`, and would take a server down.
-#[cold]
-pub fn internal_error(panic: Box<dyn Any + Send>) -> PyErr {
-    let text = panic.downcast_ref::<String>().map(String::as_str);
-    let cause = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
-    PyRuntimeError::new_err(format!("internal error in maskwright; please report it: {cause}"))
 }
 
 pub fn type_name(value: &Bound<'_, PyAny>) -> String {

@@ -11,17 +11,16 @@
 //! nothing orders a thread's look at a flag there, and letting go is cheap. So every call lets go.
 
 use std::cell::Cell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use maskwright::binding::catch_panic;
 use maskwright::{Error, ErrorKind};
 use maskwright_grammar::work;
+use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-
-use crate::errors::internal_error;
 
 /// Taking the GIL from a busy thread costs 5 ms, so signals are looked for no more often than this.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
@@ -52,13 +51,19 @@ thread_local! {
     static SIGNAL: Cell<Option<PyErr>> = const { Cell::new(None) };
 }
 
+/// PyO3's own exception for a panic is not an `Exception`, and would take a server down.
+#[cold]
+fn internal_error(message: String) -> PyErr {
+    PyRuntimeError::new_err(message)
+}
+
 /// Runs work that is over sooner than the GIL could be won back.
 #[inline]
 pub fn quick<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> PyResult<T> {
     if MAIN_THREAD_POLLS.load(Ordering::Relaxed) || IS_FREE_THREADED.load(Ordering::Relaxed) {
         return released(py, work);
     }
-    catch_unwind(AssertUnwindSafe(work)).map_err(internal_error)
+    catch_panic(work).map_err(internal_error)
 }
 
 /// Runs work that is usually [`quick`], and that changes nothing if it fails. If it turns out not
@@ -92,7 +97,7 @@ pub fn released<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> PyR
     }
     let outer = OWN_RELEASED_CALLS.replace(OWN_RELEASED_CALLS.get() + 1);
     let outcome = py.detach(|| {
-        let outcome = catch_unwind(AssertUnwindSafe(work));
+        let outcome = catch_panic(work);
         counter.fetch_sub(1, Ordering::Release);
         outcome
     });

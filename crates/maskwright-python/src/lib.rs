@@ -14,7 +14,6 @@ mod follower;
 mod gil;
 mod grammar;
 mod json;
-mod lease;
 mod limits;
 mod masker;
 mod matcher;

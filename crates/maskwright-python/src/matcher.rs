@@ -3,6 +3,7 @@
 use std::borrow::BorrowMut;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use maskwright::binding::{Lease, Slot};
 use maskwright::{Error, Matcher as Core, Symbol, TokenId};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
@@ -14,7 +15,6 @@ use crate::arrays::Matrix;
 use crate::draft::read_context;
 use crate::errors::OrRaise;
 use crate::gil;
-use crate::lease::{Lease, Slot};
 use crate::vocabulary::{Encoder, Vocabulary};
 
 /// Inputs of more bytes or tokens than this are worth releasing the GIL for.

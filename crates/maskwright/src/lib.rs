@@ -20,6 +20,8 @@
 
 mod apply;
 mod batch;
+#[doc(hidden)]
+pub mod binding;
 mod budget;
 mod check;
 mod compiled;
@@ -45,7 +47,7 @@ mod warm_up;
 
 pub use apply::{BFloat16, Float16, Logit, apply_bitmask};
 #[doc(hidden)]
-pub use apply::{apply_bitmask_strided, copy_masked};
+pub use apply::{apply_bitmask_strided, copy_masked, stream_masked};
 pub use batch::{DraftRows, PendingBitmasks};
 pub use check::accepts;
 #[doc(hidden)]
@@ -57,7 +59,9 @@ pub use fast_path::{FastPath, Tuning};
 pub use masker::{Masker, MaskerOptions};
 #[doc(hidden)]
 pub use maskwright_grammar::Remedy;
-pub use maskwright_grammar::{ErrorKind, Grammar, GrammarError, Limits, Location, json_schema};
+pub use maskwright_grammar::{
+    ErrorKind, Grammar, GrammarError, Limits, Location, Warning, WarningCode, json_schema,
+};
 pub use matcher::Matcher;
 #[doc(hidden)]
 pub use matcher::Settled;

@@ -5,7 +5,10 @@ mod scores;
 
 use std::borrow::{Borrow, BorrowMut};
 
-use maskwright::{Error, Masker as CoreMasker, Matcher as Core, TokenId, copy_masked};
+use maskwright::binding::{Lease, Slot};
+use maskwright::{
+    Error, Masker as CoreMasker, Matcher as Core, TokenId, copy_masked, stream_masked,
+};
 use numpy::{PyArray2, PyArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -13,12 +16,14 @@ use pyo3::prelude::*;
 use crate::arrays::{Element, Matrix};
 use crate::errors::OrRaise;
 use crate::gil;
-use crate::lease::{Lease, Slot};
 use crate::masker::Masker;
 use crate::matcher::{Matcher, in_use};
 use crate::vocabulary::unchecked_ids;
 use rows::{Row, Rows};
 use scores::Spare;
+
+/// Scores of up to this size stay in the last-level cache beside their copy, for the sampler to read.
+const CACHED_BYTES: usize = 8 << 20;
 
 struct State {
     rows: Rows,
@@ -47,19 +52,22 @@ impl State {
 
     /// Writes the masked `scores` to `masked`, and gives the first live row that has no token left.
     fn apply(&self, scores: &[&[f32]], masked: &mut [f32]) -> Option<usize> {
+        let copy = if size_of_val(masked) > CACHED_BYTES { stream_masked } else { copy_masked };
         let masks = self.bitmask.chunks(self.words).zip(masked.chunks_mut(scores[0].len()));
-        for (index, (row, (words, masked))) in self.rows.rows.iter().zip(masks).enumerate() {
-            copy_masked(scores[index], masked, words);
+        let mut emptied = None;
+        // The last rows were written last, and are the likeliest to be still in a cache.
+        for (index, (row, (words, masked))) in self.rows.rows.iter().zip(masks).enumerate().rev() {
+            copy(scores[index], masked, words);
             if !row.is_live() {
                 // Sampling fails on a row without a finite score, even one whose output is over.
                 for ending in &self.endings[row.constraint] {
                     masked.get_mut(ending.0 as usize).into_iter().for_each(|score| *score = 0.0);
                 }
             } else if is_emptied(masked, words) {
-                return Some(index);
+                emptied = Some(index);
             }
         }
-        None
+        emptied
     }
 }
 

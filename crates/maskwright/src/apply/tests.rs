@@ -72,3 +72,18 @@ fn every_kernel_masks_exactly_the_clear_bits() {
     check(Float16);
     check(BFloat16);
 }
+
+#[test]
+fn streaming_agrees_with_masking_in_place_at_every_alignment() {
+    for (offset, row) in rows().enumerate().map(|(index, row)| (index % 17, row)) {
+        for length in [0, 5, 32, 47, 1000, 2300] {
+            let logits = Vec::from_iter((0..length as u16).map(f32::from));
+            let mut actual = vec![-1.0; offset + length + 1];
+            let mut expected = actual.clone();
+            expected[offset..][..length].copy_from_slice(&logits);
+            apply_bitmask(&mut expected[offset..][..length], &row);
+            stream_masked(&logits, &mut actual[offset..][..length], &row);
+            assert_eq!(actual, expected, "{length} logits at {offset}, row {row:x?}");
+        }
+    }
+}

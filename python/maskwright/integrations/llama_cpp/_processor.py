@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 
 def _lost_tokens(llm: Llama, tokenizer: LlamaTokenizer) -> list[int]:
     """The tokens that the library leaves out of a completion's text."""
-    if _lost_tokens not in tokenizer.findings:
+    if (lost := tokenizer.findings.get(_lost_tokens)) is None:
         vocabulary = tokenizer.masker.vocabulary
         longer = (token for token in range(vocabulary.size) if len(vocabulary.token_bytes(token)) > 32)
-        lost = {token for token in longer if not llm.detokenize([token], special=True)}
-        tokenizer.findings[_lost_tokens] = sorted(lost - set(vocabulary.stop_token_ids))
-    return list(tokenizer.findings[_lost_tokens])
+        empty = {token for token in longer if not llm.detokenize([token], special=True)}
+        lost = tokenizer.findings[_lost_tokens] = sorted(empty - set(vocabulary.stop_token_ids))
+    return list(lost)
 
 
 class GrammarLogitsProcessor:
