@@ -11,7 +11,7 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-latest
-    timeout-minutes: 45
+    timeout-minutes: 60
     env:
       # The default build of torch brings gigabytes of CUDA libraries.
       PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
@@ -29,6 +29,11 @@ jobs:
             ~/.cache/huggingface
             ~/.cargo/bin/cargo-fuzz
           key: ${{ runner.os }}-${{ hashFiles('pyproject.toml', 'Cargo.lock') }}
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+          micromamba-binary-path: ${{ runner.temp }}/bin/micromamba
+      - run: echo "$RUNNER_TEMP/bin" >> "$GITHUB_PATH"
       - run: .ci/fetch-corpora "$MASKWRIGHT_CORPORA"
       - run: .ci/run
 
