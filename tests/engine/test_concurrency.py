@@ -5,12 +5,14 @@ A failure here would be a hang or a crash, so each scenario runs in a process of
 
 import _thread
 import functools
+import gc
 import itertools
 import os
 import pickle
 import signal
 import subprocess
 import sys
+import sysconfig
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -56,6 +58,34 @@ def masks_of_a_run(masker, seed):
         masks.append(bitmask.tobytes())
         assert all(masker.accept_tokens(matchers, [token] * len(matchers)))
     return masks
+
+
+@scenario
+def importing_leaves_the_gil_as_it_was():
+    has_gil = not sysconfig.get_config_var("Py_GIL_DISABLED")
+    assert getattr(sys, "_is_gil_enabled", lambda: True)() == has_gil
+
+
+@scenario
+def collections_during_a_compile_on_the_main_thread():
+    # Without the GIL, a collection stops every thread, while the main one stops to look for Ctrl-C.
+    masker, done = new_masker(), threading.Event()
+    expected = masks_of_a_run(masker, 0)
+
+    def collect():
+        while not done.wait(0.002):
+            gc.collect(0)
+            assert masks_of_a_run(masker, 0) == expected
+
+    both = [{"pattern": f"^[ab]*{letter}[ab]{{40}}$"} for letter in "ab"]
+    with ThreadPoolExecutor(2) as executor:
+        others = [executor.submit(collect) for _ in range(2)]
+        try:
+            with pytest.raises(mw.LimitError):
+                masker.compile(mw.Grammar.json_schema({"type": "string", "allOf": both}))
+        finally:
+            done.set()
+        assert [other.result() for other in others] == [None, None]
 
 
 @scenario

@@ -1,4 +1,4 @@
-"""check_answers.py PROGRAM MODEL: the example, with a real model, on what llama.cpp's own schemas let pass."""
+"""check_answers.py PROGRAM MODEL: runs the example on what llama.cpp's own schemas let pass."""
 
 import json
 import subprocess
