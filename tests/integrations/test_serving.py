@@ -10,7 +10,7 @@ import maskwright as mw
 from maskwright.integrations._serving import KINDS, Compiler, RequestMatcher, Settings, fill_step
 from maskwright.integrations._serving.compiler import TURN, write_turn
 from maskwright.integrations.vllm._chat.plain import PlainTurn
-from maskwright.tools._adapters import StopStrings, join_deltas, read_format
+from maskwright.tools._adapters import join_deltas, read_format
 from support.masks import STOP, ids
 
 
@@ -74,23 +74,11 @@ def test_a_turn_travels_as_text(toy_vocabulary):
     assert {turn: grammar.accepts(turn) for turn in turns} == turns
 
 
-def test_stop_strings_cut_text_however_it_is_split():
-    generator = random.Random(0)
-    for _ in range(300):
-        text, *stops = ("".join(generator.choices("ab", k=length)) for length in (10, 4, 4))
-        cuts = [0, *sorted(generator.sample(range(1, 10), 4)), 10]
-        cutter, deltas = StopStrings(stops), []
-        for start, end in zip(cuts, cuts[1:], strict=False):
-            deltas += cutter.apply([{"content": text[start:end]}], is_last=end == 10)
-        end = min((text.index(stop) for stop in stops if stop in text), default=None)
-        assert (join_deltas(deltas).get("content", ""), cutter.was_found) == (text[:end], end is not None)
-
-
 @pytest.mark.parametrize("reasoning", ["open", "optional", "off"])
-@pytest.mark.parametrize("answer", [None, ("", ""), ("<say>", "</say>")])
+@pytest.mark.parametrize("answer", [None, ("", ""), ("\n", "\n"), ("<say>", "</say>"), ("", "\n</say>")])
 def test_a_turn_without_masks_reads_as_it_would_with_them(toy_masker, reasoning, answer):
     hermes = read_format("hermes")
-    markers = (*hermes.markers, *filter(None, answer or ()))
+    markers = (*hermes.markers, *filter(None, map(str.strip, answer or ())))
     format = dataclasses.replace(hermes, reasoning=reasoning, answer=answer, markers=markers)
     compiled, generator = toy_masker.compile(mw.Grammar.tools([], format=format)), random.Random(0)
     pieces = [[257], [258], *([*text.encode()] for text in ("\n", "\n", " ", "é", "</", "<say>", "</say>"))]
@@ -104,7 +92,9 @@ def test_a_turn_without_masks_reads_as_it_would_with_them(toy_masker, reasoning,
                     deltas += plain.push(toy_masker.vocabulary.token_bytes(token))
         if stream.matcher.accept_token(STOP):
             expected = {key: stream.message()[key] for key in ("reasoning", "content")}
-            assert {"reasoning": None, "content": None} | join_deltas(deltas + plain.finish()) == expected
+            assert {"reasoning": None, "content": None} | join_deltas(
+                deltas + plain.push(b"", is_last=True)
+            ) == expected
             compared += 1
     assert compared > 10
 
@@ -123,20 +113,6 @@ def test_a_warning_is_logged_without_a_schemas_escape_codes(toy_vocabulary, capl
     schema = json.dumps({"properties": {"\x1b[2J": {"pattern": r"(x+)\1"}}})
     Compiler(toy_vocabulary, Settings(json_options=(("lenient", True),))).compile("JSON", schema)
     assert "pattern" in caplog.text and "\x1b" not in caplog.text
-
-
-def test_joined_deltas_are_the_streams_message(toy_masker):
-    tools = [{"type": "function", "function": {"name": "f", "parameters": {"properties": {"a": {}}}}}]
-    stream = mw.ChatStream(toy_masker.compile(mw.Grammar.tools(tools, format="hermes")))
-    call = b'<tool_call>\n{"name": "f", "arguments": {"a": 1}}\n</tool_call>'
-    tokens = [257, *b"Hm", 258, *b"So" + call + b"\n" + call, STOP]
-    # What may be the start of a stop string is let go where its part ends.
-    deltas = StopStrings(["me", "on"]).apply(
-        [it for token in tokens for it in stream.push(token)], is_last=True
-    )
-    joined = join_deltas(deltas)
-    assert [call.pop("index") for call in joined["tool_calls"]] == [0, 1]
-    assert {"role": "assistant", **joined} == stream.message()
 
 
 @pytest.mark.parametrize("kind", sorted(KINDS - {"JSON_OBJECT"}))

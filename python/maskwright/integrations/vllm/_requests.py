@@ -10,7 +10,7 @@ from typing import Any
 
 from .._serving import Settings, read_constraint
 from .._serving.hooks import check_parameters, check_uses, replace, run_after
-from ._backend import BUDGETS, PACKAGE, compiler_for, extras_off, kind_of, signature_of, start_component
+from ._backend import BUDGETS, PACKAGE, extras_off, kind_of, signature_of, start_component
 from ._budgets import wants_budget
 
 
@@ -42,10 +42,10 @@ def install_signing() -> None:
         if params is not None and params.structured_outputs is not None:
             # The caller's own may be used again, and vLLM would refuse the signature then.
             params.structured_outputs = copy.copy(params.structured_outputs)
-            settings = compiler_for(self.vllm_config, self.tokenizer).settings
-            params.structured_outputs._backend = signature_of(settings)
+            params.structured_outputs._backend = signature_of(self._maskwright.settings)
         return request
 
+    run_after(InputProcessor, "__init__", start_component)
     replace(InputProcessor, "process_inputs", process_inputs)
 
 

@@ -3,80 +3,77 @@
 from __future__ import annotations
 
 import codecs
-import enum
+import dataclasses
 
 from maskwright.tools import Format
-from maskwright.tools._adapters import Delta
+from maskwright.tools._adapters import Delta, Label, Reader, read_format
 
-
-class _Part(enum.Enum):
-    START = enum.auto()  # Reasoning may open.
-    REASONING = enum.auto()
-    OPENING = enum.auto()  # The answer's own opening may come.
-    CONTENT = enum.auto()
+_ALL_CONTENT = dataclasses.replace(read_format("hermes"), think=None, padding="")
 
 
 class PlainTurn:
-    """Gives what a `ChatStream` would for a turn that its masks allow. Without a format, all is content."""
+    """Finds the markers in the text, and gives a `Reader` the marks that a matcher would have passed."""
 
-    def __init__(self, format: Format | None) -> None:
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._padding = format.padding if format else ""
-        self._think = format.think if format and format.think and format.reasoning != "off" else ("", "")
-        self._answer = format.answer if format and format.answer else ("", "")
-        self._empty_think = format.empty_think if format and any(self._think) else ""
-        self._trims_answer = format is not None and format.answer is not None
-        self._part = _Part.REASONING if format and format.reasoning == "open" else _Part.START
-        self._strips_start = self._trims_answer or self._part is _Part.REASONING
-        self._held = ""
+    def __init__(self, format: Format = _ALL_CONTENT) -> None:
+        self._reader, self._padding = Reader(format), format.padding
+        self._decoder, self._held = codecs.getincrementaldecoder("utf-8")("replace"), ""
+        think = format.think if format.think and format.reasoning != "off" else ("", "")
+        begin, end = (text.lstrip(format.padding) for text in format.answer or ("", ""))
+        empty = format.empty_think if any(think) else ""
+        self._markers = [marker.encode() for marker in (*think, begin, end, empty)]
+        self._closers = {Label.REASONING: think[1], Label.CONTENT: end}
+        #: What may come next, as long as the reader is between two parts.
+        self._openers = {think[0]: Label.REASONING, empty: Label.FRAME, begin: Label.CONTENT}
+        self._begin, self._part = begin, Label.FRAME
+        if format.reasoning == "open":
+            self._enter(Label.REASONING)
 
     @property
     def is_reasoning(self) -> bool:
-        return self._part is _Part.REASONING
+        return self._part == Label.REASONING
 
     def is_in_marker(self, token: bytes) -> bool:
         """Whether a special token is one of the markers here, or a piece of one."""
-        return any(token in marker.encode() for marker in (*self._think, *self._answer, self._empty_think))
+        return any(token in marker for marker in self._markers)
 
-    def push(self, data: bytes) -> list[Delta]:
+    def push(self, data: bytes, *, is_last: bool = False) -> list[Delta]:
         self._held += self._decoder.decode(data)
-        return self._read(is_last=False)
-
-    def finish(self) -> list[Delta]:
-        return self._read(is_last=True)
-
-    def _read(self, is_last: bool) -> list[Delta]:
-        deltas: list[Delta] = []
-        if self._part is _Part.START:
-            openers = {self._think[0]: _Part.REASONING, self._empty_think: _Part.OPENING}
-            self._open(openers, _Part.OPENING, is_last)
-        if self._part is _Part.REASONING:
-            deltas += self._text("reasoning", self._think[1], _Part.OPENING, is_last)
-        if self._part is _Part.OPENING:
-            self._open({self._answer[0]: _Part.CONTENT}, _Part.CONTENT, is_last)
-        if self._part is _Part.CONTENT:
-            deltas += self._text("content", self._answer[1], _Part.CONTENT, is_last)
+        while self._held and (self._open if self._part == Label.FRAME else self._pass_on)(is_last):
+            pass
+        if is_last:
+            self._reader.finish()
+        deltas, self._reader.deltas = self._reader.deltas, []
         return deltas
 
-    def _open(self, openers: dict[str, _Part], otherwise: _Part, is_last: bool) -> None:
-        """Goes to the part whose opener comes next, once enough text has come to tell."""
-        text, markers = self._held.lstrip(self._padding), sorted(filter(None, openers), key=len, reverse=True)
+    def _open(self, is_last: bool) -> bool:
+        """Enters the part whose marker comes next, or else the content. False if it is too early to tell."""
+        text, markers = self._held.lstrip(self._padding), sorted(filter(None, self._openers), key=len)
         if not is_last and any(marker != text and marker.startswith(text) for marker in markers):
-            return
-        if marker := next(filter(text.startswith, markers), ""):
-            self._held, self._strips_start = text[len(marker) :], True
-        self._part = openers[marker] if marker else otherwise
+            return False
+        if not text and (self._begin or self._closers[Label.CONTENT]):
+            return False  # Padding outside the answer's markers is no content.
+        marker = next(filter(text.startswith, reversed(markers)), "")
+        if marker:
+            self._held = text[len(marker) :]
+        if marker and self._openers[marker] == Label.FRAME:
+            self._reader.mark(Label.REASONING)  # It stands for an empty block, and is padded like one.
+        self._enter(self._openers[marker] if marker else Label.CONTENT)
+        return True
 
-    def _text(self, key: str, closer: str, following: _Part, is_last: bool) -> list[Delta]:
-        """Passes text on, but holds back what may be the start of `closer`, and the padding before it."""
-        held = self._held.lstrip(self._padding) if self._strips_start else self._held
-        if closer and closer in held:
-            text, _, self._held = held.partition(closer)
-            text, self._part, self._strips_start = text.rstrip(self._padding), following, True
-        else:
-            sizes = () if is_last else range(min(len(closer) - 1, len(held)), 0, -1)
-            text = held[: len(held) - next((n for n in sizes if held.endswith(closer[:n])), 0)]
-            if self._trims_answer or key == "reasoning":
-                text = text.rstrip(self._padding)
-            self._held, self._strips_start = held[len(text) :], self._strips_start and not text
-        return [{key: text}] if text else []
+    def _pass_on(self, is_last: bool) -> bool:
+        """Reads up to the part's closing marker, or to what may be its start. True if it has come."""
+        held, closer = self._held, self._closers[self._part]
+        text, found, rest = held.partition(closer) if closer else (held, "", "")
+        if not found and not is_last:
+            sizes = range(min(len(closer) - 1, len(held)), 0, -1)
+            end = len(held) - next((size for size in sizes if held.endswith(closer[:size])), 0)
+            text, rest = held[:end], held[end:]
+        self._held = rest
+        self._reader.read(text.encode())
+        if found:
+            self._enter(Label.FRAME)
+        return bool(found)
+
+    def _enter(self, part: Label) -> None:
+        self._part, self._openers = part, {self._begin: Label.CONTENT}
+        self._reader.mark(part)

@@ -26,7 +26,7 @@ class Reading:
         self._deltas: list[Delta] = []
         self._stream = ChatStream(rules) if isinstance(rules, CompiledGrammar) else None
         # After a masked turn, this takes what `ignore_eos` lets the model add.
-        self._plain = PlainTurn(rules if isinstance(rules, Format) else None)
+        self._plain = PlainTurn(rules) if isinstance(rules, Format) else PlainTurn()
         self._own_stops = set(getattr(request, "stop_token_ids", None) or ())
         self._stops = self._own_stops.union(vocabulary.stop_token_ids)
         self._keeps_stop = request.include_stop_str_in_output
@@ -43,7 +43,8 @@ class Reading:
             is_early = len(self.tokens) <= getattr(self._request, "min_tokens", 0)
             deltas += found if is_early else self._stop_strings.apply(found, is_last=False)
         if is_last:
-            deltas += self._stop_strings.apply(self._end_turn() + self._plain.finish(), is_last=True)
+            rest = self._end_turn() + self._plain.push(b"", is_last=True)
+            deltas += self._stop_strings.apply(rest, is_last=True)
         self._deltas += deltas
         return deltas
 
