@@ -128,6 +128,7 @@ impl<'a> Parser<'a> {
     fn rule(&mut self) -> Result<()> {
         let at = self.scanner.at;
         let name = self.name();
+        self.scanner.spend(2 * Regex::NODE_STEPS)?;
         if name.is_empty() {
             return Err(self.scanner.expected("a rule, as in `name ::= ...`"));
         }
@@ -201,6 +202,7 @@ impl<'a> Parser<'a> {
     fn choice(&mut self) -> Result<NodeId> {
         let mut options = vec![self.sequence()?];
         while self.scanner.eat("|") {
+            self.scanner.spend(1)?;
             options.push(self.sequence()?);
         }
         Ok(self.rules.choice(options))
@@ -214,7 +216,7 @@ impl<'a> Parser<'a> {
         {
             let mut part = self.element()?;
             loop {
-                self.scanner.spend(1)?;
+                self.scanner.spend(Regex::NODE_STEPS)?;
                 self.skip();
                 let Some((min, max)) = self.scanner.repetition()? else { break };
                 part = self.rules.repeat(part, min, max);

@@ -76,6 +76,7 @@ pub(super) fn read(scanner: &mut Scanner<'_>) -> Result<Text> {
     }
     let text = scanner.quoted(escape)?;
     if scanner.eat("i") {
+        scanner.spend(2 * Regex::NODE_STEPS * text.chars().count())?;
         return Ok(Text::string(Regex::sequence(text.chars().map(either_case)), &text));
     }
     scanner.skip_spaces();

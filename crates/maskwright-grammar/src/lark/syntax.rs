@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::{bundled, inline, literal};
 use crate::fuse::{Node, NodeId, RuleOptions, Rules, Scanner};
 use crate::ir::Builder;
+use crate::regular::Regex;
 use crate::work::deeper;
 use crate::{GrammarError, Result};
 
@@ -303,7 +304,7 @@ impl<'a> Syntax<'a> {
     }
 
     fn add(&mut self, item: Item<'a>, at: usize) -> Result<ItemId> {
-        self.scanner.spend(1)?;
+        self.scanner.spend(Regex::NODE_STEPS)?;
         self.items.push((item, at));
         Ok(ItemId(self.items.len() - 1))
     }

@@ -120,6 +120,7 @@ impl<'a> Parser<'a> {
     pub(super) fn alternatives(&mut self) -> Result<Pattern> {
         let mut options = vec![self.sequence()?];
         while self.eat("|") {
+            self.meter.spend(Regex::NODE_STEPS)?;
             options.push(self.sequence()?);
         }
         let is_any_text = |option: &Pattern| option.as_plain().is_some_and(Regex::is_any_text);
@@ -153,7 +154,8 @@ impl<'a> Parser<'a> {
             };
             let Some(atom) = atom else { continue };
             // Each enclosing group copies the parts of a flat expression.
-            let copied = |part: &Pattern| 1 + part.as_plain().map_or(0, Regex::size) / 4;
+            let copied =
+                |part: &Pattern| Regex::NODE_STEPS + part.as_plain().map_or(0, Regex::size) / 4;
             self.meter.spend(atom.parts().iter().map(copied).sum())?;
             self.skip_comments()?;
             parts.push(match (self.quantifier()?, group) {
@@ -258,6 +260,7 @@ impl<'a> Parser<'a> {
         if !self.flags.ignore_case {
             return Ok(Regex::literal(text).into());
         }
+        self.meter.spend(Regex::NODE_STEPS * text.chars().count())?;
         let cases = text.chars().map(|c| self.folded(classes::of(&[(c, c)])).map(flat::one_of));
         Ok(flat::concatenate(cases.collect::<Result<Vec<_>>>()?).into())
     }

@@ -74,6 +74,9 @@ impl Shape {
 }
 
 impl Regex {
+    /// The steps that a parser is charged for a node. With what holds it, one takes about 200 bytes.
+    pub(crate) const NODE_STEPS: usize = 4;
+
     fn new(shape: Shape) -> Self {
         let hasher = &mut FxHasher::default();
         std::mem::discriminant(&shape).hash(hasher);

@@ -43,7 +43,7 @@ impl Translator<'_> {
             return Ok(term);
         }
         let term = deeper(|| self.shape(regex.shape()))?;
-        self.fuel.spend(STEPS_PER_TERM + std::mem::take(&mut self.terms.work))?;
+        self.pay()?;
         if regex.is_any_text() {
             self.terms.universal = term;
         }
@@ -53,7 +53,12 @@ impl Translator<'_> {
 
     /// Fails at once if this many more terms would pass the limit.
     fn afford(&mut self, terms: usize) -> Result<()> {
-        self.fuel.clone().spend(STEPS_PER_TERM * terms)
+        self.fuel.clone().spend(2 * STEPS_PER_TERM * terms)
+    }
+
+    /// The terms are paid for twice, since the expression that they restate is held too.
+    fn pay(&mut self) -> Result<()> {
+        self.fuel.spend(2 * std::mem::take(&mut self.terms.work))
     }
 
     fn each(&mut self, regexes: &[Regex]) -> Result<Parts> {
@@ -64,10 +69,12 @@ impl Translator<'_> {
         Ok(match shape {
             Shape::Literal(text) => {
                 self.afford(text.chars().count())?;
-                text.chars().rev().fold(EMPTY, |tail, c| {
-                    let head = self.literal(c);
-                    self.terms.concat(head, tail)
-                })
+                let mut tail = EMPTY;
+                for c in text.chars().rev() {
+                    let head = self.literal(c)?;
+                    tail = self.terms.concat(head, tail);
+                }
+                tail
             }
             Shape::Class(class) => self.class(class),
             Shape::Sequence(parts) => {
@@ -96,7 +103,7 @@ impl Translator<'_> {
                 self.terms.minus(any, body)
             }
             Shape::Graph(graph) => self.graph(graph)?,
-            Shape::Spans(spans) => self.spans(spans),
+            Shape::Spans(spans) => self.spans(spans)?,
             Shape::Multiple(modulus) => {
                 // Each digit leads to its own remainder, so each must be a letter by itself.
                 self.each(&[Regex::literal("0123456789"), Regex::any_text()])?;
@@ -105,17 +112,20 @@ impl Translator<'_> {
         })
     }
 
-    fn literal(&mut self, c: char) -> TermId {
-        match u8::try_from(c) {
+    fn literal(&mut self, c: char) -> Result<TermId> {
+        self.pay()?;
+        Ok(match u8::try_from(c) {
             Ok(byte) if self.speller.direct.contains(byte) => self.character(one(byte), 0, 1),
             _ => self.class(&CharClass::new([ClassUnicodeRange::new(c, c)])),
-        }
+        })
     }
 
-    fn spans(&mut self, spans: &Arc<Spans>) -> TermId {
+    fn spans(&mut self, spans: &Arc<Spans>) -> Result<TermId> {
         // This also makes each character a letter by itself.
-        let mut unspelled = spans.characters.clone();
-        unspelled.retain(|&c| self.literal(c) == NOTHING);
+        let mut unspelled = Vec::new();
+        for &c in &spans.characters {
+            unspelled.extend((self.literal(c)? == NOTHING).then_some(c));
+        }
         let is_spelled = |chunk: &str| chunk.chars().all(|c| unspelled.binary_search(&c).is_err());
         let spans = match unspelled.is_empty() {
             true => spans.clone(),
@@ -123,7 +133,7 @@ impl Translator<'_> {
         };
         let start = spans.start();
         self.terms.spans.push(spans);
-        self.terms.span(self.terms.spans.len() as u32 - 1, start)
+        Ok(self.terms.span(self.terms.spans.len() as u32 - 1, start))
     }
 
     fn graph(&mut self, graph: &Graph) -> Result<TermId> {
@@ -194,6 +204,8 @@ impl Translator<'_> {
         }
         let classes = &mut self.terms.wide_classes;
         let index = *self.wide_indexes.entry(wide).or_insert_with_key(|wide| {
+            // The decoder will spell it out, with all its escapes.
+            self.terms.work += 8 * STEPS_PER_TERM;
             classes.push(crate::regex::classes::of(wide));
             classes.len() as u32 - 1
         });

@@ -4,7 +4,7 @@
 //! from the strictest down, and the first one under which every terminal can be written is taken.
 
 use fixedbitset::FixedBitSet;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Lexeme, Lexer, Rank};
 use crate::Result;
@@ -54,7 +54,7 @@ pub(super) struct Relations {
 impl Lexer<'_> {
     pub(super) fn relations(&self) -> Result<Relations> {
         let (lexemes, meter) = (&self.lexemes, &mut Meter::normalization(self.limits));
-        meter.spend(lexemes.len() * lexemes.len() / 16)?;
+        meter.spend(lexemes.len() * lexemes.len() / 64)?;
         let is_ignored = Vec::from_iter(lexemes.iter().map(|lexeme| lexeme.atom.is_ignored));
         let mut neighbours = vec![FixedBitSet::with_capacity(lexemes.len() + 1); lexemes.len()];
         for place in FxHashSet::from_iter(self.outline.places(&is_ignored, meter)?) {
@@ -70,20 +70,26 @@ impl Lexer<'_> {
             lexeme.dfa.0.iter().flat_map(|state| &state.edges).any(|edge| letters.contains(&edge.0))
         };
         let is_word = lexemes.iter().map(|it| takes(it, &alphabet) && !takes(it, &space)).collect();
-        let tried_earlier = lexemes.iter().map(|own| self.tried_before(own, meter));
+        let is_pattern = |it: &(_, &Lexeme)| !it.1.atom.rank.is_string && !it.1.is_in_context();
+        let patterns = Vec::from_iter(lexemes.iter().enumerate().filter(is_pattern));
+        let tried_earlier = lexemes.iter().map(|own| self.tried_before(own, &patterns, meter));
         Ok(Relations { neighbours, tried_earlier: tried_earlier.collect::<Result<_>>()?, is_word })
     }
 
     /// Lark tries terminals by priority, then by their longest text, then by the length of their
     /// source. A string that a pattern matches is tried with that pattern.
-    fn tried_before(&self, own: &Lexeme, meter: &mut Meter) -> Result<FixedBitSet> {
+    fn tried_before(
+        &self,
+        own: &Lexeme,
+        patterns: &[(usize, &Lexeme)],
+        meter: &mut Meter,
+    ) -> Result<FixedBitSet> {
+        meter.spend(patterns.len() / 8)?;
         let turn = |it: &Lexeme| (it.atom.rank.longest_text, it.atom.rank.written);
         let (mut own_turn, mut overlapping) = (turn(own), Vec::new());
-        for (number, other) in self.lexemes.iter().enumerate() {
-            if !other.atom.rank.is_string
-                && other.atom.rank.priority == own.atom.rank.priority
+        for &(number, other) in patterns {
+            if other.atom.rank.priority == own.atom.rank.priority
                 && turn(other) > turn(own)
-                && !other.is_in_context()
                 && !own.is_in_context()
             {
                 let Overlap { start, whole } = overlap(other, own, meter)?;
@@ -120,29 +126,40 @@ impl Lexer<'_> {
                 false => Rank { is_string: is_list && scope != Scope::Everywhere, ..atom.rank },
             }
         }));
-        let competes = |own: usize, other: usize| {
-            let is_near = atom(other).is_ignored || of.neighbours[own][other];
-            let is_reserved = of.is_word[own]
-                && of.is_word[other]
-                && ranks[own].is_string != ranks[other].is_string;
-            match scope {
-                _ if atom(own).ends_itself || atom(other).ends_itself => false,
-                Scope::Alone => false,
-                Scope::Everywhere => true,
-                Scope::ReservingKeywords => is_near || is_reserved,
-                Scope::SamePlace => is_near,
+        let those = |test: &dyn Fn(usize) -> bool| {
+            FixedBitSet::from_iter(all.clone().filter(|&it| test(it)))
+        };
+        let competing = those(&|it| !atom(it).ends_itself);
+        let ignored = those(&|it| atom(it).is_ignored);
+        let names = those(&|it| of.is_word[it] && !ranks[it].is_string);
+        let keywords = those(&|it| of.is_word[it] && ranks[it].is_string);
+        let (mut rivals, mut superiors, mut by_priority) = (vec![], vec![], FxHashMap::default());
+        for own in all.clone() {
+            let near = || &of.neighbours[own] | &ignored;
+            let mut others = match scope {
+                _ if atom(own).ends_itself => FixedBitSet::new(),
+                Scope::Alone => FixedBitSet::new(),
+                Scope::Everywhere => competing.clone(),
+                Scope::ReservingKeywords if keywords[own] => &near() | &names,
+                Scope::ReservingKeywords if names[own] => &near() | &keywords,
+                Scope::ReservingKeywords | Scope::SamePlace => near(),
+            };
+            // Sets of one size can be compared.
+            others.grow(all.end + 1);
+            others &= &competing;
+            let priority = ranks[own].priority;
+            let higher = by_priority.entry(priority);
+            let mut above =
+                higher.or_insert_with(|| those(&|it| ranks[it].priority > priority)).clone();
+            if winner == Winner::FirstTried && ranks[own].is_string == atom(own).rank.is_string {
+                above |= &of.tried_earlier[own];
             }
-        };
-        let rivals = |own| all.clone().filter(|&other| competes(own, other)).collect();
-        let rivals: Vec<FixedBitSet> = all.clone().map(rivals).collect();
-        let is_superior = |own: usize, other: usize| {
-            let is_keyword = ranks[own].is_string && !atom(own).rank.is_string;
-            let is_earlier = winner == Winner::FirstTried && of.tried_earlier[own][other];
-            ranks[other].priority > ranks[own].priority || is_earlier && !is_keyword
-        };
-        let superiors =
-            |own: usize| rivals[own].ones().filter(|&it| is_superior(own, it)).collect();
-        Competition { superiors: all.map(superiors).collect(), rivals, ranks }
+            above.grow(all.end + 1);
+            above &= &others;
+            rivals.push(others);
+            superiors.push(above);
+        }
+        Competition { rivals, superiors, ranks }
     }
 }
 

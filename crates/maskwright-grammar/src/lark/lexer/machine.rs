@@ -36,13 +36,20 @@ enum Condition {
 struct Position {
     /// Whether a lexeme starts here.
     is_border: bool,
-    /// The lexemes that can still match the text since the last border.
+    /// The lexemes that can still match the text since the last border. A border itself leaves them
+    /// out, since they follow from `behind`.
     running: Vec<Thread>,
     /// The open verdicts on shorter matches that would win by their priority.
     shorter: Vec<Thread>,
     /// The lexemes with lookarounds, each in its state after all the text so far.
     behind: Vec<Thread>,
     conditions: Vec<Condition>,
+}
+
+impl Position {
+    fn border(behind: Vec<Thread>, conditions: Vec<Condition>) -> Self {
+        Self { is_border: true, behind, conditions: sorted(conditions), ..Self::default() }
+    }
 }
 
 struct Builder<'b> {
@@ -67,10 +74,16 @@ pub(super) fn build(
     let border = (!behind.is_empty()).then(|| letters.holding(BORDER));
     let builder = Builder { lexemes, competition, border, letter_count: letters.count() };
     let (mut positions, mut dfa) = (Numbering::new(), Explicit::default());
-    positions.number(builder.border(behind, Vec::new()));
-    while let Some(here) = positions.values.get(dfa.0.len()).cloned() {
+    positions.number(Position::border(behind, Vec::new()));
+    while let Some(mut here) = positions.values.get(dfa.0.len()).cloned() {
+        if here.is_border {
+            here.running = builder.starting(&here.behind);
+        }
         let threads = here.running.len() + here.behind.len() + here.conditions.len();
         meter.spend(letters.count() as usize * (EDGES_PER_STEP + threads) / EDGES_PER_STEP / 2)?;
+        // Each thread that can end here is compared with all the others.
+        let ending = here.running.iter().filter(|&&it| builder.verdict(it) != Verdict::No);
+        meter.spend(ending.count() * threads / EDGES_PER_STEP)?;
         let steps = (0..letters.count()).filter(|&letter| Some(letter) != border);
         let steps = steps.filter_map(|letter| Some((letter, builder.step(&here, letter)?)));
         let ends = here.running.iter().filter_map(|&thread| {
@@ -117,13 +130,12 @@ impl Builder<'_> {
         }
     }
 
-    fn border(&self, behind: Vec<Thread>, conditions: Vec<Condition>) -> Position {
+    /// The threads that start at a border.
+    fn starting(&self, behind: &[Thread]) -> Vec<Thread> {
         let plain = self.lexemes.iter().enumerate();
         let plain = plain.filter(|(_, it)| !it.is_in_context() && !it.dfa.0.is_empty());
         let looking = behind.iter().filter_map(|&thread| self.next(thread, self.border?));
-        let running = sorted(plain.map(|(lexeme, _)| (lexeme, 0)).chain(looking).collect());
-        let conditions = sorted(conditions);
-        Position { is_border: true, running, shorter: Vec::new(), behind, conditions }
+        sorted(plain.map(|(lexeme, _)| (lexeme, 0)).chain(looking).collect())
     }
 
     /// Whether any match of `rival` wins over even a longer one of `lexeme`.
@@ -195,10 +207,11 @@ impl Builder<'_> {
                 if ranks[other.0] > ranks[number] {
                     require(&mut conditions, other.0, self.verdict(other), false)?;
                 }
-                conditions.push(Condition::NoLonger(other, false));
+                let can_go_on = !self.state(other).edges.is_empty();
+                conditions.extend(can_go_on.then_some(Condition::NoLonger(other, false)));
             }
         }
-        Some(self.border(from.behind.clone(), conditions))
+        Some(Position::border(from.behind.clone(), conditions))
     }
 }
 

@@ -77,6 +77,8 @@ struct Lexed {
 
 /// The greatest count in a terminal that a lexer keeps if it cannot keep all.
 const MOST_COUNTED: u32 = 8;
+/// Of each kind. Finding the line of one takes a pass over the source.
+const MOST_WARNINGS: usize = 20;
 /// A lexer with a counting terminal of this many states takes about a tenth of a second to build.
 const MOST_COUNTING_STATES: usize = 20_000;
 
@@ -101,7 +103,11 @@ pub(super) fn restrict<'a>(
     let lex = |rules: &mut Rules<'_>, most_counted| {
         let lexer = Lexer::new(rules, root, atoms, &languages, most_counted, limits)?;
         let lexed = lexer.choose(rules, longest_match)?;
-        for lexeme in lexer.lexemes.iter().filter(|it| it.counted.is_some() && lexed.body.is_some())
+        for lexeme in lexer
+            .lexemes
+            .iter()
+            .filter(|it| it.counted.is_some() && lexed.body.is_some())
+            .take(MOST_WARNINGS)
         {
             let message = "this terminal counts too far for the lexer, so it only ends where it would \
                            without its count";
@@ -109,17 +115,17 @@ pub(super) fn restrict<'a>(
         }
         Ok::<_, GrammarError>(lexed)
     };
-    let Lexed { body, unwritten } = match lex(&mut rules, u32::MAX) {
-        Err(error) if error.kind() == ErrorKind::Limit => {
-            lex(&mut rules, MOST_COUNTED).map_err(|error| {
-                let advice =
-                    if longest_match { ", or add the line `%longest_match false`" } else { "" };
-                let message = [error.message(), advice].concat();
-                error.reworded(message)
-            })?
+    let is_limit = |error: &GrammarError| error.kind() == ErrorKind::Limit;
+    let lexed = match lex(&mut rules, None) {
+        Err(error) if is_limit(&error) && languages.values().any(has_counts) => {
+            lex(&mut rules, Some(MOST_COUNTED))
         }
-        lexed => lexed?,
+        lexed => lexed,
     };
+    let Lexed { body, unwritten } = lexed.map_err(|error| {
+        let advice = format!("{}, or add the line `%longest_match false`", error.message());
+        if longest_match && is_limit(&error) { error.reworded(advice) } else { error }
+    })?;
     if body == Some(Rules::NOTHING) {
         let message = "no text matches the grammar: wherever it could end, a lookaround fails";
         return Err(rules.locate(GrammarError::invalid(message), rules.place(root)));
@@ -130,7 +136,7 @@ pub(super) fn restrict<'a>(
         }
         false => "a lookaround fails",
     };
-    for at in unwritten {
+    for at in unwritten.into_iter().take(MOST_WARNINGS) {
         rules.warn(at, &format!("this terminal can never be written: at or near it, {cause}"));
     }
     let Some(body) = body else { return Ok((rules, root)) };
@@ -149,6 +155,10 @@ fn has_spans(regex: &Regex) -> bool {
         pending.extend(regex.shape().operands().filter(|part| met.insert(part.address())));
     }
     false
+}
+
+fn has_counts(regex: &Regex) -> bool {
+    uncounted(regex, MOST_COUNTED, &mut FxHashMap::default()) != *regex
 }
 
 /// `regex` with no bound for the counts above `most`, and so with more texts.
@@ -176,10 +186,11 @@ impl<'l> Lexer<'l> {
         root: RuleIndex,
         atoms: &FxHashMap<NodeId, Atom>,
         languages: &FxHashMap<NodeId, Regex>,
-        most_counted: u32,
+        most_counted: Option<u32>,
         limits: &'l Limits,
     ) -> Result<Self> {
-        let meter = &mut Meter::normalization(limits);
+        // The automata of all lexemes share this one allowance.
+        let (meter, _automata) = (&mut Meter::normalization(limits), Meter::mask(limits));
         let (mut lexemes, mut regexes) = (Vec::<Lexeme>::new(), Vec::new());
         let mut numbers = FxHashMap::default();
         let mut leaf = |node| {
@@ -193,9 +204,9 @@ impl<'l> Lexer<'l> {
                 (same.at, same.rank) = (same.at.min(atom.at), atom.rank.max(same.rank.clone()));
                 same.is_ignored |= atom.is_ignored;
             } else {
-                let loose = match atom.in_context {
-                    None => uncounted(&regex, most_counted, &mut FxHashMap::default()),
-                    Some(_) => regex.clone(),
+                let loose = match most_counted.filter(|_| atom.in_context.is_none()) {
+                    Some(most) => uncounted(&regex, most, &mut FxHashMap::default()),
+                    None => regex.clone(),
                 };
                 let counted = (loose != regex).then_some(regex);
                 lexemes.push(Lexeme { node, dfa: Explicit::default(), counted, atom });
@@ -209,9 +220,8 @@ impl<'l> Lexer<'l> {
         let border = has_borders.then(|| letters.holding(BORDER));
         for (lexeme, regex) in lexemes.iter_mut().zip(&regexes) {
             // Where counts can still be left out, a large automaton is given up early.
-            let has_counts = uncounted(regex, MOST_COUNTED, &mut FxHashMap::default()) != *regex;
             let mut limits = limits.clone();
-            if has_counts && !lexeme.is_in_context() {
+            if has_counts(regex) && !lexeme.is_in_context() {
                 limits.automaton_states = limits.automaton_states.min(MOST_COUNTING_STATES);
             }
             lexeme.dfa = Explicit::of(regex, &letters, &limits, meter)
@@ -259,7 +269,8 @@ impl<'l> Lexer<'l> {
             return self.write(rules, &alone());
         };
         let still_lost = FxHashSet::from_iter(&best.unwritten);
-        for at in lost_by_lark.into_iter().filter(|at| !still_lost.contains(at)) {
+        for at in lost_by_lark.into_iter().filter(|at| !still_lost.contains(at)).take(MOST_WARNINGS)
+        {
             let message = "Lark's own lexer may never get to this terminal, since it first tries a pattern \
                            that matches less of the text; give the longer one a priority";
             rules.warn(at, message);

@@ -67,6 +67,7 @@ impl Outline {
     /// The lexemes at one `side` of each part, if those for which `is_skipped` holds are left out.
     pub fn edges(&self, side: Side, is_skipped: &[bool], meter: &mut Meter) -> Result<Edges> {
         let none = FixedBitSet::with_capacity(is_skipped.len() + 1);
+        meter.spend(self.parts.len() * is_skipped.len() / 256)?;
         let (mut is_optional, mut lexemes) =
             (vec![false; self.parts.len()], vec![none.clone(); self.parts.len()]);
         loop {

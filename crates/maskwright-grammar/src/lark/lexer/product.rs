@@ -141,7 +141,7 @@ impl<'p, 'a> Product<'p, 'a> {
     /// Where `part` can end if it starts at `from`. Recursion sees what the last pass found, so
     /// this is complete only after a pass in which nothing has grown.
     fn ends(&mut self, part: PartId, from: Border) -> Result<FixedBitSet> {
-        self.meter.spend(1)?;
+        self.meter.spend(4 + (self.lexemes.len() + self.borders.count) / 1024)?;
         let (from, mut found) = (self.alike(part)?[from], self.no_borders());
         let (known, pass) = self.ends.entry((part, from)).or_insert_with(|| (found.clone(), 0));
         let (shape, earlier) = (&self.outline.parts[part], std::mem::replace(pass, self.pass));
@@ -196,7 +196,7 @@ impl<'p, 'a> Product<'p, 'a> {
 
     /// The texts of `part` that lead from the border `from` to one of `to`.
     fn copy(&mut self, part: PartId, from: Border, to: &FixedBitSet) -> Result<NodeId> {
-        self.meter.spend(4)?;
+        self.meter.spend(16)?;
         let (from, to) = (self.alike(part)?[from], to & &self.ends(part, from)?);
         let key = (part, from, to.clone());
         if to.is_clear() {
