@@ -2,6 +2,7 @@
 //!
 //! A state is a term, which says what characters may still come, and a place in the spelling.
 
+use std::borrow::Cow;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -120,8 +121,16 @@ impl Construction {
             Way { rest, bytes, count: if self.distances.in_bytes { bytes } else { characters } }
         };
         let Place::Within(prefix) = place else { return smallvec![way(term, 0, 0)] };
-        let letters = self.decoder.prefix(prefix).letters.iter();
-        let ways = letters.map(|it| way(self.terms.derive(term, it.sample), it.bytes, 1));
+        let mut letters = Cow::Borrowed(&self.decoder.prefix(prefix).letters[..]);
+        if let &Term::Span(index, cursor) = self.terms.term(term)
+            && cursor.count() < letters.len()
+        {
+            // A Chinese source has thousands of letters, of which few follow any one text.
+            let next = self.terms.spans[index as usize].next_characters(cursor).into_iter();
+            let places = next.filter_map(|c| letters.binary_search_by_key(&c, |it| it.sample).ok());
+            letters = places.map(|place| letters[place]).collect();
+        }
+        let ways = letters.iter().map(|it| way(self.terms.derive(term, it.sample), it.bytes, 1));
         ways.filter(|way| way.rest != NOTHING).collect()
     }
 

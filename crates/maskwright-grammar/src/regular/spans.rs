@@ -193,6 +193,16 @@ impl Spans {
         })
     }
 
+    /// The characters that can come next, in order, for a cursor between two characters.
+    pub(super) fn next_characters(&self, cursor: Cursor) -> Vec<char> {
+        let mut characters = Vec::from_iter(self.occurrences(cursor).iter().filter_map(|suffix| {
+            let rest = &self.text[(suffix.0 + cursor.bytes) as usize..];
+            rest[..rest.len().min(4)].utf8_chunks().next()?.valid().chars().next()
+        }));
+        characters.dedup();
+        characters
+    }
+
     pub(super) fn first_bytes(&self, cursor: Cursor) -> ByteSet {
         self.branches(cursor).map(|branch| branch.0).collect()
     }

@@ -4,10 +4,12 @@
 //! backslash go through the automaton.
 
 use std::collections::VecDeque;
+use std::collections::hash_map::Entry as Slot;
 use std::ops::Range;
 
-use maskwright_grammar::regular::{Automaton, QuoteState, StateId};
+use maskwright_grammar::regular::{Automaton, QuoteState, StateId, Window};
 use maskwright_grammar::work::Meter;
+use rustc_hash::FxHashMap;
 
 use super::outcomes::Departures;
 use super::state_sets::{counted, fits};
@@ -15,9 +17,11 @@ use super::{Source, TableQuery, Tables};
 use crate::Result;
 use crate::vocabulary::{Entry, TokenSet};
 
-/// Of the tokens after which a budget has no room for the rest byte by byte, only this many of the
-/// most promising are spelled out. Each takes a search, and a long source has tens of thousands.
-const MOST_SPELLED: usize = 64;
+/// A token after which a budget has no room for the rest byte by byte takes a search to judge. A
+/// source of a few thousand characters has no more of them than this.
+const MOST_SPELLED: usize = 2048;
+/// A longer source may have tens of thousands, and then only those with the shortest rests are tried.
+const SPELLED_OF_MANY: usize = 16;
 
 impl Tables {
     /// The tokens that a quote accepts, and where the others leave it. `None` for other terminals.
@@ -35,7 +39,7 @@ impl Tables {
         let Some(quote) = automaton.quote_state(query.state)? else { return Ok(None) };
         let fuel = &mut Meter::mask(&self.limits);
         let (mut accepted, doubtful) = walk(source, &quote, query, room, fuel)?;
-        let mut departures = Departures::default();
+        let (mut departures, mut known) = (Departures::default(), FxHashMap::default());
         'entries: for index in doubtful {
             let entry = source.trie.entries_in(index..index + 1)[0];
             let text = &self.vocabulary.suffix(entry)[source.depth as usize..];
@@ -49,7 +53,11 @@ impl Tables {
                 }
                 state = automaton.next(from, byte)?;
                 count += counted(automaton, state);
-                if !fits(automaton, query.window, state, count)? {
+                let is_live = match known.entry((state, count)) {
+                    Slot::Occupied(known) => *known.get(),
+                    Slot::Vacant(new) => *new.insert(fits(automaton, query.window, state, count)?),
+                };
+                if !is_live {
                     continue 'entries;
                 }
             }
@@ -82,7 +90,10 @@ fn walk(
         };
         let (node, mut looked_at) = (trie.node(id), 0);
         let own = node.indexes().start..node.indexes().start + trie.at(node).len() as u32;
-        if id != source.node && !own.is_empty() {
+        let is_unbounded = window == Window::ANY && room == u64::MAX;
+        if id != source.node && !own.is_empty() && is_unbounded {
+            sure.push(own);
+        } else if id != source.node && !own.is_empty() {
             // One more byte closes the string.
             let mut endings = quote.spans.rests(cursor, window).map(|it| u64::from(it.spelled) + 1);
             let mut fewest = u64::MAX;
@@ -110,8 +121,8 @@ fn walk(
         }
     }
     if too_long.len() > MOST_SPELLED {
-        too_long.select_nth_unstable(MOST_SPELLED);
-        too_long.truncate(MOST_SPELLED);
+        too_long.select_nth_unstable(SPELLED_OF_MANY);
+        too_long.truncate(SPELLED_OF_MANY);
     }
     doubtful.extend(too_long.into_iter().flat_map(|(_, start, end)| start..end));
     Ok((sure, doubtful))
