@@ -13,7 +13,7 @@ import pytest
 from mistral_common.protocol.instruct.messages import AssistantMessage
 from mistral_common.protocol.instruct.tool_calls import FunctionCall, ToolCall
 from mistral_common.tokens.tokenizers.base import SpecialTokens, TokenizerVersion
-from mistral_common.tokens.tokenizers.instruct import InstructTokenizerV13
+from mistral_common.tokens.tokenizers.instruct import InstructTokenizerV3, InstructTokenizerV13
 from mistral_common.tokens.tokenizers.tekken import Tekkenizer
 from openai_harmony import Message, Role
 
@@ -100,7 +100,11 @@ def test_harmony_renderer(gpt_oss, encoding, call):
     assert client.summary() == {"reasoning": "Hm.", "content": None, "tool_calls": [call]}
 
 
-def test_mistral_encoder():
+@pytest.mark.parametrize(
+    ("version", "encoder", "content"),
+    [("v13", InstructTokenizerV13, "One moment."), ("v3", InstructTokenizerV3, None)],
+)
+def test_mistral_encoder(version, encoder, content):
     # The wheel has no version 13 vocabulary, so its markers go on the start of an older one.
     source = json.loads((files("mistral_common") / "data" / "tekken_240911.json").read_text("utf-8"))
     names = [token.value for token in SpecialTokens]
@@ -108,18 +112,18 @@ def test_mistral_encoder():
     words = source["vocab"][:4000]
     size = len(names) + len(words)
     tokenizer = Tekkenizer(
-        words, special, source["config"]["pattern"], size, len(names), TokenizerVersion.v13
+        words, special, source["config"]["pattern"], size, len(names), TokenizerVersion(version)
     )
     calls = [ToolCall(id="abcdefghi", function=FunctionCall(**call)) for call in CALLS]
-    message = AssistantMessage(content="One moment.", tool_calls=calls)
+    message = AssistantMessage(content=content, tool_calls=calls)
     tokens = [name.encode() for name in names] + [base64.b64decode(word["token_bytes"]) for word in words]
     vocabulary = mw.Vocabulary(tokens, stop_token_ids=[2], special_token_ids=range(len(names)))
     client = Model(mw.Masker(vocabulary), {}, lambda text: []).client(
-        mw.Grammar.tools(TOOLS, format="mistral")
+        mw.Grammar.tools(TOOLS, format="mistral" if version == "v13" else "mistral_list")
     )
-    for token in InstructTokenizerV13(tokenizer).encode_assistant_message(message, False):
+    for token in encoder(tokenizer).encode_assistant_message(message, False):
         client.push(token)
-    assert client.summary() == {"reasoning": None, "content": "One moment.", "tool_calls": CALLS}
+    assert client.summary() == {"reasoning": None, "content": content, "tool_calls": CALLS}
 
 
 @pytest.mark.parametrize("call", CALLS)

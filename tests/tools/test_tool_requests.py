@@ -3,14 +3,16 @@
 import json
 import pickle
 import random
+import re
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import pydantic
 import pytest
 from openai.types.responses import FunctionTool
 
 import maskwright as mw
+from maskwright._grammar import bare_schema
 from maskwright.tools._format.families import FAMILIES, FORMAT_NAMES
 from maskwright.tools._prompt.writer import write_calls
 from support.tool_support import TOKENS, TOOLS, function, small_model
@@ -26,6 +28,14 @@ def weather(city: str, unit: Literal["C", "F"] = "C") -> str:
 class Weather(pydantic.BaseModel):
     city: str
     unit: Literal["C", "F"] = "C"
+
+
+def call_turn(format: str, name: str, arguments: dict) -> str:
+    text = write_calls(FAMILIES[format], [("", name, arguments)])
+    text += "<|call|>" if format == "harmony" else TOKENS[format][1][0]
+    for marker in small_model(format).names:
+        text = text.replace(marker, f"⟦{marker}⟧")
+    return text
 
 
 def admits(grammar: mw.Grammar, name: str, arguments: str) -> bool:
@@ -201,7 +211,7 @@ def test_changing_one_tool_reuses_the_tables_of_the_others():
     assert misses(["changed", *names[1:]]) == 0
 
 
-def test_arguments_come_in_any_order_but_an_answer_in_its_own():
+def test_arguments_come_in_any_order_but_an_answer_keeps_required_keys_in_place():
     read = function("read", ["path"], path="string", offset="integer", limit="integer")
     schema = read["function"]["parameters"]
     answer = {"type": "json_schema", "json_schema": {"schema": schema}}
@@ -210,19 +220,18 @@ def test_arguments_come_in_any_order_but_an_answer_in_its_own():
     assert admits(grammar, "read", late) and admits(grammar, "read", '{"limit": 1, "path": "a"}')
     assert not admits(grammar, "read", '{"limit": 1}')
     assert not admits(grammar, "read", '{"path": "a", "limit": 1, "limit": 2}')
-    assert grammar.accepts('{"path": "a", "offset": 2, "limit": 1}') and not grammar.accepts(late)
-    assert not admits(mw.Grammar.tools([read], format="mistral", key_order="schema"), "read", late)
+    early = '{"limit": 1, "path": "a"}'
+    assert grammar.accepts(late) and not grammar.accepts(early)
+    assert not admits(mw.Grammar.tools([read], format="mistral", key_order="schema"), "read", early)
 
 
 @pytest.mark.parametrize("format", FORMAT_NAMES)
 def test_a_nested_object_with_empty_properties_is_a_map(format):
     tools = [function("run", job="string", settings={"type": "object", "properties": {}})]
     arguments = {"settings": {"level": "2", "more": [1]}, "job": "a"}
-    model, stop = small_model(format), "<|call|>" if format == "harmony" else TOKENS[format][1][0]
-    text = write_calls(FAMILIES[format], [("", "run", arguments)]) + stop
-    for name in model.names:
-        text = text.replace(name, f"⟦{name}⟧")
-    client = model.client(mw.Grammar.tools(tools, format=format), text)
+    client = small_model(format).client(
+        mw.Grammar.tools(tools, format=format), call_turn(format, "run", arguments)
+    )
     assert client.summary()["tool_calls"] == [{"name": "run", "arguments": arguments}]
 
 
@@ -265,6 +274,48 @@ def test_lenient_leaves_out_a_declaration_that_makes_no_tool(bad):
     assert warning.endswith("tools[4] is left out")
 
 
-def test_tool_calling_lies_below_the_public_grammar():
-    for path in Path(mw.tools.__file__).parent.rglob("*.py"):
-        assert "maskwright._grammar" not in path.read_text("utf-8"), path
+@pytest.mark.parametrize("format", ["harmony", "hermes", "qwen3_xml"])
+def test_a_requests_schemas_mean_what_a_bare_one_does(format):
+    schema = {"properties": {"place": {"properties": {"city": {"type": "string"}}}}}
+    answer = {"type": "json_schema", "json_schema": {"schema": schema}}
+    grammar = mw.Grammar.tools([{"name": "f", "parameters": schema}], format=format, response_format=answer)
+    for place in [{"city": "a"}, {}, {"town": "a"}, "a", 1]:
+        is_valid, text = place in ({"city": "a"}, {}), json.dumps({"place": place})
+        assert bare_schema(schema).accepts(text) == is_valid
+        assert small_model(format).admits(grammar, call_turn(format, "f", {"place": place})) == is_valid
+        final = f"<|channel|>final<|message|>{text}<|return|>" if format == "harmony" else text
+        assert grammar.accepts(final) == is_valid
+
+
+def test_a_custom_tools_lark_grammar_obeys_its_lexer():
+    definition = 'start: "SELECT" NAME\nNAME: /[A-Za-z]+/\n%ignore " "'
+    tool = {
+        "type": "custom",
+        "name": "f",
+        "format": {"type": "grammar", "syntax": "lark", "definition": definition},
+    }
+    grammar = mw.Grammar.tools([tool], format="mistral")
+    assert admits(grammar, "f", '{"input": "SELECT a"}') and not admits(grammar, "f", '{"input": "SELECTa"}')
+
+
+@pytest.mark.parametrize("format", ["harmony", "hermes", "qwen3_xml"])
+def test_an_open_quote_is_enforced_or_refused(format):
+    def cite(words: Annotated[str, mw.Quote()]): ...
+
+    model, grammar = small_model(format), mw.Grammar.tools([cite], format=format)
+    with pytest.raises(mw.GrammarError, match="(?i)quote"):
+        model.masker.compile(grammar)
+    filled = grammar._with_quote_sources(["high tide in Oban"])
+    assert model.client(filled, call_turn(format, "cite", {"words": "in Oban"})).summary()["tool_calls"]
+    assert not model.admits(filled, call_turn(format, "cite", {"words": "in Mull"}))
+
+
+def test_imports_point_one_way():
+    rooms = ["_format", "_request", "_grammar", "_stream", "_prompt", "_derive"]
+    for index, room in enumerate(rooms):
+        for path in (Path(mw.tools.__file__).parent / room).glob("*.py"):
+            text = path.read_text("utf-8")
+            assert set(re.findall(r"^from maskwright\.tools\.(\w+)", text, re.M)) <= set(
+                rooms[: index + 1]
+            ), path
+            assert "maskwright._grammar" not in text, path

@@ -15,10 +15,10 @@ from maskwright.tools._adapters import (
     StopStrings,
     accept_forced,
     align_reasoning,
-    can_call,
     format_for,
     from_data,
     has_open_call,
+    join_deltas,
     logprob_entry,
     push_forced,
     text_of,
@@ -60,6 +60,14 @@ def test_a_stop_string_ends_the_text(keep, text):
     stops = StopStrings(["END"], keep)
     deltas = [delta for letter in "an E END." for delta in stops.apply([{"content": letter}], is_last=False)]
     assert "".join(delta["content"] for delta in deltas) == text and stops.was_found
+
+
+def test_a_stop_string_is_not_sought_across_two_parts():
+    deltas = [{"reasoning": "E"}, {"content": "ND E"}]
+    assert join_deltas(StopStrings("END").apply(deltas, is_last=True)) == {
+        "reasoning": "E",
+        "content": "ND E",
+    }
 
 
 def test_a_call_is_open_until_its_arguments_end():
@@ -126,8 +134,6 @@ def test_a_server_may_declare_a_built_in_tool(channel):
 
 def test_hosted_tools_that_a_format_lacks_are_left_out():
     tools = [TOOLS[3], {"type": "web_search"}, {"type": "file_search"}]
-    assert [can_call(FAMILIES["harmony"], tool) for tool in tools] == [True, True, False]
-    assert [can_call(FAMILIES["mistral"], tool) for tool in tools] == [True, False, False]
     choice = {"type": "allowed_tools", "mode": "required", "tools": tools}
     lenient = mw.Grammar.tools(tools, format="mistral", tool_choice=choice, lenient=True)
     for grammar in (lenient, mw.Grammar.tools(tools[:1], format="mistral", tool_choice=choice)):

@@ -7,13 +7,10 @@ a format of those, which counts only if it passes the `proof`. `reading` runs th
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
-from maskwright._native import Vocabulary as NativeVocabulary
-from maskwright._vocabulary import Vocabulary
-from maskwright._vocabulary.pretrained import chat_stop_ids
+from maskwright._native import Vocabulary
 from maskwright.tools._derive import sources
 from maskwright.tools._derive.reading import Reading, chosen_format, own_format
 from maskwright.tools._format.families import read_format
@@ -23,8 +20,10 @@ from maskwright.tools._prompt.template import ChatTemplate, Renderer
 Options = Mapping[str, Any] | None
 
 
-def read(source: sources.Source, vocabulary: NativeVocabulary, options: Options, owner: str) -> Reading:
-    if not isinstance(vocabulary, NativeVocabulary):
+def read(
+    source: sources.Source, vocabulary: Vocabulary, options: Options, owner: str = "this model"
+) -> Reading:
+    if not isinstance(vocabulary, Vocabulary):
         raise TypeError(f"vocabulary must be a maskwright.Vocabulary, not {type(vocabulary).__name__}")
     given = ChatTemplate(source.required_template(owner), options)
     # Without its end-of-sequence token, a template that writes `eos_token` would show no stop.
@@ -35,27 +34,10 @@ def read(source: sources.Source, vocabulary: NativeVocabulary, options: Options,
 
 def format_for(
     template: str | Renderer,
-    vocabulary: NativeVocabulary,
+    vocabulary: Vocabulary,
     options: Options,
     chosen: str | Format | None = None,
 ) -> Format:
     """The template's own format, or the `chosen` one. Prompts teach one that the template does not show."""
-    reading = read(sources.Source(template, {}, None), vocabulary, options, "this model")
+    reading = read(sources.Source(template, {}, None), vocabulary, options)
     return own_format(reading) if chosen is None else chosen_format(reading, read_format(chosen))
-
-
-def from_chat_template(template: str, vocabulary: Vocabulary, options: Options) -> Format:
-    return read(sources.Source(template, {}, None), vocabulary, options, "this model").required_format()
-
-
-def from_tokenizer(tokenizer: Any, options: Options) -> Format:
-    source, inner = sources.of_tokenizer(tokenizer), sources.inner_tokenizer(tokenizer)
-    source.required_template("this tokenizer")
-    vocabulary = Vocabulary.from_tokenizer(inner, stop_token_ids=chat_stop_ids(inner) or None)
-    return read(source, vocabulary, options, "this tokenizer").required_format()
-
-
-def from_pretrained(name_or_path: str | os.PathLike[str], revision: str | None, options: Options) -> Format:
-    vocabulary = Vocabulary.from_pretrained(name_or_path, revision=revision)
-    source = sources.of_model(name_or_path, revision)
-    return read(source, vocabulary, options, os.fspath(name_or_path)).required_format()

@@ -59,9 +59,9 @@ FAMILIES = {
         markers=("<|python_tag|>", "<|eot_id|>", "<|eom_id|>", "<|start_header_id|>", "<|end_header_id|>"),
         section_begin="<|python_tag|>",
         unmarked=_LLAMA_OPENING,
-        call_begin=Pattern(_LLAMA_OPENING),
-        after_name=(Pattern(r'",[ \n]{0,8}"parameters":'), " "),
-        call_end=(Pattern("\n?"), "}"),
+        call_begin=Pattern(_LLAMA_OPENING, '{"name": "'),
+        after_name=(Pattern(r'",[ \n]{0,8}"parameters":', '", "parameters":'), " "),
+        call_end=(Pattern("\n?", ""), "}"),
         separator="; ",
     ),
     "mistral": Format(
@@ -73,7 +73,7 @@ FAMILIES = {
     ),
     "mistral_list": Format(
         markers=("[TOOL_CALLS]",),
-        section_begin=("[TOOL_CALLS]", Pattern(r" ?\[")),
+        section_begin=("[TOOL_CALLS]", Pattern(r" ?\[", "[")),
         call_begin='{"name": "',
         after_name='", "arguments": ',
         call_end=(Slot.ID, "}"),

@@ -6,12 +6,11 @@ import enum
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 from maskwright._block import Block
-
-if TYPE_CHECKING:
-    from maskwright._vocabulary import Vocabulary
+from maskwright._vocabulary import Vocabulary
+from maskwright._vocabulary.pretrained import chat_stop_ids
 
 CallIds = Literal["random", "short", "written"]
 Reasoning = Literal["optional", "open", "off"]
@@ -33,6 +32,7 @@ class Pattern:
     """A part of a piece that models spell in several ways. Unlike a `Grammar`, it is plain data."""
 
     regex: str
+    usual: str  # The spelling for a prompt.
 
 
 Part: TypeAlias = str | Block | Pattern | Slot
@@ -226,16 +226,19 @@ class Format:
         `template_options` are the variables that prompts will be rendered with, such as
         `enable_thinking`. Raises `UnsupportedError` if the template shows no format that fits.
         """
-        from maskwright.tools._derive import from_chat_template
+        from maskwright.tools._derive import read, sources
 
-        return from_chat_template(template, vocabulary, template_options)
+        return read(sources.Source(template, {}, None), vocabulary, template_options).required_format()
 
     @staticmethod
     def from_tokenizer(tokenizer: Any, *, template_options: Mapping[str, Any] | None = None) -> Format:
         """As `from_chat_template`, for the template of a transformers tokenizer or processor."""
-        from maskwright.tools._derive import from_tokenizer
+        from maskwright.tools._derive import read, sources
 
-        return from_tokenizer(tokenizer, template_options)
+        source, inner = sources.of_tokenizer(tokenizer), sources.inner_tokenizer(tokenizer)
+        source.required_template("this tokenizer")
+        vocabulary = Vocabulary.from_tokenizer(inner, stop_token_ids=chat_stop_ids(inner) or None)
+        return read(source, vocabulary, template_options).required_format()
 
     @staticmethod
     def from_pretrained(
@@ -245,9 +248,11 @@ class Format:
         template_options: Mapping[str, Any] | None = None,
     ) -> Format:
         """As `from_chat_template`, for a model on the Hugging Face hub or in a folder."""
-        from maskwright.tools._derive import from_pretrained
+        from maskwright.tools._derive import read, sources
 
-        return from_pretrained(name_or_path, revision, template_options)
+        vocabulary = Vocabulary.from_pretrained(name_or_path, revision=revision)
+        source = sources.of_model(name_or_path, revision)
+        return read(source, vocabulary, template_options, os.fspath(name_or_path)).required_format()
 
 
 class Harmony(Format):

@@ -13,8 +13,8 @@ from maskwright.tools._format.format import Format, Harmony, parts_of
 from maskwright.tools._grammar.harmony import harmony_turn, recipient
 from maskwright.tools._grammar.marks import Description
 from maskwright.tools._grammar.turn import Turn
-from maskwright.tools._request.declarations import BUILT_IN, CUSTOM_KEY, OWN_KINDS, Tool, kind_of
-from maskwright.tools._request.fields import plain, quote, warned
+from maskwright.tools._request.declarations import CUSTOM_KEY, Tool
+from maskwright.tools._request.fields import quote, warned
 from maskwright.tools._request.request import Request
 
 _NO_FORMAT = (
@@ -46,12 +46,6 @@ def turn_block(request: Request, format: str | Format | None) -> Block:
     turn = warned(turn, request.warnings)
     turn._recipe.build()
     return Block._from_recipe(turn._recipe, tools=description)
-
-
-def can_call(format: Format, declaration: Any) -> bool:
-    """False for a tool that a provider hosts, such as `web_search`, unless the format has it built in."""
-    kind = kind_of(plain(declaration))
-    return kind in OWN_KINDS or (isinstance(format, Harmony) and (kind == "built_in" or kind in BUILT_IN))
 
 
 def has_parts(format: Format, vocabulary: Vocabulary) -> bool:

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from maskwright._block import Block
-from maskwright.tools._format.format import Format, Parameters, Pattern, Piece, Slot, parts_of
+from maskwright.tools._format.format import Format, Parameters, Part, Pattern, Piece, Slot, parts_of
 
 #: A call's id, its tool's name and its arguments.
 Call = tuple[str, str, Mapping[str, Any]]
 
 _TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
-_LONGEST_EXAMPLE = 200
 
 
 def write_calls(format: Format, calls: Sequence[Call]) -> str:
@@ -67,19 +65,15 @@ def _value(value: Any, parameters: Parameters) -> str:
 
 
 def _text(piece: Piece, slots: Mapping[Slot, str]) -> str:
-    return "".join(
-        part if isinstance(part, str) else slots.get(part, "0") if isinstance(part, Slot) else _example(part)
-        for part in parts_of(piece)
-    )
+    def text(part: Part) -> str:
+        if isinstance(part, Slot):
+            return slots.get(part, "0")
+        return (
+            part.sample(seed=0)
+            if isinstance(part, Block)
+            else part.usual
+            if isinstance(part, Pattern)
+            else part
+        )
 
-
-def _example(part: Block | Pattern) -> str:
-    """A short output of a part that is not fixed text."""
-    grammar = Block.regex(part.regex) if isinstance(part, Pattern) else part
-    text, used = b"", Counter[int]()
-    while len(text) < _LONGEST_EXAMPLE and (mismatch := grammar._mismatch(text)) and mismatch[1]:
-        # Taking the least used byte leads out of a loop.
-        byte = min(mismatch[1], key=lambda byte: (byte <= ord(" "), used[byte], byte))
-        text += bytes([byte])
-        used[byte] += len(mismatch[1]) > 1
-    return text.decode(errors="replace")
+    return "".join(map(text, parts_of(piece)))

@@ -27,7 +27,7 @@ def read_function(tool: Callable[..., Any]) -> Function:
     if isinstance(tool, type):  # Pydantic knows more of a class than its signature says.
         return Function(tool.__name__, None, tool, frozenset())
     layers = [tool]
-    while isinstance(inner := _unwrapped(layers[-1]), partial):
+    while isinstance(inner := inspect.unwrap(layers[-1], stop=_is_final), partial):
         layers += [inner, inner.func]
     signature, bound = inspect.signature(inner), set[str]()
     for layer in reversed(layers[1::2]):
@@ -51,9 +51,9 @@ def read_function(tool: Callable[..., Any]) -> Function:
     return Function(name, description, stand_in, frozenset(bound))
 
 
-def _unwrapped(tool: Callable[..., Any]) -> Any:
-    """What decorators stand for. A method and a `partial` would lose what they have bound."""
-    return inspect.unwrap(tool, stop=lambda it: isinstance(it, partial) or inspect.ismethod(it))
+def _is_final(tool: Any) -> bool:
+    """Whether looking behind a decorator would lose what this has bound, or a signature of its own."""
+    return isinstance(tool, partial) or inspect.ismethod(tool) or hasattr(tool, "__signature__")
 
 
 def _is_variadic(parameter: inspect.Parameter) -> bool:
@@ -70,7 +70,5 @@ def _description(tool: Any) -> str | None:
     if not _is_named(tool) and not isinstance(tool, partial):
         texts.append(type(tool).__call__.__doc__)
     cleaned = map(inspect.cleandoc, filter(None, texts))
-    return (
-        "\n\n".join(it for it in cleaned if it not in _NO_DESCRIPTIONS and not _SIGNATURE.fullmatch(it))
-        or None
-    )
+    kept = [it for it in cleaned if it not in _NO_DESCRIPTIONS and not _SIGNATURE.fullmatch(it)]
+    return "\n\n".join(kept) or None
