@@ -3,14 +3,11 @@
 //! The chances are rough rates, taken from JSON documents. They rank guesses, and end a draft.
 
 use super::layout;
+use super::repeats::Repeat;
 use crate::parser::{Item, Parser};
 use crate::program::Node;
 use crate::{Error, Matcher, TokenId};
 
-/// Repeats are looked for in this much of the context, and of the output. A search is linear.
-const WINDOW_BYTES: usize = 1 << 16;
-/// A repeat of this length is as convincing as any longer one.
-const LONGEST_MATCH: usize = 48;
 /// Where more bytes than this may come, the output is in free text, and no byte is special.
 const MOST_SIGNS: usize = 48;
 
@@ -25,13 +22,15 @@ pub(super) struct Guesser<'a> {
     /// The end of its output.
     output: Vec<u8>,
     context: &'a [u8],
+    /// The longest repeat of the output's end, if it is known.
+    repeat: Option<Repeat>,
 }
 
 impl<'a> Guesser<'a> {
     pub fn new(ahead: Matcher, context: &'a [u8]) -> Self {
-        let end = ahead.output_len();
-        let output = ahead.output(end.saturating_sub(WINDOW_BYTES)..end);
-        Self { ahead, output, context: &context[context.len().saturating_sub(WINDOW_BYTES)..] }
+        let start = |end: usize| end.saturating_sub(Matcher::DRAFT_CONTEXT_BYTES);
+        let output = ahead.output(start(ahead.output_len())..ahead.output_len());
+        Self { ahead, output, context: &context[start(context.len())..], repeat: None }
     }
 
     /// Accepts the token that the grammar names next, if it allows nothing else but whitespace.
@@ -61,6 +60,8 @@ impl<'a> Guesser<'a> {
             for text in gap.map(|gap| [gap, text.clone()].concat()).into_iter().chain([text]) {
                 if self.ahead.accept_bytes(&text)? {
                     self.output.extend(&text);
+                    let sources = [self.context, &self.output];
+                    self.repeat = self.repeat.and_then(|it| it.after(sources, &text));
                     return Ok(Some(Guess { text, chance }));
                 }
             }
@@ -110,22 +111,17 @@ impl<'a> Guesser<'a> {
     }
 
     /// The word that followed the longest earlier match of the output's end.
-    fn repeat(&self) -> Option<Guess> {
-        let (output, end) = (&self.output[..], self.output.last_chunk::<2>()?);
-        let matches = [self.context, output].into_iter().flat_map(|source| {
-            let ends = memchr::memmem::find_iter(source, end).map(|start| start + end.len());
-            ends.filter(|&end| end < source.len()).map(|end| {
-                let pairs = source[..end].iter().rev().zip(output.iter().rev()).take(LONGEST_MATCH);
-                (pairs.take_while(|(a, b)| a == b).count(), &source[end..])
-            })
-        });
-        let (length, rest) = matches.max_by_key(|found| found.0)?;
+    fn repeat(&mut self) -> Option<Guess> {
+        let (output, sources) = (&self.output[..], [self.context, &self.output]);
+        self.repeat = self.repeat.or_else(|| Repeat::find(sources, output));
+        let Repeat { source, end, length } = self.repeat?;
+        let rest = &sources[source][end..];
         let is_word = |byte: &u8| byte.is_ascii_alphabetic() || !byte.is_ascii();
         let word = rest[1..].iter().take_while(|byte| is_word(byte) && rest[0] != b'"').count();
         // The punctuation before a string is the same everywhere, and says little about the string.
         let inside = output.iter().rev().take(length).take_while(|&&byte| byte != b'"').count();
         let evidence = inside as f32 + if length > inside + 6 { 2.0 } else { 0.0 };
-        let doubt = if is_word(&rest[0]) && is_word(&end[1]) { 2.0 } else { 3.5 };
+        let doubt = if is_word(&rest[0]) && is_word(output.last()?) { 2.0 } else { 3.5 };
         Some(Guess { text: rest[..=word].to_vec(), chance: evidence / (evidence + doubt) })
     }
 }

@@ -6,6 +6,7 @@
 
 mod guess;
 mod layout;
+mod repeats;
 
 use crate::forced::Splitter;
 use crate::{Error, Matcher, TokenId};
@@ -20,6 +21,10 @@ const BYTES_PER_TOKEN: usize = 6;
 const MOST_TOKENS: usize = 256;
 
 impl Matcher {
+    /// [`Matcher::draft`] looks for repeats in this many bytes at the end of its context, and at the
+    /// end of the output.
+    pub const DRAFT_CONTEXT_BYTES: usize = 1 << 16;
+
     /// Up to `count` tokens that are likely to come next: forced text, the next declared key, the
     /// layout so far, and text that repeats the output or `context`, such as the prompt.
     ///
