@@ -29,7 +29,7 @@ fast_paths! {
     PrunedSweep,
     /// Digits that any remainder of a `multipleOf` has room to make up for are not followed.
     FreeDigits,
-    /// A string that any text keeps alive is swept as one of any text, up to its closing quote.
+    /// If no text can make a string invalid before it closes, only the tokens with a quote are swept.
     StandIns,
     /// A large set of tokens is made from stored rows, not bit by bit.
     PrefixRows,

@@ -34,6 +34,12 @@ pub(crate) trait Stored: Debug + Send + Sync + 'static {
     fn weight(self: &Arc<Self>, key: &Self::Key) -> usize;
 }
 
+/// What one holder of `value` is charged for its `bytes`. They are split between all holders, so
+/// they are counted for as long as any of those is kept.
+pub(crate) fn share_of<T>(value: &Arc<T>, bytes: fn(&T) -> usize) -> usize {
+    bytes(value) / Arc::strong_count(value)
+}
+
 /// A key and its value, of any kind, and their weight.
 #[derive(Clone, Debug)]
 struct Entry(Arc<dyn Any + Send + Sync>, u64);

@@ -109,7 +109,7 @@ pub(crate) fn head_start(
         )?;
         // Few tokens end within an escape, or within a character.
         let usual = ByteSet::ASCII & !ByteSet::from_iter(*b"\\");
-        for byte in automaton.classes().iter().filter_map(|&class| (class & usual).first()) {
+        for byte in automaton.classes_among(usual).filter_map(|class| class.first()) {
             let next = automaton.step(state, window, byte)?;
             let next = next.filter(|next| met.insert((automaton.id, next.0)));
             open.extend(next.map(|(state, window)| (terminal, state, window)));

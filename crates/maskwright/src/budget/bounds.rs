@@ -88,7 +88,7 @@ impl Speller<'_> {
                 return Ok(Survey { states: ENDLESS, stride_and_overhead: None });
             } else if state != StateId::DEAD && !successors.contains_key(&state) {
                 let from = automaton.state(state);
-                let bytes = automaton.classes().iter().filter_map(|&it| (it & from.first).first());
+                let bytes = automaton.classes_among(from.first).filter_map(|it| it.first());
                 let next = bytes.map(|byte| automaton.next(from, byte));
                 let next = next.collect::<Result<FxHashSet<_>>>()?;
                 open.extend(&next);

@@ -6,9 +6,9 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use maskwright_grammar::regular::{StateId, Window};
+use maskwright_grammar::regular::{ByteSet, StateId, Window};
 use maskwright_grammar::work::Meter;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -26,12 +26,16 @@ const BEAM_WIDTH: usize = 24;
 /// A shorter text is a token or two however it is spelled.
 const SHORTEST_RESPELLED: usize = 6;
 
-/// Every byte, letters and digits first: they are harmless, and make the longest tokens.
-static BYTES: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    let mut bytes = Vec::from_iter(0..=u8::MAX);
-    bytes.sort_by_key(|b| (!b.is_ascii_lowercase(), !b.is_ascii_alphanumeric(), *b < b' '));
+/// Letters and digits come first: they are harmless, and make the longest tokens.
+fn preference(&byte: &u8) -> impl Ord + use<> {
+    (!byte.is_ascii_lowercase(), !byte.is_ascii_alphanumeric(), byte < b' ', byte)
+}
+
+fn in_preferred_order(bytes: impl Iterator<Item = u8>) -> Vec<u8> {
+    let mut bytes = Vec::from_iter(bytes);
+    bytes.sort_unstable_by_key(preference);
     bytes
-});
+}
 
 /// Tokens that finish a terminal, and what they add to its count.
 #[derive(Debug)]
@@ -157,12 +161,9 @@ impl Speller<'_> {
                     std::iter::successors(Some(steps[index]), |it| Some(steps[it.previous?]));
                 return Ok((Vec::from_iter(path).into_iter().rev().collect(), padding));
             }
-            let mut untried = automaton.state(state).first;
-            for &byte in BYTES.iter() {
-                if !untried.contains(byte) {
-                    continue;
-                }
-                untried = untried & !automaton.class_of(byte);
+            let classes = automaton.classes_among(automaton.state(state).first);
+            let samples = classes.filter_map(|class| class.iter().min_by_key(preference));
+            for byte in in_preferred_order(samples) {
                 fuel.spend(8)?;
                 let Some((state, window)) = automaton.step(state, window, byte)? else { continue };
                 let (known, next) = (
@@ -192,7 +193,9 @@ impl Speller<'_> {
         while at < text.len() {
             let (len, token) = self.longest_prefix(&text[at..]);
             let mut best = (at + len, true, token);
-            if text.len() - at >= SHORTEST_RESPELLED {
+            if text.len() - at >= SHORTEST_RESPELLED
+                && self.has_longer_token(automaton.state(path[at].state).first, len)
+            {
                 for (&(state, count), &token) in &self.strides(automaton, path[at].state)?.0 {
                     let place = places.get(&(state, path[at].count + count));
                     best = best.max((place.copied().unwrap_or(0), false, token));
@@ -202,6 +205,14 @@ impl Speller<'_> {
             at = best.0;
         }
         Ok(tokens)
+    }
+
+    /// Whether a token that starts with one of `bytes` has more than `len` bytes. For digits, mostly
+    /// none has. That spares a `multipleOf` a thousand new remainders for each one that it is at.
+    fn has_longer_token(&self, bytes: ByteSet, len: usize) -> bool {
+        let trie = self.shared.vocabulary.trie();
+        let mut children = bytes.iter().filter_map(|byte| trie.node(Trie::ROOT).child(byte));
+        children.any(|child| trie.node(child).height as usize >= len)
     }
 
     /// The padding at `state`, if it has some for every count.
@@ -276,7 +287,7 @@ impl Speller<'_> {
                 open.push((Reverse(len + ending.tokens.len() + 1), len, Reverse(index), true));
                 continue;
             }
-            for &byte in BYTES.iter().filter(|&&byte| automaton.state(state).first.contains(byte)) {
+            for byte in in_preferred_order(automaton.state(state).first.iter()) {
                 fuel.spend(16 + cost)?;
                 if let Some((state, window)) = automaton.step(state, window, byte)? {
                     let ending = self.ending(automaton, state, window)?;

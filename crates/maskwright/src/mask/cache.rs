@@ -16,8 +16,8 @@ use crate::TokenId;
 use crate::parser::{Arena, FrameId, KeySet, NONE, Parser, Register};
 use crate::program::Program;
 use crate::shared::Shared;
-use crate::store::{Store, Stored};
-use crate::tables::{TableRef, Tables};
+use crate::store::{Store, Stored, share_of};
+use crate::tables::{Table, TableRef, Tables};
 use crate::vocabulary::TokenSet;
 
 /// A token can return through dozens of frames in the grammar of a programming language, and with
@@ -64,8 +64,11 @@ impl Stored for CachedMask {
 
     fn weight(self: &Arc<Self>, key: &Self::Key) -> usize {
         let numbers = key.len() + self.refused.len() + self.context_dependent.len();
-        let tables: usize = self.tables.iter().map(TableRef::share_of_bytes).sum();
-        tables + self.tokens.heap_bytes() + numbers * size_of::<u32>()
+        let tables = self.tables.iter().map(|table| match table {
+            TableRef::Pinned(_) => 0,
+            TableRef::Counted(table) => share_of(table, Table::heap_bytes),
+        });
+        tables.sum::<usize>() + self.tokens.heap_bytes() + numbers * size_of::<u32>()
     }
 }
 

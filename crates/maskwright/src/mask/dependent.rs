@@ -6,7 +6,7 @@ use super::{Mask, Position, Search, TokenOrigin};
 use crate::Result;
 use crate::fast_path::FastPath;
 use crate::parser::Item;
-use crate::vocabulary::{Entry, TokenId, TokenSet};
+use crate::vocabulary::{Entry, TokenId, sort_tokens};
 
 /// Up to this many context-dependent tokens, as the keys of a JSON object have, are read at once
 /// with exact stacks. More are worth a first pass with shallow ones.
@@ -53,12 +53,7 @@ impl Search<'_, '_> {
         self.check_effort(TOKEN_FUEL * self.mask.context_dependent.len())?;
         let Mask { context_dependent, named, .. } = &mut *self.mask;
         context_dependent.retain(|&token| !named.iter().any(|&set| program[set].contains(token)));
-        let mut set = TokenSet::default();
-        set.extend(context_dependent.drain(..), shared.vocabulary.bitmask_words());
-        context_dependent.extend(set.iter());
-        // Many tokens have come back from a row in order, and then this costs one pass.
-        context_dependent.sort_unstable();
-        context_dependent.dedup();
+        sort_tokens(context_dependent, shared.vocabulary.bitmask_words());
         let mut open = context_dependent.clone();
         if let Some(trace) = &mut self.trace {
             trace.origins.retain(|it| !matches!(it, TokenOrigin::Token(token, _) if open.binary_search(token).is_ok()));

@@ -52,16 +52,18 @@ impl Continuations {
                     untried = parser.program.next_bytes(item.literals, item.depth, &ByteSet::ALL)
                 }
             }
-            // One byte speaks for its class, unless it could matter which key it spells.
-            let classes = terminal.filter(|it| it.is_endless || Excluded::of(item).is_nothing());
-            untried = untried & !bytes;
-            while let Some(byte) = untried.first() {
-                let class = classes.map(|it| it.automaton.class_of(byte) & untried);
-                let alike = class.unwrap_or_else(|| ByteSet::from_iter([byte]));
-                untried = untried & !alike;
-                if parser.read(item, byte)?.is_some() {
+            let mut try_alike = |alike: ByteSet| -> Result<()> {
+                if let Some(byte) = (alike & !bytes).first()
+                    && parser.read(item, byte)?.is_some()
+                {
                     bytes = bytes | alike;
                 }
+                Ok(())
+            };
+            // One byte speaks for its class, unless it could matter which key it spells.
+            match terminal.filter(|it| it.is_endless || Excluded::of(item).is_nothing()) {
+                Some(it) => it.automaton.classes_among(untried).try_for_each(try_alike)?,
+                None => untried.iter().try_for_each(|it| try_alike(ByteSet::from_iter([it])))?,
             }
         }
         self.bytes.extend(bytes.iter());

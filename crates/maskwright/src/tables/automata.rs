@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use maskwright_grammar::regular::{Automaton, Counting, Regex, Spelling, Terminal};
+use maskwright_grammar::regular::{Automaton, ByteSet, Counting, Regex, Spelling, Terminal};
 
 use super::Tables;
 use crate::Result;
@@ -18,12 +18,20 @@ pub(crate) struct SharedAutomaton {
     /// Never reused, so that a table's key cannot outlive its meaning.
     pub id: u64,
     automaton: Automaton,
+    pub spelling: Spelling,
     /// What the store keeps it under, if it is shared.
     key: Option<<Self as Stored>::Key>,
     /// Whether no compiled grammar has had a head start on this automaton yet.
     pub is_new: AtomicBool,
     /// How much of the automaton's memory the store has counted.
     charged: AtomicUsize,
+}
+
+impl SharedAutomaton {
+    /// `bytes`, split into the sets that no state tells apart. One byte speaks for its set.
+    pub fn classes_among(&self, bytes: ByteSet) -> impl Iterator<Item = ByteSet> {
+        self.classes().iter().map(move |&class| class & bytes).filter(|class| !class.is_empty())
+    }
 }
 
 impl Deref for SharedAutomaton {
@@ -58,8 +66,14 @@ impl Tables {
         let automaton = Automaton::new(terminal, self.vocabulary.alphabet(), &self.limits)?;
         let charged = automaton.heap_bytes().into();
         let (id, own_key) = (NEXT_ID.fetch_add(1, Relaxed), is_shared.then(|| key.clone()));
-        let automaton =
-            Arc::new(SharedAutomaton { id, automaton, key: own_key, is_new: true.into(), charged });
+        let automaton = Arc::new(SharedAutomaton {
+            id,
+            automaton,
+            spelling: terminal.spelling,
+            key: own_key,
+            is_new: true.into(),
+            charged,
+        });
         if is_shared {
             self.store.insert(key, automaton.clone());
         }

@@ -70,6 +70,18 @@ impl Tables {
             let exits = self.exits(&departures, query.window, Skipped::default())?;
             return Ok(Table { exits, accepted, uses: 0.into() });
         }
+        let known = self.table_of_open_string(source, automaton, query)?;
+        let table = known.map_or_else(|| self.swept_table(source, automaton, query), Ok)?;
+        Meter::mask(&self.limits).spend(table.accepted.heap_bytes() / BYTES_PER_STEP)?;
+        Ok(table)
+    }
+
+    pub(super) fn swept_table(
+        &self,
+        source: Source,
+        automaton: &SharedAutomaton,
+        query: TableQuery,
+    ) -> Result<Table> {
         let select = |outcomes: Arc<Outcomes>, patience| {
             let selection = outcomes.select(self, source, automaton, query, patience, None);
             selection.map(|selection| Some((outcomes, selection?)))
@@ -90,7 +102,6 @@ impl Tables {
         }
         let (outcomes, Selection { tokens, could_have_left }) =
             selected.expect("its patience has no end");
-        Meter::mask(&self.limits).spend(tokens.heap_bytes() / BYTES_PER_STEP)?;
         Ok(Table {
             exits: self.exits(&outcomes.departures, query.window, could_have_left)?,
             accepted: tokens,

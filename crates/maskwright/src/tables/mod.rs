@@ -7,6 +7,7 @@
 mod automata;
 mod build;
 mod lookup;
+mod open_strings;
 mod outcomes;
 mod pinned;
 mod quotes;
@@ -26,7 +27,7 @@ pub(crate) use automata::SharedAutomaton;
 pub(crate) use lookup::Tables;
 pub(crate) use pinned::TableRef;
 
-use crate::store::Stored;
+use crate::store::{Stored, share_of};
 use crate::vocabulary::{Entry, TokenId, TokenSet, Trie, TrieId, TrieNodeId};
 
 /// The entries that go on past one node of a trie, less the `depth` bytes that lead to it.
@@ -137,15 +138,11 @@ pub(crate) struct Table {
 
 impl Table {
     pub fn heap_bytes(&self) -> usize {
-        let leftovers = self.exits.leftovers.as_ref().map_or(0, |it| share_of(&it.trie));
+        let leftovers =
+            self.exits.leftovers.as_ref().map_or(0, |it| share_of(&it.trie, Trie::heap_bytes));
         let skipped = self.exits.skipped.as_ref().map_or(0, |it| size_of_val(&it.tokens[..]));
         self.accepted.heap_bytes() + leftovers + skipped
     }
-}
-
-/// A trie's memory is split between those that hold it, so it is counted for as long as any does.
-fn share_of(trie: &Arc<Trie>) -> usize {
-    trie.heap_bytes() / Arc::strong_count(trie)
 }
 
 /// The tokens that are not accepted, but may go on after the terminal has ended within them.
@@ -212,6 +209,6 @@ impl Stored for Trie {
     type Key = Box<[Entry]>;
 
     fn weight(self: &Arc<Self>, entries: &Self::Key) -> usize {
-        share_of(self) + size_of_val(&entries[..])
+        share_of(self, Self::heap_bytes) + size_of_val(&entries[..])
     }
 }

@@ -152,6 +152,12 @@ impl Outcomes {
     ) -> Result<Option<Selection>> {
         let (vocabulary, trie, window) =
             (&tables.vocabulary, self.trie(tables, source), query.window);
+        let (words, paths) = (vocabulary.bitmask_words(), &tables.paths);
+        if test.is_none() && window == Window::ANY {
+            let tokens =
+                trie.tokens_in(self.spans.iter().map(|it| it.entries.clone()), words, paths);
+            return Ok(Some(Selection { tokens, could_have_left: Skipped::default() }));
+        }
         // Where only the longest tokens can fail, it is quicker to take those out of all the tokens.
         let is_short =
             |span: &&Span| span.outcome.count.saturating_add(self.to_finish) <= window.max;
@@ -212,8 +218,7 @@ impl Outcomes {
                 }
             }
         }
-        let mut tokens =
-            trie.tokens_in(ranges.iter().cloned(), vocabulary.bitmask_words(), &tables.paths);
+        let mut tokens = trie.tokens_in(ranges.iter().cloned(), words, paths);
         if let Some(all) = all {
             tokens.flip(all);
         }

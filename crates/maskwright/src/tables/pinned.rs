@@ -21,16 +21,6 @@ pub(crate) enum TableRef {
     Counted(Arc<Table>),
 }
 
-impl TableRef {
-    /// The memory that this keeps alive, split between all that hold the table.
-    pub fn share_of_bytes(&self) -> usize {
-        match self {
-            Self::Pinned(_) => 0,
-            Self::Counted(table) => table.heap_bytes() / Arc::strong_count(table),
-        }
-    }
-}
-
 #[derive(Debug, Default)]
 #[repr(align(64))]
 struct Slot(OnceLock<(TableKey, Arc<Table>)>);

@@ -5,7 +5,7 @@
 //! follow, every state of the set is live, and so all such tokens are accepted together.
 
 use maskwright_grammar::regular::{Automaton, Counting, StateId, Window};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Followers, TableQuery};
@@ -16,6 +16,8 @@ use crate::vocabulary::{ClassTrie, Link};
 /// A set this large means that the automaton does tell the members of classes apart, as a
 /// `multipleOf` does digits. Following it further would cost more than following its tokens.
 const LARGEST_SET: usize = 32;
+/// Most sweeps meet no more sets than this.
+const USUAL_SETS: usize = 14;
 
 /// Whether the terminal could have ended within the bytes so far, not counting the very end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -85,8 +87,6 @@ pub(super) struct StateSets<'a> {
     ids: FxHashMap<StateSet, SetId>,
     automaton: &'a Automaton,
     is_last: bool,
-    /// Whether the sets follow a stand-in, which cannot tell where the terminal may end.
-    has_stand_in: bool,
     /// The switches, unless the state in which each token ends must be known.
     shortcuts: Option<&'a FastPaths>,
     /// The members of each class, and those few that the automaton needs to see, once known.
@@ -107,35 +107,32 @@ impl<'a> StateSets<'a> {
         query: TableQuery,
         members: &'a [Vec<char>],
         shortcuts: Option<&'a FastPaths>,
-    ) -> Result<Self> {
-        let stand_in = match shortcuts {
-            Some(paths) => {
-                automaton.stand_in(query.state)?.filter(|_| paths.take(FastPath::StandIns))
-            }
-            None => None,
-        };
+    ) -> Self {
         let mut columns = automaton.class_indexes().map(|it| members.len() as u16 + u16::from(it));
         for class in 0..members.len() {
             columns[usize::from(ClassTrie::FIRST_CLASS) + class] = class as u16;
         }
         let width = members.len() + automaton.classes().len();
-        let start = StateSet::of(stand_in.unwrap_or(query.state), Past::Start, query.window);
+        let start = StateSet::of(query.state, Past::Start, query.window);
+        let (mut sets, mut next) =
+            (Vec::with_capacity(USUAL_SETS), Vec::with_capacity(USUAL_SETS * width));
+        sets.resize(SetId::START.0 as usize, StateSet { states: States::new(), ..start });
+        next.resize(sets.len() * width, Outcome::DEAD);
         let mut this = Self {
-            sets: vec![StateSet { states: States::new(), ..start }; SetId::START.0 as usize],
-            ids: FxHashMap::default(),
+            sets,
+            ids: FxHashMap::with_capacity_and_hasher(USUAL_SETS, FxBuildHasher),
             automaton,
             is_last: query.followers == Followers::NONE,
-            has_stand_in: stand_in.is_some(),
             shortcuts,
             members,
             samples: vec![Vec::new(); members.len()],
             successors: FxHashMap::default(),
             columns,
             width,
-            next: vec![Outcome::DEAD; SetId::START.0 as usize * width],
+            next,
         };
         this.id_of(start);
-        Ok(this)
+        this
     }
 
     pub fn id_of(&mut self, set: StateSet) -> SetId {
@@ -231,7 +228,6 @@ impl<'a> StateSets<'a> {
         let count = counted(automaton, states[0]);
         let is_mixed = states[0] == StateId::DEAD
             || states.len() > LARGEST_SET
-            || (self.has_stand_in && states.iter().any(|&state| automaton.state(state).accepting))
             || states.iter().any(|&state| counted(automaton, state) != count);
         let set = match (&states[..], past) {
             ([StateId::DEAD], Past::Inside) => SetId::DEAD,

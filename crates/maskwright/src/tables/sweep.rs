@@ -67,7 +67,7 @@ impl Tables {
                 trie,
                 merged,
                 patience,
-                sets: StateSets::new(automaton, query, members, shortcuts)?,
+                sets: StateSets::new(automaton, query, members, shortcuts),
                 spans: Vec::with_capacity(room.max(64)),
                 stops: Vec::new(),
                 exits: Vec::new(),
@@ -105,15 +105,14 @@ impl Tables {
 fn add_spans(spans: &mut Vec<Span>, links: &[Link], outcomes: &[Outcome]) {
     // Every node writes a span, and the next one overwrites it unless it is to be kept. A branch
     // would be mispredicted at every other node.
-    for (links, outcomes) in links.chunks(256).zip(outcomes.chunks(256)) {
-        let mut kept = spans.len();
-        spans.resize(kept + links.len(), Span { entries: 0..0, outcome: Outcome::DEAD });
-        let room = &mut spans[..];
+    let mut room = [const { Span { entries: 0..0, outcome: Outcome::DEAD } }; STRETCH];
+    for (links, outcomes) in links.chunks(STRETCH).zip(outcomes.chunks(STRETCH)) {
+        let mut kept = 0;
         for (link, &outcome) in links.iter().zip(outcomes) {
-            room[kept] = Span { entries: link.start..link.end, outcome };
+            room[kept % STRETCH] = Span { entries: link.start..link.end, outcome };
             kept += usize::from(outcome.is_live() & (link.start < link.end));
         }
-        spans.truncate(kept);
+        spans.extend_from_slice(&room[..kept]);
     }
 }
 

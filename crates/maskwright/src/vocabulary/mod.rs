@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 pub(crate) use classes::ClassTrie;
 pub(crate) use memory::prefetch;
 pub(crate) use row::{clear_bit, has_bit, reset_row, set_bit};
-pub(crate) use token_set::TokenSet;
+pub(crate) use token_set::{TokenSet, sort_tokens};
 pub(crate) use trie::{Entry, Link, Trie, TrieId, TrieNode, TrieNodeId};
 
 use crate::Error;

@@ -101,3 +101,15 @@ impl TokenSet {
         }
     }
 }
+
+/// Sorts `tokens` and drops repeats. Many are sorted by setting their bits in a row of `words` words.
+pub(crate) fn sort_tokens(tokens: &mut Vec<TokenId>, words: usize) {
+    if tokens.len() * WORDS_PER_LISTED_TOKEN <= words {
+        tokens.sort_unstable();
+        tokens.dedup();
+    } else {
+        let mut set = TokenSet::Listed(std::mem::take(tokens));
+        set.make_dense(words);
+        tokens.extend(set.iter());
+    }
+}
