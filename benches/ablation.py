@@ -3,7 +3,8 @@
 Each workload runs on a new Masker with every path on, and again with one path off. A gain is the
 second time over the first, so 1.0 means that the path does nothing there. A step is one fill and one
 accept. The two take turns request by request, and each step counts with its quickest time of several
-rounds, which keeps out most noise. A cell is empty where the workload never takes the path.
+rounds, which keeps out most noise. A cell is empty where the workload never takes the path. In the two
+batch workloads, a step is that of all sequences at once, on two threads.
 """
 
 import argparse
@@ -25,6 +26,7 @@ from support import workloads
 SOURCE = Path(__file__).parents[1] / "crates/maskwright/src/fast_path.rs"
 # Without some paths a workload would take minutes. It is then cut short, and the steps so far count.
 GIVE_UP_SECONDS = 3
+BATCH, BATCH_STEPS = 256, 48
 PROSE = "The committee met on a rainy morning to review the budget and agreed to publish its plan"
 
 # Constraints that are short to write, but ambiguous or counted: a kind, a source and a valid text.
@@ -63,6 +65,8 @@ class Workload(NamedTuple):
     summary: Callable[..., np.ndarray] = np.sum
     # Whether each request is measured by itself, and the greatest gain is given.
     is_split: bool = False
+    # Whether the requests run side by side, in batch calls on two threads.
+    is_batch: bool = False
 
 
 def make_workloads(data: Path, count: int) -> tuple[mw.Vocabulary, dict[str, Workload]]:
@@ -84,6 +88,8 @@ def make_workloads(data: Path, count: int) -> tuple[mw.Vocabulary, dict[str, Wor
 
     schemas = of_tasks(compare.schema_tasks(data, count))
     budgeted = [it._replace(max_tokens=len(it.tokens) + 8) for it in schemas[: count // 5]]
+    long = [it._replace(tokens=it.tokens[:BATCH_STEPS]) for it in schemas if len(it.tokens) >= BATCH_STEPS]
+    prose = list(requests([("json_schema", '{"items": {"type": "string"}}', json.dumps([PROSE * 4]))]))
     return vocabulary, {
         "new schemas": Workload(schemas),
         "their median step": Workload(schemas, summary=np.median),
@@ -91,6 +97,8 @@ def make_workloads(data: Path, count: int) -> tuple[mw.Vocabulary, dict[str, Wor
         "grammars": Workload(of_tasks(compare.grammar_tasks())),
         "one hard case": Workload(list(requests(HARD_CASES)), is_split=True),
         "budgets": Workload(budgeted),
+        "a batch": Workload((long * BATCH)[:BATCH], is_batch=True),
+        "a batch in strings": Workload(prose * BATCH, is_batch=True),
     }
 
 
@@ -113,18 +121,38 @@ def replay(masker: mw.Masker, request: Request, warm: bool) -> list[float]:
     return times
 
 
+def replay_together(masker: mw.Masker, requests: list[Request]) -> Iterator[float]:
+    """The seconds of each step of a batch."""
+    bitmask = mw.allocate_bitmask(len(requests), masker.vocabulary.size)
+    matchers = [masker.compile(request.grammar).matcher() for request in requests]
+    give_up = perf_counter() + GIVE_UP_SECONDS
+    for tokens in zip(*(request.tokens for request in requests), strict=True):
+        if (start := perf_counter()) > give_up:
+            break
+        masker.fill_bitmasks(matchers, bitmask)
+        masker.accept_tokens(matchers, tokens)
+        yield perf_counter() - start
+
+
 def gain(vocabulary: mw.Vocabulary, workload: Workload, path: str, rounds: int) -> float:
     if workload.is_split:
         return max(gain(vocabulary, Workload([it]), path, rounds) for it in workload.requests)
     quickest: dict[tuple[int, int], list[float]] = {}
     was_cut = False
     for turn in range(rounds):
-        maskers = [mw.Masker._tuned(vocabulary, off=off) for off in ([], [path])]
+        maskers = [
+            mw.Masker._tuned(vocabulary, off=off, threads=1 + workload.is_batch) for off in ([], [path])
+        ]
         began = thread_time()
-        for index, request in enumerate(workload.requests):
+        for index, request in enumerate(workload.requests[: 1 if workload.is_batch else None]):
             # The second of the two finds the vocabulary in the processor's cache, so they alternate.
             for side in (0, 1) if (index + turn) % 2 else (1, 0):
-                for step, time in enumerate(replay(maskers[side], request, workload.warm)):
+                times = (
+                    replay_together(maskers[side], workload.requests)
+                    if workload.is_batch
+                    else replay(maskers[side], request, workload.warm)
+                )
+                for step, time in enumerate(times):
                     best = quickest.setdefault((index, step), [math.inf, math.inf])
                     best[side] = min(best[side], time)
             if was_cut := thread_time() - began > GIVE_UP_SECONDS:

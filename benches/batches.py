@@ -1,7 +1,8 @@
 """Times batch steps: beside a plain loop, beside llguidance's parallel calls, and on new schemas.
 
 A step is one mask and one accepted token for each sequence. Each sequence has its own MaskBench
-schema, and replays a valid instance of it.
+schema, and replays a valid instance of it. With --in-string, each is inside a string of prose instead,
+where every mask is wide and writing the rows is nearly all of the work.
 """
 
 import argparse
@@ -21,6 +22,9 @@ import llguidance.tiktoken
 import maskwright as mw
 from support import workloads
 
+TEXT_SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
+PROSE = " the committee met on a rainy morning to review the budget"
+
 Step = Callable[[list[Any], list[int]], None]
 
 
@@ -32,8 +36,14 @@ class Bench:
         self.bitmask = mw.allocate_bitmask(arguments.batch, self.vocabulary.size)
         self.schemas: list[str] = []
         outputs = []
+        self.opening: list[int] = []
         masker = mw.Masker(self.vocabulary)
-        for case in workloads.load_cases(arguments.data, 8 * arguments.batch):
+        if arguments.in_string:
+            self.opening = encoding.encode_ordinary('{"text": "')
+            self.schemas = [json.dumps(TEXT_SCHEMA)] * arguments.batch
+            tokens = encoding.encode_ordinary(PROSE * (arguments.batch + arguments.steps))
+            outputs = [tokens[row : row + arguments.steps] for row in range(arguments.batch)]
+        for case in () if outputs else workloads.load_cases(arguments.data, 8 * arguments.batch):
             tokens = encoding.encode_ordinary(case.valid[0])[: arguments.steps] if case.valid else []
             schema = json.dumps(case.schema)
             is_wanted = len(tokens) == arguments.steps and len(outputs) < arguments.batch
@@ -58,6 +68,8 @@ class Bench:
         """The mean seconds of a step: the first time through, and again with every table built."""
         seconds = []
         for _ in range(2):
+            for token in self.opening:
+                step(matchers, [token] * len(matchers))
             began = perf_counter()
             for tokens in self.steps:
                 step(matchers, tokens)
@@ -131,10 +143,11 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=32)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--in-string", action="store_true")
     arguments = parser.parse_args()
     bench, threads = Bench(arguments), arguments.threads
 
-    print(f"{len(bench.schemas)} different schemas, {len(bench.steps)} steps")
+    print(f"{len(bench.schemas)} sequences, {len(bench.steps)} steps")
     steps = {
         f"batch calls, {threads} threads": lambda: bench.ours(threads),
         "batch calls, 1 thread": lambda: bench.ours(1),
