@@ -25,6 +25,15 @@ const FEWEST_CACHE_BYTES: usize = 32 << 20;
 pub(crate) const SHORT_HEAD_START: usize = 25_000;
 pub(crate) const LONG_HEAD_START: usize = 800_000;
 
+/// Natural whitespace, and so JSON's punctuation, differs from depth to depth down to here.
+const NESTED_LEVELS: usize = 5;
+const NESTED_SCHEMA: &str = r##"{
+    "properties": {"i": {"type": "integer"}, "a": {"$ref": "#"}, "o": {"$ref": "#"}},
+    "items": {"$ref": "#"}
+}"##;
+/// Each length that a bounded string has left needs a table, up to that of the longest tokens.
+const LONGEST_BOUND: usize = 128;
+
 /// Schemas, each with a text that takes a matcher through its common states.
 const SAMPLES: &[(&str, &str)] = &[
     (
@@ -35,7 +44,11 @@ const SAMPLES: &[(&str, &str)] = &[
         r#"{"properties": {"a": {"type": "integer"}, "b": {"type": "string", "minLength": 1}}}"#,
         r#"{"a": -12345678901, "b": "cd", "e": {}}"#,
     ),
-    (r#"{"maxLength": 20}"#, r#""abcdefghijklmnopqrst""#),
+    (r#"{"items": {"type": "string"}, "uniqueItems": true}"#, r#"["ab", "cd"]"#),
+    (r#"{"items": {"type": "integer", "minimum": 0}}"#, "[0, 1234567890]"),
+    (r#"{"items": {"type": "integer", "minimum": 1}}"#, "[1234567890]"),
+    (r#"{"items": {"type": "number", "minimum": 0}}"#, "[0.5, 1234567.125]"),
+    (r#"{"items": {"pattern": "a"}}"#, r#"["ab"]"#),
     (r#"{"format": "date-time"}"#, r#""2020-01-01T00:00:00.000+00:00""#),
     (r#"{"format": "time"}"#, r#""00:00:00Z""#),
     (r#"{"format": "hostname"}"#, r#""www.my-example.com""#),
@@ -55,7 +68,21 @@ pub(crate) fn is_worth_it(shared: &Shared, cache_bytes: usize) -> bool {
 pub(crate) fn run(shared: &Arc<Shared>) {
     // If the vocabulary or the limits rule a sample out, only its head start is lost.
     SAMPLES.iter().for_each(|(schema, text)| _ = follow(shared, schema, text));
+    let bounded = format!(r#"{{"items": {{"maxLength": {LONGEST_BOUND}}}}}"#);
+    _ = follow(shared, &bounded, &format!(r#"["{}"]"#, "a".repeat(LONGEST_BOUND)));
+    _ = follow(shared, NESTED_SCHEMA, &nested_text());
     shared.forget_lookups();
+}
+
+/// For [`NESTED_SCHEMA`]: each common kind of value, within each sequence of arrays and objects.
+fn nested_text() -> String {
+    let deepen = |(array, object), _| {
+        (
+            format!(r#"["", 1.5, {array}, {object}]"#),
+            format!(r#"{{"i": 1, "a": {array}, "o": {object}, "s": "", "n": 1.5}}"#),
+        )
+    };
+    (0..NESTED_LEVELS).fold(("[]".to_owned(), "{}".to_owned()), deepen).1
 }
 
 fn follow(shared: &Arc<Shared>, schema: &str, text: &str) -> Result<(), Error> {
