@@ -18,7 +18,7 @@ use crate::shared::Shared;
 use crate::tables::Followers;
 
 /// About as many as a JSON Schema has.
-const USUAL_TERMINALS: usize = 14;
+const USUAL_TERMINALS: usize = 28;
 
 /// The least that an expression matches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

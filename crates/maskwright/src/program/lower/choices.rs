@@ -13,6 +13,10 @@ use crate::vocabulary::{TokenId, TokenSet};
 const FEWEST_JOINED: usize = 5;
 /// Joining to any depth would determinize the grammar, which can grow it without bound.
 const MOST_JOINED_TOKENS: usize = 4;
+/// Enough for each type of JSON value, so that most choices need no allocation.
+const USUAL_BRANCHES: usize = 8;
+
+type Branches = SmallVec<[NodeId; USUAL_BRANCHES]>;
 
 impl<'a> Lowering<'a> {
     /// Lowers choices within choices as one, so that a long chain of `a | b` is merged once.
@@ -22,8 +26,9 @@ impl<'a> Lowering<'a> {
         options: &[ExprId],
         after: After,
     ) -> Result<NodeId> {
-        let mut branches = Vec::with_capacity(options.len());
-        let mut open = Vec::from_iter(options.iter().rev().map(|&option| (scope.clone(), option)));
+        let mut branches = Branches::with_capacity(options.len());
+        let mut open: SmallVec<[_; USUAL_BRANCHES]> =
+            options.iter().rev().map(|&option| (scope.clone(), option)).collect();
         let mut flattened = FxHashSet::default();
         while let Some((scope, option)) = open.pop() {
             match &scope.definition[option] {
@@ -54,15 +59,16 @@ impl<'a> Lowering<'a> {
         self.fork(branches)
     }
 
-    pub(super) fn fork(&mut self, branches: Vec<NodeId>) -> Result<NodeId> {
+    pub(super) fn fork(&mut self, branches: Branches) -> Result<NodeId> {
         self.joined_fork(branches, MOST_JOINED_TOKENS)
     }
 
-    fn joined_fork(&mut self, mut branches: Vec<NodeId>, depth: usize) -> Result<NodeId> {
+    fn joined_fork(&mut self, mut branches: Branches, depth: usize) -> Result<NodeId> {
         let mut met = FxHashSet::default();
         // Most branches are new nodes, in the order in which they were made.
         let may_repeat = !branches.is_sorted_by(|a, b| a < b);
-        branches.retain(|&branch| branch != NodeId::NOWHERE && (!may_repeat || met.insert(branch)));
+        branches
+            .retain(|&mut branch| branch != NodeId::NOWHERE && (!may_repeat || met.insert(branch)));
         if depth > 0 && branches.len() >= FEWEST_JOINED {
             branches = self.join_tokens(branches, depth)?;
         }
@@ -75,11 +81,12 @@ impl<'a> Lowering<'a> {
     }
 
     /// Branches that start with literals become one sorted list, which is walked like a trie.
-    fn join_literals(&mut self, branches: &mut Vec<NodeId>) -> Result<()> {
+    fn join_literals(&mut self, branches: &mut Branches) -> Result<()> {
         let literals_of = |branch: &NodeId| {
             if let Node::Literals(literals) = self.program[*branch] { Some(literals) } else { None }
         };
-        let merged = Vec::from_iter(branches.iter().filter_map(literals_of));
+        let merged: SmallVec<[_; USUAL_BRANCHES]> =
+            branches.iter().filter_map(literals_of).collect();
         if let (Some(first), 2..) =
             (branches.iter().position(|branch| literals_of(branch).is_some()), merged.len())
         {
@@ -100,7 +107,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Makes one branch of many that start with the same token, such as the tags of all tools.
-    fn join_tokens(&mut self, branches: Vec<NodeId>, depth: usize) -> Result<Vec<NodeId>> {
+    fn join_tokens(&mut self, branches: Branches, depth: usize) -> Result<Branches> {
         let (mut groups, mut open) = (Vec::<SmallVec<[NodeId; 2]>>::new(), FxHashMap::default());
         for branch in branches {
             let mut index = groups.len();
@@ -113,7 +120,7 @@ impl<'a> Lowering<'a> {
             groups.resize_with(groups.len().max(index + 1), SmallVec::new);
             groups[index].push(branch);
         }
-        let mut joined = Vec::with_capacity(groups.len());
+        let mut joined = Branches::with_capacity(groups.len());
         for group in groups {
             match self.program.single_token(group[0]) {
                 Some((_, tokens, _)) if group.len() >= FEWEST_JOINED => {

@@ -21,6 +21,7 @@ use crate::{Grammar, GrammarError, Result};
 
 /// An embedded grammar that took no more expressions than this is copied rather than called.
 const LARGEST_COPIED: usize = 12;
+const USUAL_LITERAL_BYTES: usize = 8;
 
 /// One grammar, with the productivity of its expressions.
 #[derive(Clone)]
@@ -64,7 +65,12 @@ impl Program {
             root = scope.definition[rule].body;
         }
         let mut program = Self::default();
-        program.nodes.reserve(scope.definition.exprs.len() + 16);
+        // An expression is often lowered more than once. Growing would touch twice the memory.
+        let size = scope.definition.exprs.len();
+        program.nodes.reserve(2 * size + 16);
+        program.literals.reserve(size);
+        program.bytes.reserve(USUAL_LITERAL_BYTES * size);
+        program.branches.reserve(size);
         program.nodes.extend([Node::End, Node::Return, Node::Fork(Span::default())]);
         let (entries, unlowered, embedded) = Default::default();
         let mut lowering = Lowering { program, analysis, entries, unlowered, embedded, lowered: 0 };
