@@ -12,7 +12,7 @@ use crate::errors::wrong_type;
 use crate::gil;
 use crate::vocabulary::{Encoder, Vocabulary as PyVocabulary};
 
-const CONTEXT_BYTES: usize = 1 << 16;
+const CONTEXT_BYTES: usize = maskwright::Matcher::DRAFT_CONTEXT_BYTES;
 
 /// As much of the end of a context as a draft looks at. It is text, token ids or `None`.
 pub fn read_context(context: &Bound<'_, PyAny>, vocabulary: &Vocabulary) -> PyResult<Vec<u8>> {

@@ -69,6 +69,7 @@ impl Masker {
     /// Fails if the grammar has no output that the vocabulary can write, or if its first mask
     /// would pass a limit.
     pub fn compile(&self, grammar: &Grammar) -> Result<CompiledGrammar> {
+        grammar.check_quotes()?;
         let compiled = CompiledGrammar::new(grammar, self.shared.clone(), Names::Tokens)?;
         if compiled.has_output() {
             return self.prepare(&compiled).map(|()| compiled);

@@ -15,6 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::ENDLESS;
 use super::bounds::ending_at_most;
 use super::spelling::{Avoided, Speller};
+use crate::program::CompiledTerminal;
 use crate::store::Stored;
 use crate::tables::SharedAutomaton;
 use crate::vocabulary::Trie;
@@ -49,6 +50,20 @@ impl Stored for Ending {
 
     fn weight(self: &Arc<Self>, _: &Self::Key) -> usize {
         size_of_val(&self.tokens[..])
+    }
+}
+
+/// The first texts of a terminal, as [`Speller::each_ending`] offers them, each with its tokens.
+#[derive(Debug)]
+struct FirstTexts(Vec<(Vec<u8>, Vec<TokenId>)>);
+
+impl Stored for FirstTexts {
+    /// The number says how many were asked for.
+    type Key = (u64, Window, usize, Avoided);
+
+    fn weight(self: &Arc<Self>, _: &Self::Key) -> usize {
+        let contents = self.0.iter().map(|(text, tokens)| text.len() + size_of_val(&tokens[..]));
+        size_of_val(&self.0[..]) + contents.sum::<usize>()
     }
 }
 
@@ -298,6 +313,32 @@ impl Speller<'_> {
             }
         }
         Ok(())
+    }
+
+    /// As [`Speller::each_ending`] from the terminal's start. Every open object asks this of the
+    /// same string, so the answers are stored.
+    pub fn each_text(
+        &self,
+        CompiledTerminal { automaton, start, window, .. }: &CompiledTerminal,
+        mut is_last: impl FnMut(&[u8], Vec<TokenId>) -> bool,
+    ) -> Result<()> {
+        let (mut offered, mut count) = (0, 2);
+        loop {
+            let key = (automaton.id, *window, count, self.avoided.clone());
+            let FirstTexts(texts) = &*self.shared.store.get_or_build(key, |_| {
+                let mut texts = Vec::new();
+                self.each_ending(automaton, *start, *window, |text, tokens| {
+                    texts.push((text.to_vec(), tokens));
+                    texts.len() == count
+                })?;
+                Ok(FirstTexts(texts))
+            })?;
+            let mut new = texts.iter().skip(offered);
+            if new.any(|(text, tokens)| is_last(text, tokens.clone())) || texts.len() < count {
+                return Ok(());
+            }
+            (offered, count) = (count, 2 * count);
+        }
     }
 
     pub fn text_of(&self, tokens: &[TokenId]) -> Vec<u8> {

@@ -83,7 +83,7 @@ impl Pricing<'_, '_> {
         if members.len() == total as usize {
             return Ok((members, cost));
         }
-        let spares = list.others.iter().map(|other| self.spares(list, other, record.count + total));
+        let spares = list.others.iter().map(|other| self.spares(list, other, record.taken + total));
         let spares = spares.collect::<Result<Vec<_>>>()?;
         let (optional, prices) = (self.optional_members(list), self.prices);
         let is_free = |member: &&(u64, u32)| !self.parser.has_seen(record, member.1);
@@ -91,7 +91,7 @@ impl Pricing<'_, '_> {
         let mut classes =
             (0..list.others.len()).filter(|&it| record.required_classes & list.others[it].bit != 0);
         while members.len() < total as usize {
-            let used = if list.distinct { record.count + members.len() as u32 } else { 0 };
+            let used = if list.distinct { record.taken + members.len() as u32 } else { 0 };
             let undeclared = |class: usize| {
                 let value = prices.route(list.others[class].value).cost;
                 (spares[class].cost_after(used).saturating_add(value), Member::Undeclared(class))
@@ -120,7 +120,7 @@ impl Pricing<'_, '_> {
         separators: u64,
         sink: &mut Sink,
     ) -> Result<()> {
-        let (program, enough) = (self.parser.program, record.count + members.len() as u32);
+        let (program, enough) = (self.parser.program, record.taken + members.len() as u32);
         // The keys written here, and for each class how many spare keys have been passed over.
         let (mut written, mut passed) = (FxHashSet::default(), vec![0; list.others.len()]);
         for (left, &member) in (1..=members.len() as u64).rev().zip(members) {
@@ -197,7 +197,7 @@ impl Pricing<'_, '_> {
         let (key, mut spares) = (&self.parser.program[other.key], Spares::default());
         let declared = Excluded { declared: list.literals, ..Excluded::NOTHING };
         let mut values = FxHashSet::default();
-        self.speller.each_ending(&key.automaton, key.start, key.window, |text, tokens| {
+        self.speller.each_text(key, |text, tokens| {
             // An earlier item rules out all orders of its members, so only one of them is a spare.
             if !self.is_excluded(declared, text)
                 && (!list.any_member_order || values.insert(Reorderings::new(text).sorted()))

@@ -2,6 +2,7 @@
 //!
 //! Items point into their matcher's arena, so a key spells out what they point to: registers, and
 //! frames down to a fixed number. A result is kept only if the search read no frame beyond those.
+//! Of a list's undeclared keys it holds only whether there are any.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -146,7 +147,7 @@ fn halves(number: u64) -> [u32; 2] {
 }
 
 impl Key {
-    /// Fails if the key would be too long, or would have to hold the text of undeclared keys.
+    /// Fails if the key would be too long, or an item is on the way to an earlier undeclared key.
     fn write(
         &mut self,
         grammar: u64,
@@ -182,11 +183,11 @@ impl Key {
         }
         self.numbers.push(if stack.0 == NONE { NONE } else { number as u32 });
         if let Some(record) = arena.record(register) {
-            (record.undeclared == KeySet::EMPTY).then_some(())?;
             // A record starts with a number that no count reaches, and which gives its length.
             let more_seen = arena.more_seen(record);
             let tag = NONE - more_seen.len() as u32;
             self.numbers.extend([tag, record.count, record.next_ordinal, record.required_keys]);
+            self.numbers.push((record.undeclared == KeySet::EMPTY).into());
             self.numbers.extend([record.required_classes, record.seen].map(halves).as_flattened());
             self.numbers.extend(arena.bits.range(more_seen).flat_map(halves));
         } else {

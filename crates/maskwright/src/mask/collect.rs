@@ -8,7 +8,7 @@ use super::{Effort, Position, Scratch, Search, TokenOrigin, Waiting};
 use crate::Result;
 use crate::fast_path::FastPath;
 use crate::parser::{Excluded, Item, Phase};
-use crate::program::{CLOSING_QUOTE, CompiledTerminal, Node, NodeId};
+use crate::program::{CompiledTerminal, Node, NodeId};
 use crate::tables::{Leftovers, TableQuery, TableRef};
 
 /// The fuel that looking up a table costs.
@@ -106,7 +106,7 @@ impl Search<'_, '_> {
                     }
                 }
             }
-            if is_covered && !node.may_hold(CLOSING_QUOTE) {
+            if is_covered && !node.may_hold(b'"') {
                 continue;
             }
             let (all, bytes) = (literals, &node.children);

@@ -2,14 +2,14 @@
 
 use super::dfa::LazyDfa;
 use super::search::Halt;
-use super::{Mask, Position, Search, TokenOrigin};
+use super::{Mask, Position, Search, TokenOrigin, Trace};
 use crate::Result;
 use crate::fast_path::FastPath;
 use crate::parser::Item;
 use crate::vocabulary::{Entry, TokenId, sort_tokens};
 
-/// Up to this many context-dependent tokens, as the keys of a JSON object have, are read at once
-/// with exact stacks. More are worth a first pass with shallow ones.
+/// Up to this many context-dependent tokens, as the keys of a JSON object have, are read one by one.
+/// More are worth the states of a DFA.
 const FEW_TOKENS: usize = 32;
 /// About the fuel that it takes to read one token, for telling whether a search is still quick.
 const TOKEN_FUEL: usize = 16;
@@ -58,7 +58,10 @@ impl Search<'_, '_> {
         if let Some(trace) = &mut self.trace {
             trace.origins.retain(|it| !matches!(it, TokenOrigin::Token(token, _) if open.binary_search(token).is_ok()));
         }
-        if are_many && self.take_shallow_stacks() {
+        if !are_many {
+            return Ok(self.read_each(items, &open)?);
+        }
+        if self.take_shallow_stacks() {
             let dfa = self.shallow.take().unwrap_or_else(|| LazyDfa::shallow(self.parser));
             open = self.decide(dfa, items, &open)?;
         }
@@ -72,8 +75,19 @@ impl Search<'_, '_> {
         Ok(())
     }
 
-    /// Reads whole tokens after `items`, and adds each to the mask's tokens or to those that it
-    /// refuses. Returns those that `dfa` cannot decide.
+    fn read_each(&mut self, items: &[Item], open: &[TokenId]) -> Result<()> {
+        let (output, after) = (self.parser.arena.output.len(), &mut self.scratch.seeds);
+        for &token in open {
+            items.clone_into(after);
+            self.parser.read_bytes(after, self.shared.vocabulary.text(token))?;
+            self.parser.arena.output.truncate(output);
+            self.mask.settle(&mut self.trace, token, after);
+        }
+        self.parser.rely_on_whole_keys();
+        Ok(())
+    }
+
+    /// Reads whole tokens after `items`, and returns those that `dfa` cannot decide.
     fn decide(
         &mut self,
         mut dfa: LazyDfa,
@@ -84,14 +98,19 @@ impl Search<'_, '_> {
         let mut undecided = Vec::new();
         dfa.read_all(self.parser, items, texts, |token, after| match after {
             None => undecided.push(token),
-            Some([]) => self.mask.refused.push(token),
-            Some(after) => {
-                self.mask.tokens.push(token);
-                if let Some(trace) = &mut self.trace {
-                    trace.origins.extend(after.iter().map(|&item| TokenOrigin::Token(token, item)));
-                }
-            }
+            Some(after) => self.mask.settle(&mut self.trace, token, after),
         })?;
         Ok(undecided)
+    }
+}
+
+impl Mask {
+    /// Allows `token` if the parser has any items `after` it, and otherwise refuses it.
+    fn settle(&mut self, trace: &mut Option<Trace>, token: TokenId, after: &[Item]) {
+        let list = if after.is_empty() { &mut self.refused } else { &mut self.tokens };
+        list.push(token);
+        if let Some(trace) = trace {
+            trace.origins.extend(after.iter().map(|&item| TokenOrigin::Token(token, item)));
+        }
     }
 }

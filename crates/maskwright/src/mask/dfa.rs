@@ -9,7 +9,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::parser::{Edge, FrameId, Item, NONE, Parser, Register, TrailId};
+use crate::parser::{Edge, FrameId, Item, NONE, Parser, Register, Reliance, TrailId};
 use crate::program::NodeId;
 use crate::{Result, TokenId};
 
@@ -95,15 +95,16 @@ impl LazyDfa {
             }
             report(token, at_end.as_deref().filter(|it| !it.is_empty() || flags & LOSSY == 0));
         }
+        parser.rely_on_whole_keys();
         Ok(())
     }
 
     fn add_transition(&mut self, parser: &mut Parser, from: usize, byte: u8) -> Result<u32> {
         let mut items = self.states[from].items.clone();
-        parser.unsure = false;
+        parser.unsure = Reliance::None;
         parser.step(&mut items, byte)?;
         let is_lossy = self.bottom.is_some_and(|bottom| parser.has_returned_from(bottom));
-        let next = match parser.unsure {
+        let next = match parser.unsure != Reliance::None {
             true => DEAD | LOSSY,
             false => self.state_of(parser, items)? | if is_lossy { LOSSY } else { 0 },
         };

@@ -3,7 +3,7 @@
 use maskwright_grammar::regular::{StateId, Window};
 
 use crate::parser::{Excluded, KeySet, Parser};
-use crate::program::{CLOSING_QUOTE, CompiledTerminal};
+use crate::program::CompiledTerminal;
 use crate::vocabulary::{Entry, Trie, TrieNode};
 use crate::{Result, TokenId};
 
@@ -30,6 +30,8 @@ impl Exclusion<'_, '_> {
     ) -> Result<Option<u8>> {
         let (parser, automaton) = (self.parser, &self.terminal.automaton);
         let mut without = None;
+        // Unless all tokens matter, only those do that hold the quote which ends the key.
+        let quote = automaton.spelling.quoting().map(|it| it.0).filter(|_| !self.exact);
         let mut open = smallvec::SmallVec::<[_; 8]>::from_elem(
             (node, excluded),
             usize::from(!excluded.is_nothing()),
@@ -42,7 +44,7 @@ impl Exclusion<'_, '_> {
             }
             for byte in (bytes & *children).iter() {
                 let Some(child) = node.child(byte).map(|id| self.trie.node(id)) else { continue };
-                if !self.exact && byte != CLOSING_QUOTE && !child.may_hold(CLOSING_QUOTE) {
+                if quote.is_some_and(|quote| byte != quote && !child.may_hold(quote)) {
                     continue;
                 }
                 let next = parser.excluded_after(from, byte);

@@ -7,8 +7,9 @@ use super::dfa::LazyDfa;
 use super::result::Start;
 use super::{Mask, MaskCache, Position, Scratch, TokenOrigin, Waiting, Workspace};
 use crate::fast_path::FastPath;
-use crate::parser::{Item, NONE, Parser};
+use crate::parser::{Item, NONE, Parser, Reliance};
 use crate::shared::Shared;
+use crate::tables::Source;
 use crate::vocabulary::Trie;
 use crate::{GrammarError, Result};
 
@@ -28,6 +29,8 @@ const QUICK_FUEL: usize = 4_000;
 const FUEL_WORTH_CACHING: usize = 40;
 /// Merging the items at a position costs more than it saves unless there are more than this.
 const FEW_SEEDS: usize = 4;
+/// What a string may stand between.
+const QUOTES: &[u8] = b"\"'";
 
 /// How long a search may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,6 +143,7 @@ impl<'s, 'a> Search<'s, 'a> {
         }
         self.scratch.waiting.clear();
         self.parser.expand(items)?;
+        self.settle_reliance(root);
         self.collect_named();
         self.collect_ready(root, &trie.node(Trie::ROOT).children, 0)?;
         let before = self.parser.fuel.spent();
@@ -150,10 +154,7 @@ impl<'s, 'a> Search<'s, 'a> {
         if !self.mask.context_dependent.is_empty() {
             self.finish(items)?;
         }
-        // The text of a key that must not come again is part of the state, but not of the items.
-        if self.is_worth_caching(self.parser.fuel.spent() - across)
-            && !items.iter().any(|item| self.parser.is_in_distinct_key(item))
-        {
+        if self.is_worth_caching(self.parser.fuel.spent() - across) {
             self.mask.context_dependent.clear();
             let all = (&*self.mask, Start::default());
             self.cache.insert(self.shared, self.parser, &mut self.scratch.key, whole, all);
@@ -175,8 +176,35 @@ impl<'s, 'a> Search<'s, 'a> {
         self.trace.is_none() && self.shared.paths.is_on(FastPath::MaskCache)
     }
 
+    /// The cache's keys leave out the text of undeclared keys, so a result must not rely on that.
     fn is_worth_caching(&self, fuel: usize) -> bool {
-        fuel >= self.shared.paths.threshold(FUEL_WORTH_CACHING, 4) && self.may_use_cache()
+        fuel >= self.shared.paths.threshold(FUEL_WORTH_CACHING, 4)
+            && self.may_use_cache()
+            && self.parser.on_keys != Reliance::Always
+    }
+
+    /// Where the last expansion has started a key, finds the tokens at `position` that end it too.
+    /// Earlier keys matter to no others.
+    #[inline]
+    fn settle_reliance(&mut self, position: Position) {
+        let Parser { unsure, on_keys, .. } = &mut *self.parser;
+        if *unsure != Reliance::IfKeyEnds && *on_keys != Reliance::IfKeyEnds {
+            return;
+        }
+        let Source { trie, node, .. } = self.mask.source(&self.shared.tables, position);
+        let opened = QUOTES.iter().filter_map(|&it| Some((trie.node(node).child(it)?, it)));
+        if *on_keys == Reliance::IfKeyEnds {
+            let ends_key = opened.clone().any(|(child, quote)| trie.node(child).may_hold(quote));
+            *on_keys = if ends_key { Reliance::Always } else { Reliance::None };
+        }
+        // A budget also asks which keys a token is on the way to.
+        if self.trace.as_ref().is_some_and(|it| it.exact_keys) && *unsure != Reliance::None {
+            *unsure = Reliance::Always;
+        } else if *unsure == Reliance::IfKeyEnds {
+            let ending = opened.flat_map(|(child, quote)| trie.holding(child, quote));
+            let tokens = Vec::from_iter(ending.map(|entry| entry.token));
+            self.mask.context_dependent.extend(tokens);
+        }
     }
 
     /// Adds an entry of the cache to the mask. It may depend on frames down to `oldest`.
@@ -204,8 +232,9 @@ impl<'s, 'a> Search<'s, 'a> {
             return Ok(());
         }
         let (count, start, fuel) = (waiting.all.len(), self.mask.end(), self.parser.fuel.spent());
-        // Only the frames that are read from here on must be in the cache's key.
+        // Only the frames and keys that are read from here on decide this part.
         let oldest_before = std::mem::replace(&mut self.parser.oldest_frame, NONE);
+        let on_keys_before = std::mem::replace(&mut self.parser.on_keys, Reliance::None);
         while let Some((position, borders)) = self.scratch.waiting.pop(&mut self.scratch.seeds) {
             self.search_position(position, borders)?;
         }
@@ -216,6 +245,7 @@ impl<'s, 'a> Search<'s, 'a> {
             self.cache.insert(shared, self.parser, key, items, (self.mask, start));
         }
         self.parser.oldest_frame = self.parser.oldest_frame.min(oldest_before);
+        self.parser.on_keys = self.parser.on_keys.max(on_keys_before);
         Ok(())
     }
 
@@ -234,11 +264,12 @@ impl<'s, 'a> Search<'s, 'a> {
         if seeds.len() > paths.threshold(FEW_SEEDS, 1) {
             parser.merge(seeds)?;
         }
-        parser.unsure = false;
+        parser.unsure = Reliance::None;
         let bytes = self.mask.bytes_at(tables, position);
         parser.expand_before(seeds, Some(&bytes))?;
+        self.settle_reliance(position);
         // An expansion that needed the text of a key may be wrong, so whole tokens must decide.
-        match parser.unsure {
+        match self.parser.unsure == Reliance::Always {
             true => self.read_rest(position, false),
             false => self.collect_ready(position, &bytes, borders),
         }

@@ -20,7 +20,7 @@ use crate::compiled::Compiled;
 use crate::fast_path::FastPath;
 use crate::log::Log;
 use crate::mask::{Effort, Progress, Search, Workspace};
-use crate::parser::{Arena, Extent, Item, NONE, Parser, Scratch, Symbol};
+use crate::parser::{Arena, Extent, Item, NONE, Parser, Reliance, Scratch, Symbol};
 use crate::vocabulary::set_bit;
 use crate::{CompiledGrammar, Error, Result, TokenId, Vocabulary};
 
@@ -87,7 +87,8 @@ impl Compiled {
             arena,
             scratch,
             fuel,
-            unsure: false,
+            unsure: Reliance::None,
+            on_keys: Reliance::None,
             oldest_frame: NONE,
         }
     }

@@ -103,6 +103,8 @@ struct KeyNode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Record {
     pub count: u32,
+    /// The members of a list with distinct keys. Only a budget needs this, to find a key that is free.
+    pub taken: u32,
     /// The first declared key that has not been written. Those before it need no bit.
     pub next_ordinal: u32,
     pub required_keys: u32,

@@ -3,7 +3,7 @@
 use maskwright_grammar::regular::ByteSet;
 
 use super::arena::Trail;
-use super::{Edge, Excluded, FrameId, Item, NONE, Parser, Phase, Register, TrailId};
+use super::{Edge, Excluded, FrameId, Item, NONE, Parser, Phase, Register, Reliance, TrailId};
 use crate::Result;
 use crate::fast_path::FastPath;
 use crate::program::{CompiledTerminal, Node, NodeId};
@@ -69,13 +69,13 @@ impl Parser<'_> {
 
     /// Whether `item` may lead to one that reads one of `bytes`. This overwrites `scratch.ready`.
     pub fn may_read(&mut self, item: Item, bytes: &ByteSet) -> Result<bool> {
-        self.unsure = false;
+        self.unsure = Reliance::None;
         self.expand_before(&[item], Some(bytes))?;
         let reads = |item: &Item| match self.terminal_of(item.node) {
             Some(terminal) => !(item.next_bytes(terminal) & *bytes).is_empty(),
             None => !self.program.next_bytes(item.literals, item.depth, bytes).is_empty(),
         };
-        Ok(self.unsure || self.scratch.ready.iter().any(reads))
+        Ok(self.unsure != Reliance::None || self.scratch.ready.iter().any(reads))
     }
 
     /// Returns the first arrival that follows, and leaves any others in `scratch.open`.

@@ -37,6 +37,15 @@ impl Excluded {
     }
 }
 
+/// How far the ready items depend on the undeclared keys that their lists have had.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reliance {
+    None,
+    /// One starts a key that may be any string, so earlier keys matter only at its closing quote.
+    IfKeyEnds,
+    Always,
+}
+
 impl List {
     /// Whether a required key is due that only earlier declared keys may precede.
     #[inline]
@@ -65,22 +74,16 @@ impl List {
         record.required_keys == 0 && record.required_classes == 0 && record.count >= self.size.min
     }
 
-    fn counted(&self, record: &Record) -> u32 {
+    /// The record with one more member.
+    fn counted(&self, record: &Record) -> Record {
         // Past its lower bound an unbounded count only tells whether a separator is due.
-        // It goes on where keys are distinct, since a budget needs to know how many are taken.
-        (record.count + 1).min(if self.size.max == u32::MAX && !self.distinct {
-            self.size.min.max(1)
-        } else {
-            u32::MAX
-        })
+        let most = if self.size.max == u32::MAX { self.size.min.max(1) } else { u32::MAX };
+        let taken = record.taken + u32::from(self.distinct);
+        Record { count: (record.count + 1).min(most), taken, ..*record }
     }
 
     pub fn after_undeclared(&self, record: &Record, other: &Other) -> Record {
-        Record {
-            count: self.counted(record),
-            required_classes: record.required_classes & !other.bit,
-            ..*record
-        }
+        Record { required_classes: record.required_classes & !other.bit, ..self.counted(record) }
     }
 }
 
@@ -89,6 +92,7 @@ impl Parser<'_> {
     pub fn record(&self, list: &List, register: Register) -> Record {
         self.arena.record(register).copied().unwrap_or(Record {
             count: 0,
+            taken: 0,
             next_ordinal: 0,
             required_keys: list.required_keys,
             required_classes: list.required_classes,
@@ -213,9 +217,27 @@ impl Parser<'_> {
         };
         if key.earlier == KeySet::UNKNOWN {
             key.earlier = KeySet::EMPTY;
-            self.unsure |= !terminal.is_endless;
+        }
+        if !terminal.is_endless {
+            self.rely_on(record.undeclared, Reliance::Always);
         }
         Ok(self.can_avoid(terminal, key.state, terminal.window, Excluded::of(&key))?.then_some(key))
+    }
+
+    #[inline]
+    fn rely_on(&mut self, keys: KeySet, reliance: Reliance) {
+        match keys {
+            KeySet::EMPTY => {}
+            KeySet::UNKNOWN => self.unsure = self.unsure.max(reliance),
+            _ => self.on_keys = self.on_keys.max(reliance),
+        }
+    }
+
+    /// Notes that any key which was started may have been read to its end.
+    pub fn rely_on_whole_keys(&mut self) {
+        if self.on_keys == Reliance::IfKeyEnds {
+            self.on_keys = Reliance::Always;
+        }
     }
 
     /// Between members: ends the list if it may end, and goes on if some key can still come.
@@ -248,7 +270,7 @@ impl Parser<'_> {
         }
         for other in &list.others {
             if let Some(key) = self.start_undeclared_key(item, list, &record, other)? {
-                self.unsure |= record.undeclared == KeySet::UNKNOWN;
+                self.rely_on(record.undeclared, Reliance::IfKeyEnds);
                 self.scratch.ready.push(key);
             }
         }
@@ -258,7 +280,7 @@ impl Parser<'_> {
     /// The record after the declared key `ordinal`.
     pub fn after_declared(&mut self, list: &List, record: &Record, ordinal: u32) -> Record {
         let required_keys = record.required_keys - u32::from(list.keys[ordinal as usize].required);
-        let mut next = Record { count: list.counted(record), required_keys, ..*record };
+        let mut next = Record { required_keys, ..list.counted(record) };
         if ordinal < 64 {
             next.seen |= 1 << ordinal;
         } else if ordinal != record.next_ordinal {

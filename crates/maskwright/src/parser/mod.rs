@@ -20,7 +20,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use arena::{Arena, Edge, Extent, FrameId, KeySet, NONE, Record, Register, TrailId};
 use expand::Arrival;
-pub(crate) use lists::Excluded;
+pub(crate) use lists::{Excluded, Reliance};
 use small_map::SmallMap;
 
 use crate::fast_path::FastPaths;
@@ -165,8 +165,10 @@ pub(crate) struct Parser<'a> {
     pub arena: &'a mut Arena,
     pub scratch: &'a mut Scratch,
     pub fuel: Meter,
-    /// Set when an expansion needed a [`KeySet::UNKNOWN`], and so may have gone wrong.
-    pub unsure: bool,
+    /// How far expansions have relied on a [`KeySet::UNKNOWN`], and so may have gone wrong.
+    pub unsure: Reliance,
+    /// How far they have relied on known keys, and so would go otherwise after other keys.
+    pub on_keys: Reliance,
     /// The oldest frame whose callers have been read. A result depends on no frame before it.
     pub oldest_frame: u32,
 }

@@ -16,9 +16,6 @@ pub(crate) use resolve::Names;
 use crate::tables::{Followers, SharedAutomaton};
 use crate::vocabulary::{TokenId, TokenSet};
 
-/// The one byte at which an [endless](CompiledTerminal::is_endless) terminal can end.
-pub(crate) const CLOSING_QUOTE: u8 = b'"';
-
 macro_rules! ids {
     ($($id:ident indexes $field:ident of $output:ty;)*) => {$(
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]

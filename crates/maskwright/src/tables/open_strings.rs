@@ -12,7 +12,7 @@ use super::{Followers, SharedAutomaton, Source, SourceId, Table, TableQuery, Tab
 use crate::Result;
 use crate::fast_path::FastPath;
 use crate::store::Stored;
-use crate::vocabulary::{Entry, TokenSet, Trie, TrieNode, clear_bit};
+use crate::vocabulary::{Entry, TokenSet, Trie, clear_bit};
 
 /// The tokens of one source, as an unconstrained string sees them.
 #[derive(Debug)]
@@ -77,7 +77,7 @@ impl Tables {
     ) -> Result<OpenString> {
         let Source { trie, node, depth } = source;
         let start = if is_at_start { trie.node(node).child(quote) } else { Some(node) };
-        let quoted = start.map_or(Vec::new(), |it| entries_holding(trie, trie.node(it), quote));
+        let quoted = start.map_or(Vec::new(), |it| trie.holding(it, quote));
         let query =
             TableQuery { state, window: Window::ANY, without: None, followers: Followers::NONE };
         let (mut all, words) =
@@ -92,19 +92,4 @@ impl Tables {
         let with_quote = Trie::new(rests.map(|it| (self.vocabulary.suffix(it), it)));
         Ok(OpenString { inside: all, with_quote })
     }
-}
-
-/// The entries that have `mark`, which is punctuation, somewhere below `node`.
-fn entries_holding(trie: &Trie, node: &TrieNode, mark: u8) -> Vec<Entry> {
-    let (mut entries, mut open) = (Vec::new(), vec![node]);
-    while let Some(node) = open.pop() {
-        for byte in node.children.iter() {
-            let child = trie.node(node.child(byte).expect("it is among the children"));
-            match byte == mark {
-                true => entries.extend(trie.through(child)),
-                false => open.extend(child.may_hold(mark).then_some(child)),
-            }
-        }
-    }
-    entries
 }

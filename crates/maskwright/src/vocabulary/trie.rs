@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use maskwright_grammar::regular::ByteSet;
+use smallvec::SmallVec;
 
 use super::memory::{prefetch, with_huge_pages};
 use super::prefix_rows::PrefixRows;
@@ -253,6 +254,22 @@ impl Trie {
     #[inline]
     pub fn through(&self, node: &TrieNode) -> &[Entry] {
         &self.entries[node.start as usize..node.end as usize]
+    }
+
+    /// The entries that have `mark`, which is punctuation, somewhere past the node `id`.
+    pub fn holding(&self, id: TrieNodeId, mark: u8) -> Vec<Entry> {
+        let (mut entries, mut open) = (Vec::new(), SmallVec::<[_; 8]>::from_elem(self.node(id), 1));
+        while let Some(node) = open.pop() {
+            let children = &self.nodes[node.first_child as usize..];
+            for (byte, child) in node.children.iter().zip(children).filter(|_| node.may_hold(mark))
+            {
+                match byte == mark {
+                    true => entries.extend(self.through(child)),
+                    false => open.extend(child.may_hold(mark).then_some(child)),
+                }
+            }
+        }
+        entries
     }
 
     pub fn heap_bytes(&self) -> usize {

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// The engine's folders and top-level files, from the lowest to the highest.
-const ENGINE: &str = "error log fast_path store apply vocabulary tokenizer tables shared program \
+const ENGINE: &str = "error binding log fast_path store apply vocabulary tokenizer tables shared program \
     parser mask budget compiled matcher forced draft check warm_up pool masker batch testing";
 /// The same for the grammar crate, and within its largest folder.
 const GRAMMAR: &str = "error limits warning work side reorderings regular ir display regex \
