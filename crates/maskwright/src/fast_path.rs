@@ -41,8 +41,6 @@ fast_paths! {
     LargeExits,
     /// Leftovers are dropped if they start with a kind of byte that cannot follow their terminal.
     Followers,
-    /// The most used tables are found without a lock or a reference count.
-    PinnedTables,
 
     // The parser and the search.
     /// Bytes that cannot end any item's literal or terminal are read without expanding the items.
@@ -57,8 +55,6 @@ fast_paths! {
     MaskCache,
     /// Tokens that cross many borders are read by a DFA of the parser, which keeps only the top of the stack.
     ShallowStacks,
-    /// A declared key is followed only where it could end, if an undeclared key takes the rest.
-    CoveredKeys,
 
     // The masker.
     /// A new masker builds the tables that nearly every JSON grammar needs.

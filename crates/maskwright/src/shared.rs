@@ -8,10 +8,6 @@ use crate::store::Store;
 use crate::tables::Tables;
 use crate::{Limits, Vocabulary};
 
-/// Pinned tables get one part in this many of the cache. They are never evicted, so this bounds
-/// what tables that have gone out of use can waste.
-const PINNED_SHARE: usize = 16;
-
 /// The state of a [`Masker`](crate::Masker)'s table cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -49,15 +45,14 @@ impl Shared {
         limits: Limits,
         tuning: &Tuning,
     ) -> Self {
-        let (paths, pinned_bytes) = (Arc::new(FastPaths::new(tuning)), cache_bytes / PINNED_SHARE);
-        let store = Arc::new(Store::new(cache_bytes - pinned_bytes));
-        let tables = Tables::new(&vocabulary, &limits, &paths, &store, pinned_bytes);
+        let (paths, store) = (Arc::new(FastPaths::new(tuning)), Arc::new(Store::new(cache_bytes)));
+        let tables = Tables::new(&vocabulary, &limits, &paths, &store);
         Self { vocabulary, limits, paths, store, tables, lookups: Default::default() }
     }
 
     pub fn cache_info(&self) -> CacheInfo {
         CacheInfo {
-            bytes: self.store.bytes() + self.tables.pinned_bytes(),
+            bytes: self.store.bytes(),
             hits: self.lookups.iter().map(|lookups| lookups.hits.load(Relaxed)).sum(),
             misses: self.lookups.iter().map(|lookups| lookups.misses.load(Relaxed)).sum(),
         }

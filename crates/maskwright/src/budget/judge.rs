@@ -174,7 +174,7 @@ impl Pricing<'_, '_> {
         let (vocabulary, program) = (self.parser.vocabulary, self.parser.program);
         let (tables, mut row) = (&self.speller.shared.tables, vec![0; vocabulary.bitmask_words()]);
         let mut allowed = row.clone();
-        mask.write(tables, program, &mut allowed);
+        mask.write(program, &mut allowed);
         for origin in origins {
             let &TokenOrigin::Table { item, position, query, .. } = origin else { continue };
             let terminal =

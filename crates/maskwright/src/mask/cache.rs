@@ -18,7 +18,7 @@ use crate::parser::{Arena, FrameId, KeySet, NONE, Parser, Register};
 use crate::program::Program;
 use crate::shared::Shared;
 use crate::store::{Store, Stored, share_of};
-use crate::tables::{Table, TableRef, Tables};
+use crate::tables::{Table, Tables};
 use crate::vocabulary::TokenSet;
 
 /// A token can return through dozens of frames in the grammar of a programming language, and with
@@ -34,7 +34,7 @@ const MOST_REFERRED: usize = 4;
 /// The fields mean what those of a [`Mask`] do.
 #[derive(Debug)]
 pub(super) struct CachedMask {
-    pub tables: SmallVec<[TableRef; MOST_REFERRED]>,
+    pub tables: SmallVec<[Arc<Table>; MOST_REFERRED]>,
     pub tokens: TokenSet,
     pub refused: Vec<TokenId>,
     pub context_dependent: Vec<TokenId>,
@@ -46,7 +46,7 @@ impl CachedMask {
             (SmallVec::new(), TokenSet::Listed(mask.tokens[start.tokens..].to_vec()));
         let words = tables.vocabulary.bitmask_words();
         for table in mask.all_tables(start) {
-            let accepted = &tables.get(table).accepted;
+            let accepted = &table.accepted;
             match accepted.heap_bytes() > LARGEST_COPIED && referred.len() < MOST_REFERRED {
                 true => referred.push(table.clone()),
                 false => tokens.unite(accepted, words),
@@ -65,10 +65,7 @@ impl Stored for CachedMask {
 
     fn weight(self: &Arc<Self>, key: &Self::Key) -> usize {
         let numbers = key.len() + self.refused.len() + self.context_dependent.len();
-        let tables = self.tables.iter().map(|table| match table {
-            TableRef::Pinned(_) => 0,
-            TableRef::Counted(table) => share_of(table, Table::heap_bytes),
-        });
+        let tables = self.tables.iter().map(|table| share_of(table, Table::heap_bytes));
         tables.sum::<usize>() + self.tokens.heap_bytes() + numbers * size_of::<u32>()
     }
 }

@@ -1,5 +1,7 @@
 //! Lets the items that are ready at one position collect their tokens.
 
+use std::sync::Arc;
+
 use maskwright_grammar::regular::ByteSet;
 
 use super::exclusion::Exclusion;
@@ -9,7 +11,7 @@ use crate::Result;
 use crate::fast_path::FastPath;
 use crate::parser::{Excluded, Item, Phase};
 use crate::program::{CompiledTerminal, Node, NodeId};
-use crate::tables::{Leftovers, TableQuery, TableRef};
+use crate::tables::{Leftovers, Table, TableQuery};
 
 /// The fuel that looking up a table costs.
 const TABLE_STEPS: usize = 3;
@@ -35,10 +37,7 @@ impl Search<'_, '_> {
                     self.collect_terminal(item, terminal, position, borders)?;
                 }
             } else if !item.has_just_arrived() {
-                let is_covered = self.trace.is_none()
-                    && self.parser.is_covered(item, &ready)
-                    && self.shared.paths.take(FastPath::CoveredKeys);
-                self.collect_literals(item, is_covered, position, borders)?;
+                self.collect_literals(item, position, borders)?;
             }
         }
         self.scratch.ready = ready;
@@ -62,14 +61,7 @@ impl Search<'_, '_> {
     }
 
     /// Walks the item's literals and the trie in step, and takes each token that is a prefix of one.
-    /// If `is_covered`, another item takes every token that stops short of a key's closing quote.
-    fn collect_literals(
-        &mut self,
-        item: &Item,
-        is_covered: bool,
-        position: Position,
-        borders: u32,
-    ) -> Result<()> {
+    fn collect_literals(&mut self, item: &Item, position: Position, borders: u32) -> Result<()> {
         let Scratch { waiting, walks, .. } = &mut *self.scratch;
         let mut tokens = std::mem::take(&mut self.mask.tokens);
         let trie = self.mask.source(&self.shared.tables, position).trie;
@@ -105,9 +97,6 @@ impl Search<'_, '_> {
                         continue;
                     }
                 }
-            }
-            if is_covered && !node.may_hold(b'"') {
-                continue;
             }
             let (all, bytes) = (literals, &node.children);
             while let Some((byte, literals)) = program.pop_branch(&mut literals, depth, bytes) {
@@ -168,7 +157,7 @@ impl Search<'_, '_> {
             }
         };
         let index = self.add_table(terminal, position, query)?;
-        let table = tables.get(&self.mask.tables[index as usize]);
+        let table = &self.mask.tables[index as usize];
         if let Some(trace) = &mut self.trace {
             trace.origins.push(TokenOrigin::Table { item: *item, position, query });
         }
@@ -212,7 +201,7 @@ impl Search<'_, '_> {
             return Ok(known.2);
         }
         let table = self.table(terminal, position, query)?;
-        self.carried += self.shared.tables.get(&table).exits.token_count();
+        self.carried += table.exits.token_count();
         self.mask.tables.push(table);
         self.scratch.tables_here.push((id, query, index));
         Ok(index)
@@ -225,7 +214,7 @@ impl Search<'_, '_> {
         terminal: &CompiledTerminal,
         position: Position,
         query: TableQuery,
-    ) -> Result<TableRef, Halt> {
+    ) -> Result<Arc<Table>, Halt> {
         let tables = &self.shared.tables;
         if let Some(table) = tables.find(position.source_id(), &terminal.automaton, query)? {
             self.hits += 1;

@@ -7,7 +7,7 @@ use maskwright_grammar::regular::ByteSet;
 use super::cache::CachedMask;
 use crate::parser::Item;
 use crate::program::{Program, TokensId};
-use crate::tables::{Source, SourceId, Table, TableQuery, TableRef, Tables};
+use crate::tables::{Source, SourceId, Table, TableQuery, Tables};
 use crate::vocabulary::{
     TokenId, TokenSet, Trie, TrieId, TrieNodeId, clear_bit, reset_row, set_bit,
 };
@@ -51,7 +51,7 @@ pub(crate) enum TokenOrigin {
 /// The tokens that may come next: those of the first four fields, less the `refused`.
 #[derive(Debug, Default)]
 pub(crate) struct Mask {
-    pub(super) tables: Vec<TableRef>,
+    pub(super) tables: Vec<Arc<Table>>,
     pub(super) tokens: Vec<TokenId>,
     pub(super) named: Vec<TokensId>,
     pub(super) cached: Option<Arc<CachedMask>>,
@@ -87,14 +87,9 @@ impl Mask {
     }
 
     #[inline]
-    pub fn table<'s>(&'s self, tables: &'s Tables, index: u32) -> &'s Table {
-        tables.get(&self.tables[index as usize])
-    }
-
-    #[inline]
     pub fn source<'s>(&'s self, tables: &'s Tables, position: Position) -> Source<'s> {
         let leftovers =
-            position.table.and_then(|it| self.table(tables, it).exits.leftovers.as_ref());
+            position.table.and_then(|it| self.tables[it as usize].exits.leftovers.as_ref());
         let trie: &Trie = leftovers.map_or(tables.vocabulary.trie(), |leftovers| &leftovers.trie);
         Source { trie, node: position.node, depth: position.depth }
     }
@@ -102,7 +97,8 @@ impl Mask {
     /// The bytes with which tokens go on at `position`.
     #[inline]
     pub(super) fn bytes_at(&self, tables: &Tables, position: Position) -> ByteSet {
-        match position.table.and_then(|table| self.table(tables, table).exits.leftovers.as_ref()) {
+        match position.table.and_then(|table| self.tables[table as usize].exits.leftovers.as_ref())
+        {
             // Most leftovers are only ever looked at through tables, so their trie stays unloaded.
             Some(leftovers) if position.node == Trie::ROOT => leftovers.first,
             _ => self.source(tables, position).trie.node(position.node).children,
@@ -111,7 +107,7 @@ impl Mask {
 
     /// The tables whose accepted tokens are in the mask, those of its cached part included.
     #[inline]
-    pub(super) fn all_tables(&self, start: Start) -> impl Iterator<Item = &TableRef> + Clone {
+    pub(super) fn all_tables(&self, start: Start) -> impl Iterator<Item = &Arc<Table>> + Clone {
         self.tables[start.tables..]
             .iter()
             .chain(self.cached.as_ref().map_or(&[][..], |cached| &cached.tables))
@@ -119,8 +115,8 @@ impl Mask {
 
     /// `row` is as wide as the vocabulary's bitmask.
     #[inline]
-    pub fn write(&self, tables: &Tables, program: &Program, row: &mut [u32]) {
-        let of_tables = self.all_tables(Start::default()).map(|table| &tables.get(table).accepted);
+    pub fn write(&self, program: &Program, row: &mut [u32]) {
+        let of_tables = self.all_tables(Start::default()).map(|table| &table.accepted);
         let sets = of_tables.chain(self.cached.iter().map(|cached| &cached.tokens));
         // The row is written once where that is possible: a dense set is copied instead of zeros.
         let copied = sets.clone().enumerate().find_map(|(index, set)| match set {

@@ -194,8 +194,7 @@ impl Matcher {
 
     #[inline]
     fn write_mask(&self, row: &mut [u32]) {
-        let Compiled { shared, program, .. } = &*self.grammar.0;
-        self.buffers.workspace.mask.write(&shared.tables, program, row);
+        self.buffers.workspace.mask.write(&self.grammar.0.program, row);
     }
 
     #[inline]

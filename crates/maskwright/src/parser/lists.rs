@@ -178,22 +178,6 @@ impl Parser<'_> {
         matches!(self.program[item.node], Node::Other { list, .. } if self.program[list].distinct)
     }
 
-    /// Whether `item` is in a declared key, and one of `ready` takes all of that but its last byte
-    /// as an undeclared one.
-    #[inline]
-    pub fn is_covered(&self, item: &Item, ready: &[Item]) -> bool {
-        let Node::Declared(list) = self.program[item.node] else { return false };
-        let covers = |other: &Item| {
-            matches!(self.program[other.node], Node::Other { list: its, .. } if its == list)
-                && self.terminal_of(other.node).is_some_and(|key| key.is_endless)
-                && other.depth == item.depth
-                && other.literals.start <= item.literals.start
-                && item.literals.end <= other.literals.end
-        };
-        // A list's items stand together near the front. Looking at all of them would be quadratic.
-        self.program[list].has_plain_keys && ready.iter().take(16).any(covers)
-    }
-
     /// The item that starts an undeclared key of this class, if one may come.
     pub fn start_undeclared_key(
         &mut self,

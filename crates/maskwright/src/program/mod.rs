@@ -159,8 +159,6 @@ pub(crate) struct List {
     pub ordered: bool,
     pub distinct: bool,
     pub any_member_order: bool,
-    /// Whether every declared key is a JSON string without escapes.
-    pub has_plain_keys: bool,
     pub size: Window,
     pub required_keys: u32,
     /// Their ordinals.

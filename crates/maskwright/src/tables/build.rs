@@ -68,7 +68,7 @@ impl Tables {
         {
             self.charge_growth(automaton);
             let exits = self.exits(&departures, query.window, Skipped::default())?;
-            return Ok(Table { exits, accepted, uses: 0.into() });
+            return Ok(Table { exits, accepted });
         }
         let known = self.table_of_open_string(source, automaton, query)?;
         let table = known.map_or_else(|| self.swept_table(source, automaton, query), Ok)?;
@@ -105,7 +105,6 @@ impl Tables {
         Ok(Table {
             exits: self.exits(&outcomes.departures, query.window, could_have_left)?,
             accepted: tokens,
-            uses: 0.into(),
         })
     }
 

@@ -9,7 +9,6 @@ mod build;
 mod lookup;
 mod open_strings;
 mod outcomes;
-mod pinned;
 mod quotes;
 mod state_sets;
 mod sweep;
@@ -18,14 +17,12 @@ mod tests;
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 
 use maskwright_grammar::regular::{ByteSet, StateId, Window};
 use smallvec::SmallVec;
 
 pub(crate) use automata::SharedAutomaton;
 pub(crate) use lookup::Tables;
-pub(crate) use pinned::TableRef;
 
 use crate::store::{Stored, share_of};
 use crate::vocabulary::{Entry, TokenId, TokenSet, Trie, TrieId, TrieNodeId};
@@ -132,8 +129,6 @@ pub(crate) struct Table {
     pub exits: Exits,
     /// The tokens that stay within the terminal.
     pub accepted: TokenSet,
-    /// How often it was found in the store, up to the count at which it is pinned.
-    uses: AtomicU32,
 }
 
 impl Table {

@@ -28,7 +28,7 @@ fn vocabulary() -> Vocabulary {
 fn tables(vocabulary: &Vocabulary, limits: &Limits, off: &[FastPath]) -> Tables {
     let tuning = Tuning { off: off.to_vec(), counting: true, eager: false };
     let (paths, store) = (Arc::new(FastPaths::new(&tuning)), Arc::new(Store::new(64 << 20)));
-    Tables::new(vocabulary, limits, &paths, &store, 0)
+    Tables::new(vocabulary, limits, &paths, &store)
 }
 
 fn terminal(pattern: &str, spelling: Spelling, length: Window) -> Terminal {
@@ -50,7 +50,7 @@ fn query(state: StateId, window: Window) -> TableQuery {
 /// Checks the table's accepted tokens, and that it keeps every way for the others to leave.
 fn check(tables: &Tables, source: Source, automaton: &SharedAutomaton, query: TableQuery) {
     let table = tables.build(source, automaton, query).unwrap();
-    let (table, node) = (tables.get(&table), source.trie.node(source.node));
+    let (table, node) = (&*table, source.trie.node(source.node));
     let Exits { children, leftovers, skipped } = &table.exits;
     let mut kept = BTreeSet::new();
     kept.extend(leftovers.iter().flat_map(|it| it.trie.past(it.trie.node(Trie::ROOT))).copied());
@@ -173,8 +173,8 @@ fn distant_bounds_share_one_table() {
         let query = query(automaton.start(), Window::new(0, Some(max)));
         tables.build(source(&vocabulary, b""), automaton, query).unwrap()
     });
-    assert!(std::ptr::eq(tables.get(&far), tables.get(&farther)));
-    assert!(tables.get(&near).accepted.iter().count() < tables.get(&far).accepted.iter().count());
+    assert!(Arc::ptr_eq(&far, &farther));
+    assert!(near.accepted.iter().count() < far.accepted.iter().count());
 }
 
 #[test]

@@ -75,15 +75,9 @@ impl<'a> Lowering<'a> {
             ordered: members.ordered,
             distinct: members.distinct,
             any_member_order: members.any_member_order,
-            has_plain_keys: !members.others.is_empty()
-                && members.declared.iter().all(|member| is_plain_string(member.key.as_bytes())),
             size: Window { min: members.min, max: most_members(members, &scope.productivities) },
             required_classes,
         });
         Ok(self.push(Node::Call { entry: gap, next }))
     }
-}
-
-fn is_plain_string(text: &[u8]) -> bool {
-    matches!(text, [b'"', inside @ .., b'"'] if inside.iter().all(|&byte| byte >= b' ' && byte != b'"' && byte != b'\\'))
 }
