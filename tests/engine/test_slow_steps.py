@@ -112,3 +112,12 @@ def test_rounds_of_a_field_share_their_tables():
             assert matcher.accept_bytes(bytes([byte]))
         misses.append(masker.cache_info().misses)
     assert 0 < misses[1] == misses[2]
+
+
+def test_a_tight_budget_finishes_a_large_multiple_without_meeting_every_remainder():
+    masker = mw.Masker(_VOCABULARY, threads=1, limits=mw.Limits(automaton_states=200_000))
+    schema = {"type": "integer", "multipleOf": 999_983, "minimum": 1}
+    matcher = masker.compile(mw.Grammar.json_schema(schema, whitespace="compact")).matcher(max_tokens=8)
+    assert {b"199", b"999", b"7"} <= _allowed(matcher)
+    tokens = [*map(_TEXTS.index, [b"199", b"996", b"6"]), 0]
+    assert matcher.validate_tokens(tokens) == len(tokens)
