@@ -84,5 +84,5 @@ class ScriptedModel:
 def scripted(chat_tokenizer, monkeypatch):
     """Stands in for whichever transformers model the command loads."""
     model = ScriptedModel(chat_tokenizer)
-    monkeypatch.setattr("maskwright.cli._model._transformers", model.load)
+    monkeypatch.setattr("maskwright._bulk.models._transformers", model.load)
     return model

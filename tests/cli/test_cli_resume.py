@@ -28,7 +28,7 @@ def echo(scripted):
 
 
 def test_a_run_resumes_wherever_the_file_was_cut(run, echo):
-    write_rows("é", 5, "two", "three")
+    write_rows("é", [5], "two", "three")
     run(COMMAND)
     whole = Path("out").read_bytes()
     first = whole.index(b"\n")
@@ -77,7 +77,7 @@ def test_a_failure_that_may_pass_is_tried_again(run, echo):
 def test_a_file_that_the_first_release_left_half_done(run, scripted, monkeypatch, name, flags, answer):
     """Commit 5115f25 wrote these files."""
     shutil.copytree(Path(__file__).parent / "released", ".", dirs_exist_ok=True)
-    monkeypatch.setattr("maskwright.cli._bulk.DEFAULT_MODEL", "a-later-default")
+    monkeypatch.setattr("maskwright._bulk.models.DEFAULT_MODEL", "a-later-default")
     scripted.answer, output = lambda _: answer, Path(f"{name}.out")
     before = output.read_bytes().rpartition(b"\n")[0]
     command = f"generate 'Extract the order.' {flags} --input in.jsonl --output {output}"

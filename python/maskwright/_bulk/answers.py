@@ -2,11 +2,38 @@
 
 from __future__ import annotations
 
-from typing import Any
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 from maskwright.generation import Generation, ShortenedError
 
 from .exact_json import loads
+from .prompts import Prompt
+
+Row = TypeVar("Row")
+
+
+def answer_rows(
+    rows: Iterable[Row],
+    read: Callable[[Row], Prompt],
+    generate_many: Callable[[Iterable[Prompt]], Iterator[Generation | Exception]],
+) -> Iterator[tuple[Row, Prompt | None, dict[str, Any]]]:
+    """Each row with its prompt and its members, in order. `read` raises for a row that has no prompt."""
+
+    def with_prompt(row: Row) -> tuple[Row, Prompt | ValueError]:
+        try:
+            return row, read(row)
+        except ValueError as error:
+            return row, error
+
+    # The model reads ahead of the rows that are given back.
+    ahead, behind = itertools.tee(map(with_prompt, rows))
+    answers = generate_many(prompt for _, prompt in ahead if not isinstance(prompt, ValueError))
+    return (
+        (row, None, members_of(it)) if isinstance(it, ValueError) else (row, it, members_of(next(answers)))
+        for row, it in behind
+    )
 
 
 def members_of(answer: Generation | Exception) -> dict[str, Any]:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Container
+from json.encoder import encode_basestring
 from typing import Any, NoReturn
 
 
@@ -18,13 +20,24 @@ def _refuse(constant: str) -> NoReturn:
 
 
 loads = json.JSONDecoder(parse_float=Number, parse_constant=_refuse).decode
+#: Also reads `NaN` and `Infinity`. Release 0.1 wrote the latter for an `id` of `1e400`.
+lenient_loads = json.JSONDecoder(parse_float=Number).decode
 #: Quicker than `dumps`, for a value that holds no `Number`.
 plain_dumps = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
-def dumps(value: Any) -> str:
+def dumps(value: Any, plain: Container[str] = ()) -> str:
+    """`plain` names members of `value` that hold no `Number`."""
+    if isinstance(value, str):
+        return encode_basestring(value)
     if isinstance(value, dict):
-        return "{" + ", ".join([f"{plain_dumps(str(key))}: {dumps(it)}" for key, it in value.items()]) + "}"
+        members = [
+            f"{encode_basestring(str(key))}: {plain_dumps(it) if key in plain else dumps(it)}"
+            for key, it in value.items()
+        ]
+        return "{" + ", ".join(members) + "}"
     if isinstance(value, (list, tuple)):
         return "[" + ", ".join(map(dumps, value)) + "]"
+    if type(value) is int:
+        return str(value)
     return value.text if isinstance(value, Number) else plain_dumps(value)

@@ -13,12 +13,13 @@ from ._arguments import parse_arguments
 from ._check import check
 from ._explain import explain
 from ._generate import generate
+from ._review import review
 from ._sample import sample
 from ._terminal import progress
 
 __all__ = ["main"]
 
-_COMMANDS = {"generate": generate, "check": check, "sample": sample, "explain": explain}
+_COMMANDS = {"generate": generate, "review": review, "check": check, "sample": sample, "explain": explain}
 # How the library's messages name its options, and the flags for them.
 _FLAGS = {"lenient=True": "--lenient", "documents=": "--document", "max_tokens=": "--max-tokens "}
 

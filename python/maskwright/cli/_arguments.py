@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from maskwright import __version__
+from maskwright._bulk.models import BACKENDS, DEFAULT_MODEL, GGUF_CONTEXT
 from maskwright.generation._options import Options
 from maskwright.tools._adapters import FORMAT_NAMES
-
-from ._model import DEFAULT_MODEL, GGUF_CONTEXT
 
 
 class _Parser(argparse.ArgumentParser):
@@ -34,8 +33,14 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         help="the user's message, or - to read it from stdin; with --input, the instruction for all rows",
     )
     _add_constraint(generate)
-    _add_model(generate)
+    _add_model(generate, BACKENDS).add_argument(
+        "--server", metavar="URL", help="an OpenAI-compatible server; its key is taken from OPENAI_API_KEY"
+    )
     _add_generation(generate)
+
+    review = command("review", "write an HTML page of a run's rows, the least confident first")
+    review.add_argument("results", metavar="OUTPUT", help="the --output of generate")
+    review.add_argument("--output", metavar="PAGE", help="default: OUTPUT, ending in .review.html")
 
     check = command("check", "check a constraint, and whether it accepts a text")
     _add_constraint(check)
@@ -54,7 +59,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     explain.add_argument("prompt", metavar="PROMPT", nargs="?", help="the user's message; runs a model")
     _add_constraint(explain)
     _add_text(explain)
-    _add_model(explain)
+    _add_model(explain, [name for name in BACKENDS if name != "vllm"])
     explain.add_argument(
         "--tokenizer",
         default=DEFAULT_MODEL,
@@ -127,10 +132,13 @@ def _add_text(parser: argparse.ArgumentParser) -> None:
     text.add_argument("--text-file", metavar="FILE", help="the same from a file, or - for stdin")
 
 
-def _add_model(parser: argparse.ArgumentParser) -> None:
+def _add_model(parser: argparse.ArgumentParser, backends: Sequence[str]) -> argparse._ArgumentGroup:
     model = parser.add_argument_group("model")
     model.add_argument(
         "--model", metavar="M", help=f"a hub name, a folder or a GGUF file (default: {DEFAULT_MODEL})"
+    )
+    model.add_argument(
+        "--backend", choices=backends, help="default: transformers, or llama-cpp for a GGUF file"
     )
     model.add_argument(
         "--max-tokens",
@@ -146,8 +154,9 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
         "--context",
         metavar="N",
         type=_positive,
-        help=f"a GGUF model's context (default: up to {GGUF_CONTEXT})",
+        help=f"the context's length in vllm, or in llama-cpp (default: up to {GGUF_CONTEXT})",
     )
+    return model
 
 
 def _add_generation(parser: argparse.ArgumentParser) -> None:
@@ -156,13 +165,19 @@ def _add_generation(parser: argparse.ArgumentParser) -> None:
     source = prompts.add_mutually_exclusive_group()
     source.add_argument("--messages", metavar="FILE", help="the conversation so far, in JSON or YAML")
     source.add_argument(
-        "--input", metavar="FILE", help="JSON Lines with a prompt on each line, or - for stdin"
+        "--input", metavar="FILE", help="a .csv, .tsv, .xlsx or .parquet table, or JSON Lines; - for stdin"
     )
     prompts.add_argument(
-        "--output", metavar="FILE", help="gets a row for each; a run resumes it (default: stdout)"
+        "--column",
+        metavar="NAME",
+        action="append",
+        help="what the model reads; may be repeated (default: all but id)",
     )
     prompts.add_argument(
-        "--batch-size", metavar="N", type=_positive, help=f"prompts at a time (default: {Options.batch_size})"
+        "--output", metavar="FILE", help="a table or JSON Lines, which a run resumes (default: stdout)"
+    )
+    prompts.add_argument(
+        "--batch-size", metavar="N", type=_positive, help="rows at a time, or requests in flight"
     )
 
     answer = parser.add_argument_group("answer")

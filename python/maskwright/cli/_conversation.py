@@ -1,4 +1,4 @@
-"""What the model is asked: a PROMPT, the `--messages` before it, `--system` and `--examples`."""
+"""Which model is asked, and what: a PROMPT, the `--messages` before it, `--system` and `--examples`."""
 
 from __future__ import annotations
 
@@ -7,24 +7,38 @@ from argparse import Namespace
 from dataclasses import fields
 from typing import Any
 
+from maskwright import Grammar
+from maskwright._bulk.models import Loaded, Model
 from maskwright._bulk.prompts import is_conversation, prompt_of
 from maskwright._native import dump_json
 from maskwright.generation._options import Options
 from maskwright.generation.prompt import paragraphs
 
 from ._files import read_file, read_values
+from ._terminal import progress
+
+
+def read_model(arguments: Namespace) -> Model:
+    flags = vars(arguments)
+    return Model(arguments.model, arguments.backend, flags.get("server"), arguments.device, arguments.context)
+
+
+def load_model(model: Model, grammar: Grammar, options: dict[str, Any]) -> Loaded:
+    if not model.server:
+        progress(f"Loading {model.resolved_name()} ...")
+    return model.load(grammar, options)
 
 
 def read_prompt(arguments: Namespace) -> str:
     return read_file("-") if arguments.prompt == "-" else arguments.prompt or ""
 
 
-def read_options(arguments: Namespace, instruction: str = "") -> Options:
-    """Each flag that has an option's name is that option."""
+def read_options(arguments: Namespace, instruction: str = "") -> dict[str, Any]:
+    """The options of `generate` that were given. Each is the flag of its name."""
     flags = {field.name: getattr(arguments, field.name, None) for field in fields(Options)}
     flags["instruction"] = paragraphs(arguments.system, instruction) or None
     flags["examples"] = flags["examples"] and _read_examples(arguments.examples)
-    return Options(**{name: value for name, value in flags.items() if value is not None}, stream=True)
+    return {name: value for name, value in flags.items() if value is not None} | {"stream": True}
 
 
 def read_messages(name: str) -> list[Any]:

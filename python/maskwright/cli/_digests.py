@@ -7,7 +7,7 @@ import itertools
 import json
 import posixpath
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import unquote
 
@@ -32,13 +32,15 @@ def digest(value: Any) -> str:
     return hashlib.sha256(_canonical(value).encode()).hexdigest()[:16]
 
 
-def task_digest(constraint: Constraint, model: str, options: Options) -> str:
+def task_digest(constraint: Constraint, model: str, options: Options, columns: Sequence[str]) -> str:
     """Of all that decides the grammar or says what to do, as the user gave it."""
     given = constraint.options | {"all_fields": options.all_fields is not False}
     given["documents"] = {uri: _schema(it) for uri, it in given.get("documents", {}).items()}
     source = _schema(constraint.source) if constraint.kind == "schema" else _ordered(constraint.source)
     model = posixpath.normpath(model)
-    return digest([constraint.kind, source, _ordered(given), model, options.instruction, options.examples])
+    return digest(
+        [constraint.kind, source, _ordered(given), model, options.instruction, options.examples, columns]
+    )
 
 
 def _schema(source: Any) -> Any:

@@ -8,22 +8,21 @@ import sys
 from argparse import Namespace
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from maskwright import ChatStream, CompiledGrammar, Masker, Mode, Vocabulary, allocate_bitmask
-from maskwright.generation import _run
 from maskwright.generation._choice import predictions
 from maskwright.generation._host import Logits
+from maskwright.generation._options import Options
 from maskwright.generation._sampling import log_total
 from maskwright.generation._task import Task
 
 from ._check import read_text
 from ._constraint import read_constraint
-from ._conversation import read_options, read_prompt
-from ._model import DEFAULT_MODEL, load_host
+from ._conversation import load_model, read_model, read_options, read_prompt
 from ._rejection import rejection
 from ._terminal import display_width, show
 
@@ -52,19 +51,20 @@ def explain(arguments: Namespace) -> int:
     if arguments.prompt is not None or arguments.model is not None:
         grammar, options = constraint.build(), read_options(arguments)
         if has_text:
-            options = replace(options, max_tokens=None)
+            options["max_tokens"] = None
         prompt = read_prompt(arguments)
-        host = load_host(arguments.model or DEFAULT_MODEL, arguments, grammar, options)
-        answer, compiled = Task(host, grammar, options).prepare(prompt)
+        model = load_model(read_model(arguments), grammar, options)
+        assert model.host, "explain has no flag for a back end that hides its logits"
+        answer, compiled = Task(model.host, grammar, Options.read(options)).prepare(prompt)
         if text is None:
-            generation = _run.generate(host, prompt, grammar, options)
+            generation = model.generate(prompt, grammar, **options)
             deque(generation, maxlen=0)
             tokens, budget = generation.token_ids, answer.max_tokens
         else:
             tokens = _tokenize(compiled, text)
             if answer.max_tokens is not None and len(tokens) > answer.max_tokens:
                 raise ValueError(f"the text has {len(tokens)} tokens; the context leaves {answer.max_tokens}")
-        logits = iter(predictions(host, answer.prompt, tokens))
+        logits = iter(predictions(model.host, answer.prompt, tokens))
     elif text is not None:
         compiled = Masker(Vocabulary.from_pretrained(arguments.tokenizer)).compile(constraint.grammar)
         tokens = _tokenize(compiled, text)

@@ -35,10 +35,12 @@ def open_file(name: str) -> Iterator[IO[bytes]]:
         yield file
 
 
-def read_lines(name: str, file: IO[bytes], newline: str | None = None) -> Iterator[str]:
-    """The lines of a UTF-8 file, from its start. `newline` is as for `open`."""
+def read_lines(
+    name: str, file: IO[bytes], newline: str | None = None, errors: str = "strict"
+) -> Iterator[str]:
+    """The lines of a UTF-8 file, from its start. `newline` and `errors` are as for `open`."""
     file.seek(0)
-    text, count = io.TextIOWrapper(file, "utf-8-sig", newline=newline), 0
+    text, count = io.TextIOWrapper(file, "utf-8-sig", errors, newline), 0
     try:
         for line in text:
             count += 1

@@ -9,12 +9,10 @@ from argparse import Namespace
 
 from maskwright._bulk.answers import members_of
 from maskwright._bulk.exact_json import dumps
-from maskwright.generation import _run
 
 from ._bulk import generate_rows
 from ._constraint import read_constraint
-from ._conversation import read_messages, read_options, read_prompt
-from ._model import DEFAULT_MODEL, load_host
+from ._conversation import load_model, read_messages, read_model, read_options, read_prompt
 from ._terminal import progress, show
 
 _JSON_LINES = re.compile(r"\s*\{.*\}\s*\n\{.*\}")
@@ -29,8 +27,8 @@ def generate(arguments: Namespace) -> int:
         return generate_rows(arguments)
     if arguments.prompt is None and arguments.messages is None:
         raise ValueError("give a PROMPT, a conversation with --messages FILE, or many with --input FILE")
-    if arguments.output is not None or arguments.batch_size is not None:
-        raise ValueError("--output and --batch-size apply only with --input")
+    if arguments.output or arguments.batch_size or arguments.column:
+        raise ValueError("--output, --column and --batch-size apply only with --input")
     messages = [] if arguments.messages is None else read_messages(arguments.messages)
     grammar, text, options = (
         read_constraint(arguments).build(),
@@ -41,9 +39,9 @@ def generate(arguments: Namespace) -> int:
         messages.append({"role": "user", "content": text})
     if arguments.prompt == "-" and _JSON_LINES.match(text):
         progress("warning: these JSON Lines are read as one prompt; for an answer to each, pass --input -")
-    host = load_host(arguments.model or DEFAULT_MODEL, arguments, grammar, options)
+    model = load_model(read_model(arguments), grammar, options)
     started = time.perf_counter()
-    generation = _run.generate(host, messages, grammar, options)
+    generation = model.generate(messages, grammar, **options)
 
     # With tools, the result is the parsed message, and the model's own text is only progress.
     live, shown = show if arguments.tools is None else progress, 0
@@ -62,9 +60,8 @@ def generate(arguments: Namespace) -> int:
         for pointer, field in generation.fields.items():
             progress(f"{field.probability:11.1%}  {field.removed:7.1%}  {dumps(pointer)}")
     seconds = time.perf_counter() - started
-    progress(
-        f"{len(generation.token_ids)} tokens, {generation.forward_passes} forward passes, {seconds:.1f} s"
-    )
+    work = f"{len(generation.token_ids)} tokens, {generation.forward_passes} forward passes, "
+    progress(f"{work if model.host else ''}{seconds:.1f} s")
     if "error" in members:
         advice = "; --max-tokens gives it more" if generation.finish_reason == "length" else ""
         progress(f"maskwright: {members['error']['message']}{advice}")

@@ -14,7 +14,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from maskwright._bulk.exact_json import dumps, loads
+from maskwright._bulk.exact_json import dumps, lenient_loads
+
+from ._tables import table_suffix
 
 #: Rises only if a member changes its meaning. Readers ignore members that they do not know.
 VERSION = 1
@@ -23,8 +25,13 @@ _ROW_START = b'{"row": '
 _OTHER_LINE_BREAKS = "\x85\u2028\u2029"
 
 
+def results_path(output: str) -> Path:
+    """Where the rows of `--output` are stored. A table is made from such a file, which stays beside it."""
+    return Path(f"{output}.jsonl" if table_suffix(output) else output).expanduser()
+
+
 def line_of(stored: dict[str, Any]) -> str:
-    line = dumps(stored)
+    line = dumps(stored, plain=("fields", "quotes", "run"))
     for character in _OTHER_LINE_BREAKS:
         line = line.replace(character, f"\\u{ord(character):04x}")
     return line
@@ -38,7 +45,7 @@ def stored_rows(file: IO[bytes]) -> Iterator[tuple[int, int, dict[str, Any]]]:
         if not line.strip():
             continue
         try:
-            stored = loads(line.decode("utf-8-sig"))
+            stored = lenient_loads(line.decode().removeprefix("\ufeff"))
         except ValueError:
             stored = None
             # A machine that loses power may leave zeros in place of what was being written.
@@ -59,18 +66,22 @@ def stored_rows(file: IO[bytes]) -> Iterator[tuple[int, int, dict[str, Any]]]:
 class Results:
     """The file of a run over `count` rows. A later line for a row replaces an earlier one."""
 
-    def __init__(self, file: IO[bytes], count: int) -> None:
-        self._file, self._synced = file, time.monotonic()
+    def __init__(self, path: Path, count: int) -> None:
+        self._path, self._synced = path, time.monotonic()
+        self._file = path.open("r+b" if path.exists() else "w+b")
         #: Where each row's line starts, or -1.
-        self.offsets = array("q", [-1]) * count
-        self.is_tidy, self._last_row = True, 0
+        self._offsets = array("q", [-1]) * count
+        self._is_tidy, self._last_row = True, 0
 
     def read(self) -> Iterator[tuple[int, dict[str, Any]]]:
         """The stored rows with their lines' numbers. The file is changed only once all have been taken."""
         for number, offset, stored in stored_rows(self._file):
             yield number, stored
             self._note(stored["row"], offset)
-        if end := self._file.truncate():
+        end = self._file.tell()
+        if end < self._path.stat().st_size:
+            self._file.truncate()
+        if end:
             self._file.seek(end - 1)
             self._file.write(b"" if self._file.read(1) == b"\n" else b"\n")
 
@@ -84,30 +95,31 @@ class Results:
             os.fsync(self._file.fileno())
             self._synced = time.monotonic()
 
-    def lines(self) -> Iterator[bytes]:
-        """Each row's line, in the input's order."""
-        for offset in self.offsets:
-            self._file.seek(offset)
-            yield self._file.readline().removeprefix(b"\xef\xbb\xbf")
+    def close(self) -> None:
+        self._file.close()
+
+    def finish(self) -> None:
+        """Closes the file, with each row in it once, in order."""
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        if not self._is_tidy:
+            with replacing(self._path) as draft, draft.open("wb") as tidy, self._file as file:
+                for offset in self._offsets:
+                    file.seek(offset)
+                    tidy.write(file.readline().removeprefix(b"\xef\xbb\xbf"))
+        self.close()
 
     def _note(self, row: int, offset: int) -> None:
-        self.offsets[row - 1] = offset
-        self.is_tidy, self._last_row = self.is_tidy and row > self._last_row, row
+        self._offsets[row - 1] = offset
+        self._is_tidy, self._last_row = self._is_tidy and row > self._last_row, row
 
 
 @contextlib.contextmanager
 def open_results(path: Path, count: int) -> Iterator[Results]:
-    """After a run that ends well, the file has each row once, in order."""
     if not path.parent.is_dir() or (path.exists() and not path.is_file()):
         raise ValueError(f"cannot write {path}: it must be a file in a folder that exists")
-    with _locked(path), contextlib.ExitStack() as later, path.open("r+b" if path.exists() else "w+b") as file:
-        yield (results := Results(file, count))
-        if results.is_tidy:
-            file.flush()
-            os.fsync(file.fileno())
-        else:
-            with later.enter_context(replacing(path)).open("wb") as tidy:
-                tidy.writelines(results.lines())
+    with _locked(path), contextlib.closing(Results(path, count)) as results:
+        yield results
 
 
 @contextlib.contextmanager

@@ -1,41 +1,87 @@
-"""The rows of a bulk run's input: JSON Lines, with a prompt on each line."""
+"""The rows of a bulk run's input, which is a table or JSON Lines."""
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from maskwright._bulk.exact_json import loads
-from maskwright._bulk.prompts import is_conversation
+from maskwright._bulk.prompts import is_conversation, select
 
 from ._digests import digest
-from ._files import read_lines
+from ._files import open_file, read_lines
+from ._tables import Table, open_table, table_suffix
 
 _BLANK_OR_FENCE = re.compile(r"\s*(```[\w -]*)?")
 
 
 class Row(NamedTuple):
     number: int  # Counted from 1, without blank lines.
-    line: int
+    place: str
     digest: str
     #: A line that is not JSON is a row too, so that its error gets its place in the output.
     value: Any | ValueError
 
 
-def read_rows(name: str, file: IO[bytes]) -> Iterator[Row]:
-    number = 0
-    for line_number, line in enumerate(read_lines(name, file), start=1):
-        line = line.strip("\ufeff \t\n")  # Files that were joined keep their byte order marks.
-        if _BLANK_OR_FENCE.fullmatch(line):
-            continue
-        number, value = number + 1, _parsed(line)
-        if number == 1 and (line == "{" or (line.startswith("[") and not is_conversation(value))):
-            raise ValueError(
-                f"{name} is not JSON Lines, which has one whole value on each line; try jq -c '.[]'"
+@contextlib.contextmanager
+def open_input(name: str, wanted: Sequence[str]) -> Iterator[Table]:
+    """`book.xlsx#Orders` names a sheet."""
+    path, _, sheet = name.rpartition("#")
+    if table_suffix(path) != ".xlsx" or Path(name).expanduser().is_file():
+        path, sheet = name, ""
+    with open_file(path) as file:
+        yield open_table(path, file, wanted, sheet) if table_suffix(path) else _JsonLines(path, file)
+
+
+def read_rows(table: Table, wanted: Sequence[str]) -> Iterator[Row]:
+    """A table's row holds only its `id` and what the model reads, so no other cell can spoil it."""
+    if isinstance(table, _JsonLines):
+        return table.read()
+    try:
+        id, read, _ = select(tuple(table.names), tuple(wanted))
+    except ValueError as error:
+        raise ValueError(f"{table.name}: {error}") from None
+    records = table.records(read if id is None or id in read else [id, *read])
+    return (Row(number, place, digest(it), it) for number, (place, it) in enumerate(records, start=1))
+
+
+class _JsonLines(Table):
+    def __init__(self, name: str, file: IO[bytes]) -> None:
+        self.name, self._file, self.names = name, file, []
+
+    def read(self) -> Iterator[Row]:
+        number = 0
+        for line_number, line in enumerate(read_lines(self.name, self._file), start=1):
+            line = line.strip("\ufeff \t\n")  # Files that were joined keep their byte order marks.
+            if _BLANK_OR_FENCE.fullmatch(line):
+                continue
+            number, value = number + 1, _parsed(line)
+            if number == 1 and (line == "{" or (line.startswith("[") and not is_conversation(value))):
+                raise ValueError(
+                    f"{self.name} is not JSON Lines, which has one whole value on each line; try jq -c '.[]'"
+                )
+            yield Row(
+                number, f"line {line_number}", digest(line if isinstance(value, ValueError) else value), value
             )
-        yield Row(number, line_number, digest(line if isinstance(value, ValueError) else value), value)
+
+    def all_names(self) -> list[str]:
+        if not self.names:
+            self.names = list(dict.fromkeys(name for row in self.read() for name in _record(row.value)))
+        return self.names
+
+    def rows(self) -> Iterator[tuple[str, list[Any]]]:
+        names = self.all_names()
+        return ((row.place, list(map(_record(row.value).get, names))) for row in self.read())
+
+
+def _record(value: Any) -> dict[str, Any]:
+    if isinstance(value, (dict, ValueError)):
+        return value if isinstance(value, dict) else {}
+    return {"messages" if is_conversation(value) else "text": value}
 
 
 def _parsed(line: str) -> Any:
