@@ -18,7 +18,7 @@ PIP := "$(VENV)/bin/python" -m pip --disable-pip-version-check install --quiet -
 
 export MASKWRIGHT_CACHE CARGO_TARGET_DIR
 
-.PHONY: demo test test-rust test-python test-vllm lint fuzz bench package wheel sources
+.PHONY: demo test test-rust test-python test-vllm test-c test-free-threaded lint fuzz bench package wheel sources
 .NOTPARALLEL:
 
 demo: needs-demo package
@@ -36,6 +36,12 @@ test-python: needs-dev package
 
 test-vllm: needs-demo package
 	$(RUN) tests/vllm/run $(ARGS)
+
+test-c: needs-dev sources
+	$(RUN) crates/maskwright-c/tests/run
+
+test-free-threaded: sources
+	.ci/free-threaded $(ARGS)
 
 lint: needs-dev sources
 	cargo fmt --all --check

@@ -53,3 +53,26 @@ def scripted(tokenizer: Any, prompt: list[int], script: list[int]) -> Any:
     model.register_forward_hook(prefer, with_kwargs=True)
     model.has_read = cached
     return model
+
+
+def replying(tokenizer: Any, replies: dict[str, str]) -> Any:
+    """A model that goes on with the reply whose cue stands last in what it has read, for as long as it can.
+
+    Pushed off that reply, it wants to stop. It takes one row at a time.
+    """
+    model, cached = tiny_llama(len(tokenizer)), []
+
+    def wanted(read: str) -> int:
+        cue = max(replies, key=read.rfind)
+        written = read.rpartition(cue)[2]
+        rest = replies[cue][len(written) :] if replies[cue].startswith(written) else ""
+        return tokenizer.encode(rest)[0] if rest else tokenizer.eos_token_id
+
+    def prefer(_: Any, __: Any, named: Any, output: Any) -> None:
+        cache = output.get("cache") or output["past_key_values"]
+        cached[cache.get_seq_length() - named["input_ids"].shape[1] :] = named["input_ids"][0].tolist()
+        for back in range(output.logits.shape[1]):
+            output.logits[0, -1 - back, wanted(tokenizer.decode(cached[: len(cached) - back]))] = 50
+
+    model.register_forward_hook(prefer, with_kwargs=True)
+    return model

@@ -143,14 +143,17 @@ def test_confidence_is_the_models_own() -> None:
     for token, row in zip(generation.token_ids, chances.double(), strict=False):
         allowed.append(float(sum(row[other] for other in range(259) if matcher.validate_tokens([other]))))
         matcher.accept_token(token)
-    # Each token is a byte, and a number is also decided by the byte after it.
+    # Each token is a byte. A number is also decided by the byte after it, which may be any that ends it.
+    enders = [tokenizer.encode(sign)[0] for sign in " \n,]}"]
     for pointer, after in (("/é~1~0", 0), ("/inner/0", 1)):
         start, end = (len(text[:offset].encode()) for offset in fields[pointer].span)
-        places = range(start, end + after)
-        chance = math.prod(float(chances[i, generation.token_ids[i]]) / allowed[i] for i in places)
-        assert fields[pointer].probability == pytest.approx(chance, rel=1e-3)
+        chance = math.prod(float(chances[i, generation.token_ids[i]]) for i in range(start, end))
+        if after:
+            ends = [it for it in enders if it == generation.token_ids[end] or chances[end, it] > 0.005]
+            chance *= float(chances[end, ends].sum())
+        assert fields[pointer].probability == pytest.approx(chance, rel=1e-3, abs=0)
         assert 1 - fields[pointer].removed == pytest.approx(
-            math.prod(allowed[i] for i in places), rel=1e-2, abs=1e-15
+            math.prod(allowed[start : end + after]), rel=1e-2, abs=1e-15
         )
 
 

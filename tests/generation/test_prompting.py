@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 
 import maskwright as mw
 from maskwright.integrations.transformers import generate, generate_many
+from maskwright.generation._outline import Outline
 from maskwright.generation.prompt import describe
 from support.tiny_models import scripted, tiny_llama
 from support.wheels import open_wheel
@@ -41,10 +42,14 @@ def shown(tiny: Any, prompt: Any, constraint: Any, **options: Any) -> str:
 
 def test_the_description_of_a_type(tiny: Any) -> None:
     form = """system
+Possible values of priority:
+low
+high
+
 Answer in JSON (One order.) with these fields:
-- count: integer (above 0); how many items
+- count (how many items): integer (above 0)
 - day: date, written as "YYYY-MM-DD", or null if the text does not give it; optional
-- priority: "low" or "high"; optional; default "low"
+- priority: string; "low" if the text does not give it; optional
 - part.name: string (at most 9 characters)
 - part.parts: list of object like part; optional<|im_end|>"""
     assert form in shown(tiny, "Hi", Order, all_fields=False)
@@ -64,7 +69,7 @@ def test_the_prompt_can_stay_as_it_is(tiny: Any) -> None:
     )
     assert shown(tiny, chat, Order, show_schema=False) == shown(tiny, chat, mw.Grammar.regex("a")) == plain
     assert shown(tiny, tiny[1].encode(plain), Order) == plain
-    assert shown(tiny, chat, Order).startswith("<|im_start|>system\nsystem\n\nAnswer in JSON")
+    assert shown(tiny, chat, Order).startswith("<|im_start|>system\nsystem\n\nPossible values")
     assert chat == before
 
     base = copy.copy(tiny[1])
@@ -98,17 +103,22 @@ def test_the_description_gives_way_in_a_short_context(tiny: Any) -> None:
         ),
         (
             {"items": {"oneOf": [{"properties": {"k": {"const": k}, k: {}}, "required": [k]} for k in "ab"]}},
-            '- [].k: "a" or "b"\n- [].a (for "a"): any value\n- [].b (for "b"): any value',
+            '- [].k: string\n- [].a (for "a"): any value\n- [].b (for "b"): any value',
         ),
     ],
 )
 def test_descriptions(schema: Any, form: str) -> None:
-    assert describe(mw.Grammar.json_schema(schema)._json.outline()).endswith(form)
+    assert describe(Outline(mw.Grammar.json_schema(schema)._json.outline())).endswith(form)
 
 
 def test_a_schema_that_only_names_itself_is_described_briefly() -> None:
     assert (
-        len(describe(mw.Grammar.json_schema({"type": "array", "items": {"$ref": "#"}})._json.outline())) < 100
+        len(
+            describe(
+                Outline(mw.Grammar.json_schema({"type": "array", "items": {"$ref": "#"}})._json.outline())
+            )
+        )
+        < 100
     )
 
 

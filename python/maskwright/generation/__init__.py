@@ -5,5 +5,6 @@ Such a library is a `Host`. Everything else that `generate` does is written once
 
 from ._fields import FieldConfidence
 from ._generation import Generation, ShortenedError
+from ._quotes import QuoteSpan
 
-__all__ = ["FieldConfidence", "Generation", "ShortenedError"]
+__all__ = ["FieldConfidence", "Generation", "QuoteSpan", "ShortenedError"]

@@ -25,6 +25,8 @@ class Step:
     log_allowed: float = 0.0
     #: What a chat stream made of it.
     deltas: Sequence[Any] = ()
+    #: The text and the probability of the other tokens that were likely there, before any mask.
+    alternatives: Sequence[tuple[str, float]] = ()
 
 
 @dataclass

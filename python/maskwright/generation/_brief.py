@@ -10,7 +10,8 @@ from maskwright import Grammar
 from ._constraint import read_constraint
 from ._host import Message
 from ._options import Options
-from .prompt import Source, describe, laid_out, paragraphs
+from ._outline import Outline
+from .prompt import Source, describe, laid_out, paragraphs, written_examples
 
 
 class Brief:
@@ -24,8 +25,9 @@ class Brief:
         self.options = options
         is_shown = has_template if options.show_schema is None else options.show_schema
         source = self.grammar._json
-        self.description = describe(source.outline()) if is_shown and source else ""
-        self._examples: list[tuple[str, str]] = []
+        self.outline = Outline(source.outline()) if source else None
+        self.description = describe(self.outline) if is_shown and self.outline else ""
+        self._examples = written_examples(options.examples, self.grammar) if options.examples else []
 
     def messages(
         self, prompt: Sequence[Message], *, has_system: bool = True, described: bool = True, last: str = ""

@@ -8,6 +8,7 @@ from typing import Any
 
 from ._answer import Answer
 from ._fields import FieldConfidence, fields_of
+from ._quotes import QuoteSpan, quotes_of
 
 
 class ShortenedError(ValueError):
@@ -77,6 +78,11 @@ class Generation(Iterator[Any]):
     def fields(self) -> dict[str, FieldConfidence]:
         """How sure the model was of each finished value, by JSON pointer. Plain text is one value, `""`."""
         return fields_of(self._answer)
+
+    @property
+    def quotes(self) -> dict[str, QuoteSpan]:
+        """Where each finished quote stands in its source, by JSON pointer."""
+        return quotes_of(self._answer)
 
     @property
     def forward_passes(self) -> int:

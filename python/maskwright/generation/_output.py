@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import math
 from collections.abc import Callable, Generator, Sequence
 
 import numpy as np
@@ -11,11 +12,17 @@ from maskwright import ChatStream, CompiledGrammar, Matcher, allocate_bitmask, a
 
 from ._answer import Answer, Step
 from ._host import Logits
+from ._revision import Reviser
 from ._sampling import log_total
 from ._thinking import Thinking, Thought
 
 #: A part of writing an output. It yields whenever it needs the logits that follow `Output.written`.
 Writing = Generator[None, Logits, None]
+
+# Other tokens are recorded if they are at least this likely.
+_LEAST_ALTERNATIVE = math.log(0.005)
+# A mask bends a value if it leaves less than this share of what the model wants.
+_BENT = math.log(0.5)
 
 
 class Output:
@@ -33,6 +40,7 @@ class Output:
         draft_tokens: int,
         steers: bool = True,
         thinking: Thinking | None = None,
+        make_reviser: Callable[[list[int]], Reviser] | None = None,
     ) -> None:
         self.answer, self.prompt = answer, answer.prompt
         #: All that follows the prompt: reasoning, and then the answer.
@@ -51,7 +59,10 @@ class Output:
         self._context = b"".join(self._vocabulary.token_bytes(i) for i in self.prompt if i < size)
         self._bitmask = allocate_bitmask(1, size)
         self._utf8 = codecs.getincrementaldecoder("utf-8")("replace")
-        self._drafter: Matcher = self._matcher
+        self._drafter: Matcher | None = self._matcher
+        self._reviser = make_reviser(self.written) if make_reviser else None
+        #: While a revised value is written: how many of its bytes are due, and the figures for its next step.
+        self._due, self._figures = 0, (0.0, 0.0)
         #: The logits of the token that is being picked, from before any mask.
         self.logits: Logits = np.empty(0, np.float32)
         self._writing = self._write(thinking)
@@ -61,11 +72,15 @@ class Output:
     def is_over(self) -> bool:
         return self.answer.is_over
 
+    @property
+    def _length(self) -> int:
+        return len(self.answer.steps) + (len(self._reviser.held) if self._reviser else 0)
+
     def draft(self) -> list[int]:
         """No longer than the answer's budget, which is all that the model's context is sure to hold."""
         most = self.answer.max_tokens
-        left = self._draft_tokens if most is None else most - len(self.answer.steps) - 1
-        return self._drafter.draft(min(self._draft_tokens, left), self._context)
+        left = self._draft_tokens if most is None else most - self._length - 1
+        return self._drafter.draft(min(self._draft_tokens, left), self._context) if self._drafter else []
 
     def verify(self, draft: Sequence[int], logits: Logits) -> None:
         """Takes a token from each row of `logits`, for as long as the draft holds."""
@@ -90,13 +105,13 @@ class Output:
         if thinking:
             yield from self._think(Thought(thinking))
         answer = self.answer
-        while not self._budgeted.is_finished and len(answer.steps) != answer.max_tokens:
+        while not self._budgeted.is_finished and self._length != answer.max_tokens:
             self._drafter = self._matcher
             self._matcher.fill_bitmask(self._bitmask)
             if (stop := self._certain_stop()) is not None:
                 self._accept(stop, 0.0, 0.0)
             else:
-                self._pick((yield))
+                yield from self._pick((yield))
         if self.chat:
             answer.message = self.chat.message()
             answer.reasoning = answer.reasoning or answer.message["reasoning"]
@@ -114,16 +129,46 @@ class Output:
             self.answer.reasoning = thought.text
         self._context += thought.text.encode()
 
-    def _pick(self, logits: Logits) -> None:
-        masked = self._masked(logits)
+    def _pick(self, logits: Logits) -> Writing:
+        masked, total = self._masked(logits), log_total(logits)
+        allowed = log_total(masked)
+        is_bent = allowed - total < _BENT and not self._is_shortened and self._due <= 0
+        if is_bent and self._reviser and self._reviser.may_revise:
+            if (yield from self._revise(self._reviser, logits, allowed - total)):
+                return
         token = self._sample(masked)
         if self._matcher is not self._budgeted and not self._budgeted.validate_tokens([token]):
-            self._matcher, self._is_shortened = self._budgeted, True
+            self._matcher, self._is_shortened, self._due = self._budgeted, True, 0
             self._matcher.fill_bitmask(self._bitmask)
             masked = self._masked(logits)
-            token = self._sample(masked)
-        allowed = log_total(masked)
-        self._accept(token, float(masked[token]) - allowed, allowed - log_total(logits))
+            token, allowed = self._sample(masked), log_total(masked)
+        if self._due > 0:
+            figures, self._figures = self._figures, (0.0, 0.0)
+            self._due -= len(self._vocabulary.token_bytes(token))
+            self._accept(token, *figures)
+            return
+        likely = np.flatnonzero(logits[: self._vocabulary.size] > total + _LEAST_ALTERNATIVE).tolist()
+        alternatives = [(self._text_of(it), math.exp(logits[it] - total)) for it in likely if it != token]
+        self._accept(token, float(masked[token]) - allowed, allowed - total, alternatives)
+
+    def _revise(self, reviser: Reviser, logits: Logits, log_allowed: float) -> Generator[None, Logits, bool]:
+        """If the value has a better form, takes its tokens back and makes the masks allow only that."""
+        length, self._drafter = len(self.written), None
+        revised = yield from reviser.revision(self._matcher, logits)
+        count = len(reviser.held) if revised else 0
+        del self.written[length - count :]
+        if revised:
+            for matcher in {self._matcher, self._budgeted}:
+                matcher.rollback(count)
+            reviser.held.clear()
+            self._utf8.reset()
+            self._matcher._require([revised.data])
+            self._due, self._figures = len(revised.data), (revised.log_probability - log_allowed, log_allowed)
+        return revised is not None
+
+    def _text_of(self, token: int) -> str:
+        is_stop = token in self._vocabulary.stop_token_ids
+        return "" if is_stop else self._vocabulary.token_bytes(token).decode(errors="replace")
 
     def _masked(self, logits: Logits) -> Logits:
         masked = logits.copy()
@@ -140,13 +185,21 @@ class Output:
         # In a chat format, which stop token ends the output can say whether it was a call.
         return stops[0] if is_certain and (len(stops) == 1 or not self.chat) else None
 
-    def _accept(self, token: int, log_probability: float, log_allowed: float) -> None:
+    def _accept(
+        self,
+        token: int,
+        log_probability: float,
+        log_allowed: float,
+        alternatives: Sequence[tuple[str, float]] = (),
+    ) -> None:
         deltas = self.chat.push(token) if self.chat else []
         for matcher in {self._matcher, self._budgeted} - {self.chat and self.chat.matcher}:
             if not matcher.accept_token(token):  # type: ignore[union-attr]
                 raise RuntimeError(f"token {token} was in the mask but was not accepted")
         ended = self._budgeted.is_finished
         text = self._utf8.decode(b"" if ended else self._vocabulary.token_bytes(token), ended)
-        self.answer.steps.append(Step(token, text, log_probability, log_allowed, deltas))
-        self.answer.pieces += deltas if self.chat else filter(None, [text])
         self.written.append(token)
+        step = Step(token, text, log_probability, log_allowed, deltas, alternatives)
+        for final in self._reviser.add(step, is_last=ended) if self._reviser else [step]:
+            self.answer.steps.append(final)
+            self.answer.pieces += final.deltas if self.chat else filter(None, [final.text])

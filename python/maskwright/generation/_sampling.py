@@ -49,4 +49,9 @@ def likeliest(scores: np.ndarray, count: int) -> np.ndarray:
 def log_total(logits: Logits) -> float:
     """The logarithm of the sum of their exponentials."""
     best = logits.max()
-    return float(best + np.log(np.exp(logits - best).sum()))
+    # Most of a vocabulary is too unlikely to change the sum.
+    return (
+        float(best + np.log(np.exp(logits[logits > best - 20] - best).sum()))
+        if np.isfinite(best)
+        else float(best)
+    )

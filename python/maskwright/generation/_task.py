@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from maskwright import CompiledGrammar
@@ -14,6 +15,7 @@ from ._constraint import checked, warn, with_format
 from ._host import Host
 from ._options import Options
 from ._output import Output
+from ._revision import Reviser
 from ._sampling import Sampler
 from ._template import Template
 from ._thinking import INSTRUCTION, Thinking
@@ -76,12 +78,15 @@ class Task:
         return Answer(compiled.grammar, max_tokens, ids, sources), compiled
 
     def start(self, prompt: Prompt) -> Output:
-        options = self.options
+        (answer, compiled), options, outline = self.prepare(prompt), self.options, self.brief.outline
+        room, masker = self._room_after(answer.prompt), self.host.tokenizer.masker
         return Output(
-            *self.prepare(prompt),
+            answer,
+            compiled,
             Sampler(options),
             draft_tokens=options.draft_tokens,
             thinking=self._thinking,
+            make_reviser=outline and partial(Reviser, answer, outline, masker, room),
         )
 
     def _given_tokens(self, ids: list[int]) -> tuple[list[int], list[Source]]:

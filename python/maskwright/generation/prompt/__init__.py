@@ -1,6 +1,7 @@
 """From a caller's prompt to the tokens that the model reads: first to messages, and then through the template."""
 
 from ._description import describe
+from ._examples import written_examples
 from ._messages import Prompt, Source, laid_out, paragraphs, read_prompt
 from ._tokens import prompt_tokens, too_long
 
@@ -13,4 +14,5 @@ __all__ = [
     "prompt_tokens",
     "too_long",
     "read_prompt",
+    "written_examples",
 ]

@@ -32,27 +32,34 @@ _FORMATS = {
 }
 
 
-def describe(schema: Keywords) -> str:
+def describe(outline: Outline) -> str:
     """The instruction to answer in the schema with this outline, or nothing if it allows any value."""
-    writer = _Writer(schema)
-    phrase, lines = writer.phrase(writer.root, ""), writer.lines
-    about = _description(writer.merged(schema))
+    writer = _Writer(outline)
+    phrase, lines = writer.phrase(outline.root, ""), writer.lines
+    about = _description(outline.merged(outline.root))
     if phrase == "any value" and not about:
         return ""
     head = "" if phrase == "object" and lines else f": {phrase}"
     head += f" ({about})" if about else ""
-    return "\n".join([f"Answer in JSON{head}{' with these fields:' if lines else '.'}", *filter(None, lines)])
+    answer = [f"Answer in JSON{head}{' with these fields:' if lines else '.'}", *filter(None, lines)]
+    lists = (
+        "\n".join([f"Possible values of {' and '.join(paths)}:", *words])
+        for words, paths in writer.choices.items()
+    )
+    return "\n\n".join([*lists, "\n".join(answer)])
 
 
-class _Writer(Outline):
-    def __init__(self, root: Keywords) -> None:
-        super().__init__(root)
+class _Writer:
+    def __init__(self, outline: Outline) -> None:
+        self.merged, self.parts = outline.merged, outline.parts
         self._phrases = 0
         #: The addresses of the schemas that are being written, from the outermost in.
         self._open: list[int] = []
         #: Where each definition with fields was written out, by its address. Other uses point there.
         self._written: dict[int, str] = {}
         self.lines: list[str] = []
+        #: Each set of strings to choose from, and the fields that have it.
+        self.choices: dict[tuple[str, ...], list[str]] = {}
 
     def phrase(self, schema: Any, path: str, case: str = "", tag: str | None = None) -> str:
         """What the value at `path` is. Its fields, less `tag`, are added to `lines` as those of `case`."""
@@ -67,7 +74,7 @@ class _Writer(Outline):
         if is_recursive or len(self._open) > _DEEPEST or self._phrases > _MOST_PHRASES:
             return _either(types_of(keywords) or ["such a value"])
         if values := values_of(keywords):
-            return _either([*map(_json, values[:_MOST_VALUES]), *["others"][: len(values) > _MOST_VALUES]])
+            return self._choice(values, path + case)
 
         self._open.append(id(parts[-1]) if parts else 0)
         if not holders and (options := keywords.get("anyOf") or keywords.get("oneOf")):
@@ -78,6 +85,16 @@ class _Writer(Outline):
             phrase = _either(self._of_type(kind, keywords, path, case, tag) for kind in kinds)
         self._open.pop()
         return phrase
+
+    def _choice(self, values: list[Any], path: str) -> str:
+        """Strings are listed apart from their field. Beside its name, a small model copies the first of them."""
+        values, more = values[:_MOST_VALUES], ["and others"][: len(values) > _MOST_VALUES]
+        words = [it for it in values if isinstance(it, str)]
+        if len(words) < 2:
+            return _either([*map(_json, values), *more])
+        listed = (*(it if it and it == _line(it) else _json(it) for it in words), *more)
+        self.choices.setdefault(listed, []).append(path or "the answer")
+        return _either(["string", *(_json(it) for it in values if not isinstance(it, str))])
 
     def _union(self, options: list[Any], path: str, case: str) -> str:
         """Objects are told apart by a field that is a constant in each, or else by a number."""
@@ -93,7 +110,11 @@ class _Writer(Outline):
             return len({constant(it, key) for it in objects} - {""}) == len(objects)
 
         if (tag := next(filter(is_tag, objects[0]), None)) is not None:
-            self.lines.append(f"- {_inside(path, tag)}{case}: {_either(constant(it, tag) for it in objects)}")
+            tags, name = (
+                [value for it in objects for value in values_of(self.merged(it[tag]))],
+                _inside(path, tag) + case,
+            )
+            self.lines.append(f"- {name}: {self._choice(tags, name)}")
         names = [f"form {n}" if tag is None else constant(it, tag) for n, it in enumerate(fields, start=1)]
         return _either(
             self.phrase(option, path, f"{case} (for {name})", tag)
@@ -127,14 +148,15 @@ class _Writer(Outline):
         place, keywords = len(self.lines), self.merged(schema)
         self.lines.append("")  # Its own line goes before those of its fields.
         phrase = self.phrase(schema, path, case)
-        if phrase.endswith(" or null"):
+        default = keywords.get("default")
+        if default is not None and "const" not in keywords:
+            phrase += f"; {_json(default)} if the text does not give it"
+        elif phrase.endswith(" or null"):
             phrase = phrase.removesuffix(" or null") + ", or null if the text does not give it"
-        parts = [phrase, _description(keywords), "" if is_required else "optional"]
-        if keywords.get("default") not in (None, []) and "const" not in keywords:
-            parts.append(f"default {_json(keywords['default'])}")
-        line = "; ".join(filter(None, parts))
-        if line != "object" or len(self.lines) == place + 1:
-            self.lines[place] = f"- {path}{case}: {line}"
+        # After the type, a small model would take the description for the value.
+        label = f" ({about})" if (about := _description(keywords)) else ""
+        if phrase != "object" or label or not is_required or len(self.lines) == place + 1:
+            self.lines[place] = f"- {path}{case}{label}: {phrase}{'' if is_required else '; optional'}"
 
 
 def _notes(keywords: Keywords) -> list[str]:

@@ -1,0 +1,220 @@
+"""Keeps masks from bending a value into nonsense.
+
+A model that starts to copy "1 March 2024" into a date is pushed on to "1234-01-01", and one that wants words
+which a quote's source lacks is pushed into some other span. So where the mask removes most of what the model
+wants within a value, it is let finish the value its own way. That text is then put into a form that the
+grammar takes, and the answer is rolled back to the value's start.
+"""
+
+from __future__ import annotations
+
+import codecs
+import json
+import math
+import re
+from collections.abc import Generator, Iterator
+from typing import NamedTuple
+
+from maskwright import Grammar, Masker, Matcher, allocate_bitmask, apply_bitmask
+
+from ._answer import Answer, Step
+from ._cursor import Cursor, Path
+from ._host import Logits
+from ._outline import Keywords, Outline, values_of
+from ._sampling import log_total
+from ._spellings import Form, form_of
+
+# A value as a model may write it: a string, or bare text in which a comma may group digits.
+_OWN_VALUE = re.compile(r'\s*(?:"((?:[^"\\\n]|\\.)*)["\n]|([^"\s](?:[^,}\]\n]|,(?=\d))*)(?=[}\]\n]|,\D))')
+# The most tokens that the model writes for a value in its own way, and for that value in the right form.
+_MOST_TOKENS = 32
+# What a revision may add to the sequence for a while, with the text that shows the model a form.
+_ROOM = 256
+# A model that is less sure than this of its own spelling has none.
+_LEAST_SURE = math.log(1e-3)
+
+
+class Revised(NamedTuple):
+    """The text for the held steps, and the logarithm of how sure the model was of the value in it."""
+
+    data: bytes
+    log_probability: float
+
+
+class _Place(NamedTuple):
+    """A value that is being written, and the schemas that it may satisfy."""
+
+    start: int
+    path: Path
+    cases: list[Keywords]
+
+
+class Reviser:
+    """Holds an answer's newest steps back for as long as their value may be revised."""
+
+    def __init__(
+        self, answer: Answer, outline: Outline, masker: Masker, room: int | None, written: list[int]
+    ) -> None:
+        """`written` is the sequence after the prompt, for which the model's context has `room`."""
+        self._answer, self._outline, self._masker, self._written = answer, outline, masker, written
+        self._room = math.inf if room is None else room
+        self.held: list[Step] = []
+        #: The cursor before the held steps, and the text between it and them.
+        self._cursor, self._between = Cursor(), ""
+        #: The last value that was looked at. None is revised twice.
+        self._revised: Path | None = None
+        self._place = self._place_at(0, ())
+
+    @property
+    def may_revise(self) -> bool:
+        has_room = len(self._written) + _ROOM <= self._room
+        return has_room and self._place is not None and self._place.path != self._revised
+
+    def add(self, step: Step, is_last: bool) -> list[Step]:
+        """Takes a step, and returns those that are now final."""
+        self.held.append(step)
+        text, offset = self._text(), self._cursor.offset
+        cursor, values = self._cursor.advanced(text)
+        self._place = None
+        if values and cursor.path[-1:] == (None,) and re.search(r"\d,\Z", text):
+            # In `{"total": 1,` the comma may yet turn out to group digits.
+            self._place = self._place_at(values[-1].start, values[-1].path)
+        elif cursor.is_value_due and not is_last:
+            begun = text[cursor.offset - offset :].lstrip()
+            self._place = self._place_at(offset + len(text) - len(begun), cursor.path)
+
+        count, end = 0, offset + len(self._between)
+        for held in self.held:
+            # A step without text has begun a character.
+            if self._place and end + max(len(held.text), 1) > self._place.start:
+                break
+            count, end = count + 1, end + len(held.text)
+        final, self.held = self.held[:count], self.held[count:]
+        self._cursor = self._cursor.advanced(text[: end - offset])[0]
+        self._between = text[self._cursor.offset - offset : end - offset]
+        return final
+
+    def revision(self, matcher: Matcher, logits: Logits) -> Generator[None, Logits, Revised | None]:
+        """What to write in place of the held steps, if anything.
+
+        `logits` follow them. The caller takes back what this adds to the sequence.
+        """
+        assert self._place is not None
+        (start, self._revised, cases), held = self._place, "".join(step.text for step in self.held)
+        begun = self._text()[start - self._cursor.offset :]
+        before = matcher.fork()
+        before.rollback(len(self.held))
+
+        def fitted(value: str) -> bytes | None:
+            """The held steps' text with `value` in it, if the grammar takes that as a whole value."""
+            lead = held[: len(held) - len(begun)]
+            for space in ("",) if begun or self._between.endswith(" ") or not start else (" ", ""):
+                trial, data = before.fork(), (lead + space + value).encode(errors="replace")
+                if trial.accept_bytes(data) and (
+                    trial.is_complete or any(map(trial.accept_bytes, (b",", b"}", b"]")))
+                ):
+                    return data
+            return None
+
+        form = next(filter(None, map(form_of, cases)), None)
+        own, is_whole, sure = yield from self._own_value(begun, logits, cases, has_form=form is not None)
+        if not own or own[0] in "[]{}" or (is_whole and fitted(own)):
+            return None
+        words = _words_of(own)
+        sure += sum((step.log_probability or 0.0) + step.log_allowed for step in self.held)
+        if is_whole:
+            if data := next(filter(None, map(fitted, self._respelled(words, cases))), None):
+                return Revised(data, sure)
+            if form and words:
+                if data := fitted(words):
+                    return Revised(data, sure)
+                value, also = yield from self._converted(words, form)
+                if value and (data := fitted(value) or fitted(json.dumps(value))):
+                    return Revised(data, sure + also)
+        is_absent = any(it.get("x-quote") for it in cases) and (
+            is_whole or not self._could_begin(words, cases)
+        )
+        if (is_absent or (is_whole and not words)) and (data := fitted("null")):
+            return Revised(data, -math.inf)
+        return None
+
+    def _text(self) -> str:
+        return self._between + "".join(step.text for step in self.held)
+
+    def _place_at(self, start: int, path: Path) -> _Place | None:
+        cases = self._outline.cases_at(path)
+        is_revisable = any(case.get("x-quote") or values_of(case) or form_of(case) for case in cases)
+        return _Place(start, path, cases) if is_revisable else None
+
+    def _own_value(
+        self, text: str, logits: Logits, cases: list[Keywords], has_form: bool
+    ) -> Generator[None, Logits, tuple[str, bool, float]]:
+        """Goes on from `text` with no mask, while that can lead somewhere.
+
+        Returns the value, whether it is whole, and its log-probability.
+        """
+        vocabulary, utf8, sure = self._masker.vocabulary, codecs.getincrementaldecoder("utf-8")("ignore"), 0.0
+        for _ in range(_MOST_TOKENS):
+            token = int(logits[: vocabulary.size].argmax())
+            self._written.append(token)
+            sure += float(logits[token]) - log_total(logits)
+            is_special = vocabulary._is_special(token)
+            text += "\n" if is_special else utf8.decode(vocabulary.token_bytes(token))
+            if match := _OWN_VALUE.match(text):
+                return match[0].strip(), True, sure
+            is_promising = (has_form and sure > _LEAST_SURE) or self._could_begin(_words_of(text), cases)
+            if is_special or not is_promising or text.lstrip()[:1] in tuple("[]{}"):
+                break
+            logits = yield
+        return text.strip(), False, sure
+
+    def _could_begin(self, words: str, cases: list[Keywords]) -> bool:
+        """Whether an option or a quote could start with `words`, in a spelling that `_respelled` finds."""
+        options = (_letters(str(value)) for case in cases for value in values_of(case))
+        return any(it.startswith(_letters(words)) for it in options) or any(
+            True for _ in self._spans(words, cases)
+        )
+
+    def _respelled(self, words: str, cases: list[Keywords]) -> Iterator[str]:
+        """The options and quotes that differ from `words` only in case, spacing or the signs around them."""
+        options = (it for case in cases for it in values_of(case) if _letters(str(it)) == _letters(words))
+        for value in (*options, *dict.fromkeys(self._spans(words, cases))) if words else ():
+            yield json.dumps(value, ensure_ascii=False)
+
+    def _spans(self, words: str, cases: list[Keywords]) -> Iterator[str]:
+        pattern = r"\s+".join(map(re.escape, words.strip(" .,;:!?'\"\\").split()))
+        for source in filter(None, (case.get("x-quote") for case in cases)):
+            for text in [source] if isinstance(source, str) else [it.text for it in self._answer.sources]:
+                yield from (match[0] for match in re.finditer(pattern, text, re.IGNORECASE))
+
+    def _converted(self, words: str, form: Form) -> Generator[None, Logits, tuple[str, float]]:
+        """Shows the model some conversions after its own text, and has it make the next."""
+        vocabulary = self._masker.vocabulary
+        self._written += vocabulary._encode(form.question(words))
+        matcher = self._masker.compile(Grammar.regex(f" {form.pattern}\n")).matcher()
+        bitmask, text, sure = allocate_bitmask(1, vocabulary.size), b"", 0.0
+        for _ in range(_MOST_TOKENS):
+            logits = (yield).copy()
+            total = log_total(logits)
+            matcher.fill_bitmask(bitmask)
+            apply_bitmask(logits, bitmask)
+            token = int(logits.argmax())
+            matcher.accept_token(token)
+            text, sure = text + vocabulary.token_bytes(token), sure + float(logits[token]) - total
+            if matcher.is_complete:
+                return text.decode().strip(), sure
+            self._written.append(token)
+        return "", sure
+
+
+def _words_of(value: str) -> str:
+    """What a value says, whole or not, without its quotation marks and escapes."""
+    words = value.strip().removeprefix('"').removesuffix('"')
+    try:
+        return str(json.loads(f'"{words}"', strict=False)).strip()
+    except ValueError:
+        return words.strip()
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\s_-]", "", text).casefold()

@@ -1,0 +1,76 @@
+"""Worked conversions from which a model learns to put a value into the form that JSON Schema wants."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ._outline import Keywords, types_of, values_of
+
+
+class Form(NamedTuple):
+    heading: str
+    #: A regex for the converted value.
+    pattern: str
+    examples: dict[str, str]
+
+    def question(self, words: str) -> str:
+        lines = (f"{given} = {converted}" for given, converted in self.examples.items())
+        return "\n".join([f"\n\n{self.heading}", *lines, f"{' '.join(words.split())} ="])
+
+
+_DATE, _TIME = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d:\d\d"
+_FORMS = {
+    "date": Form(
+        "Dates as YYYY-MM-DD:",
+        _DATE,
+        {
+            "9 October 1987": "1987-10-09",
+            "Feb 23rd, 2011": "2011-02-23",
+            "the sixth of August 2003": "2003-08-06",
+            "28.04.1995": "1995-04-28",
+            "11/17/2009": "2009-11-17",
+        },
+    ),
+    "number": Form(
+        "Numbers in digits:",
+        r"-?(0|[1-9]\d*)(\.\d+)?",
+        {
+            "sixty-seven": "67",
+            "$8,430.25": "8430.25",
+            "nine hundred and six": "906",
+            "4.7 million": "4700000",
+            "half a dozen": "6",
+            "minus eighteen": "-18",
+            "63k": "63000",
+        },
+    ),
+    "time": Form(
+        "Times as HH:MM:SS:",
+        _TIME,
+        {
+            "4:25 pm": "16:25:00",
+            "7 am": "07:00:00",
+            "quarter to ten in the evening": "21:45:00",
+            "13h05": "13:05:00",
+        },
+    ),
+    "date-time": Form(
+        "Dates and times as YYYY-MM-DDTHH:MM:SS:",
+        f"{_DATE}T{_TIME}",
+        {
+            "9 October 1987 at 4:25 pm": "1987-10-09T16:25:00",
+            "7 am on Feb 23rd, 2011": "2011-02-23T07:00:00",
+            "28.04.1995 13:05": "1995-04-28T13:05:00",
+        },
+    ),
+    "duration": Form(
+        "Durations in ISO 8601:",
+        r"P[0-9YMWDTHS]+",
+        {"25 minutes": "PT25M", "two and a half hours": "PT2H30M", "six days": "P6D", "4h 10m": "PT4H10M"},
+    ),
+}
+
+
+def form_of(case: Keywords) -> Form | None:
+    is_number = {"integer", "number"} & set(types_of(case)) and not values_of(case)
+    return _FORMS.get("number" if is_number else str(case.get("format")))

@@ -1,0 +1,142 @@
+"""Examples, values that masks would bend, quotes' offsets and confidence, on models with a script."""
+
+import json
+from datetime import date, time
+from decimal import Decimal
+from typing import Annotated, Literal
+
+import pytest
+from pydantic import BaseModel, Field
+
+import maskwright as mw
+from maskwright.generation import QuoteSpan
+from maskwright.integrations.transformers import generate
+from support.tiny_models import replying, tiny_llama
+
+TEXT = "The party at Café Rouge is about art."
+QUOTE = Annotated[str | None, mw.Quote()]
+
+
+@pytest.fixture
+def answer(smollm2_tokenizer):
+    def finished(constraint, reply, more=(), prompt=TEXT, **options):
+        model = replying(smollm2_tokenizer, {"assistant\n": reply, **dict(more)})
+        generation = generate(
+            model, smollm2_tokenizer, prompt, constraint, stream=True, max_tokens=60, **options
+        )
+        streamed = "".join(generation)
+        assert streamed == generation.text == smollm2_tokenizer.decode(generation.token_ids[:-1])
+        return generation
+
+    return finished
+
+
+def record(kind):
+    return type("Record", (BaseModel,), {"__annotations__": {"value": kind, "last": bool}})
+
+
+@pytest.mark.parametrize("draft_tokens", [0, 8])
+@pytest.mark.parametrize(
+    ("kind", "own", "conversion", "expected"),
+    [
+        (date, '"1 March 2024"', "2024-03-01", date(2024, 3, 1)),
+        (date | None, '"March 1st, 2024"', "2024-03-01", date(2024, 3, 1)),
+        (time, '"5 pm"', "17:00:00", time(17)),
+        (int, '"two dozen"', "24", 24),
+        (int, "1,250", "1250", 1250),
+        (int, '"42"', None, 42),
+        (Decimal, "$12.50", "12.50", Decimal("12.50")),
+        (int | None, '""', None, None),
+        (Literal["coffee_shop", "Cafe"], '"Coffee shop"', None, "coffee_shop"),
+        (QUOTE, '"café rouge"', None, "Café Rouge"),
+        (QUOTE, '"The party at Rosie\'s"', None, None),
+        (QUOTE, '"about art!"', None, "about art"),
+        (QUOTE, '"Paris"', None, None),
+        (QUOTE, '"art"', None, "art"),
+    ],
+)
+def test_a_value_in_the_models_own_spelling(answer, kind, own, conversion, expected, draft_tokens):
+    more = {own.strip('"') + " =": f" {conversion}\n"} if conversion else {}
+    # The model goes on in the same way after the value in its final form.
+    more[
+        '"value": '
+        + json.dumps(expected, default=str, ensure_ascii=False).strip('"' if kind is Decimal else "")
+    ] = ', "last": true}'
+    reply = f'{{"value": {own}, "last": true}}'
+    generation = answer(record(kind), reply, more if expected != "art" else {}, draft_tokens=draft_tokens)
+    assert generation.result().value == expected and generation.finish_reason == "stop"
+
+
+def test_a_value_that_was_forced_is_not_confident(answer, smollm2_tokenizer):
+    reply = '{"value": 350, "last": true}'
+    assert answer(record(int), reply).fields["/value"].probability > 0.99
+    for kind in (Annotated[int, Field(le=99)], Literal["only"], QUOTE):
+        assert answer(record(kind), reply, {"350 =": " 350\n"}).fields["/value"].probability < 0.01
+    model = replying(smollm2_tokenizer, {"assistant\n": json.dumps("word " * 20)})
+    cut = generate(model, smollm2_tokenizer, TEXT, str, max_tokens=8, stream=True)
+    assert list(cut) and cut.fields[""].probability < 0.01
+
+
+def test_quotes_give_their_offsets(answer):
+    class Found(BaseModel):
+        topics: list[Annotated[str, mw.Quote()]]
+        fixed: Annotated[str, mw.Quote("one two")]
+        free: str
+
+    reply = '{"topics": ["art", "Café Rouge"], "fixed": "two", "free": "art"}'
+    chat = [{"role": "system", "content": "art"}, {"role": "user", "content": TEXT}]
+    assert answer(Found, reply, prompt=chat, instruction="Find art.").quotes == {
+        "/topics/0": QuoteSpan(TEXT, 1, 33, 36),
+        "/topics/1": QuoteSpan(TEXT, 1, 13, 23),
+        "/fixed": QuoteSpan("one two", None, 4, 7),
+    }
+    assert answer(Found, reply, prompt={"title": "x", "body": TEXT}).quotes["/topics/0"].key == "body"
+
+
+@pytest.mark.parametrize("wanted", ["Find", "earlier", "title", "first second", "first\nsecond"])
+def test_a_quote_comes_from_one_text_of_the_user(answer, wanted):
+    chat = [
+        {"role": "user", "content": "first"},
+        {"role": "assistant", "content": "x"},
+        {"role": "user", "content": "second"},
+    ]
+    for prompt in (chat, {"title": "first", "body": "second"}):
+        options = {"instruction": "Find it.", "examples": [("an earlier text", "earlier")], "prompt": prompt}
+        assert answer(
+            Annotated[str, mw.Quote(), Field(min_length=1)], json.dumps(wanted), **options
+        ).result() in ("first", "second")
+
+
+class Line(BaseModel):
+    name: str = Field(alias="itemName")
+    price: Decimal
+    day: date | None = None
+    unit: str = "kg"
+
+
+def shown(tokenizer, constraint, *examples):
+    generation = generate(tiny_llama(), tokenizer, "Hi", constraint, examples=examples, stream=True)
+    return tokenizer.decode(generation.prompt_token_ids)
+
+
+@pytest.mark.parametrize("value", [Line(itemName="é", price="1.50"), {"price": "1.50", "itemName": "é"}])
+def test_an_example_is_written_as_the_masks_would_have_it(smollm2_tokenizer, value):
+    turn = 'user\ntea<|im_end|>\n<|im_start|>assistant\n[{"itemName": "é", "price": "1.50", "day": null, "unit": "kg"}]<|im_end|>'
+    assert turn in shown(smollm2_tokenizer, list[Line], ("tea", [value]))
+    compact = mw.Grammar.json_schema(dict[str, list[Decimal]], whitespace="compact")
+    assert '{"a":[1.50,2]}' in shown(smollm2_tokenizer, compact, ("tea", {"a": [Decimal("1.50"), 2]}))
+
+
+@pytest.mark.parametrize(
+    ("constraint", "example", "message"),
+    [
+        (Line, ("a", {"itemName": "x", "price": True}), r"examples\[0\] .*'true.* cannot follow"),
+        (Line, ("a", {"itemName": "x", "price": 1, "other": 2}), r"examples\[0\] does not satisfy"),
+        (QUOTE, ("a text", "Hi"), "does not satisfy"),
+        (mw.Grammar.regex("a+b"), ("x", "aa"), "not complete"),
+        (int, "ab", "pair"),
+    ],
+)
+def test_a_bad_example_is_refused(smollm2_tokenizer, constraint, example, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        shown(smollm2_tokenizer, constraint, example)
