@@ -86,8 +86,10 @@ def test_the_inputs_columns_come_through(run, echo, source, target):
         "Orders,,\nExported,2024-03-01,\n,,\n" + CLEAN.replace("\n008", "\n\n,,\n008") + "\n\n",
         CLEAN.replace("id,text,zip", " ID,Text ,zip,,").replace("NA,", "NA"),
         CLEAN.replace("1e5", "caf\udce9"),
+        f"```csv\n{CLEAN}```\n",
+        CLEAN.replace("id,text,zip", "id, text, zip").replace("007,", "007, ").replace("009,", "009, "),
     ],
-    ids=["bom", "semicolons", "sep", "title", "padded", "typed", "unused-latin-1"],
+    ids=["bom", "semicolons", "sep", "title", "padded", "typed", "unused-latin-1", "fenced", "spaced"],
 )
 def test_a_file_as_people_save_it_gives_the_clean_files_rows(run, echo, content):
     Path("in.csv").write_bytes(content.encode(errors="surrogateescape"))
@@ -117,6 +119,12 @@ def test_a_bad_table_stops_the_run_before_the_model_loads(run, echo, name, conte
     status, _, error = run(f"generate {flags} --regex a --input {name} --output out.csv")
     assert (status, echo.loaded, os.listdir()) == (2, [], [name])
     assert re.fullmatch(f"maskwright: .*{name}.*{message}.*\n", error)
+
+
+def test_one_column_is_not_split_at_what_its_texts_contain(run, echo):
+    Path("in.csv").write_text("text\n late; broken\nfine; quick\n")
+    output = run(f"{ECHO} --input in.csv")[1]
+    assert [json.loads(line)["output"] for line in output.splitlines()] == [" late; broken", "fine; quick"]
 
 
 def test_the_default_columns_are_those_of_json_lines(run, scripted):

@@ -14,6 +14,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
+FENCE_LINE = re.compile(r"```[\w -]*")
 _FENCE = re.compile(r"(\s*)```[\w -]*(\n.*\n)```\s*", re.DOTALL)
 _NOT_SPACE = re.compile(r"\S")
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -13,10 +12,8 @@ from maskwright._bulk.exact_json import loads
 from maskwright._bulk.prompts import is_conversation, select
 
 from ._digests import digest
-from ._files import open_file, read_lines
+from ._files import FENCE_LINE, open_file, read_lines
 from ._tables import Table, open_table, table_suffix
-
-_BLANK_OR_FENCE = re.compile(r"\s*(```[\w -]*)?")
 
 
 class Row(NamedTuple):
@@ -57,7 +54,7 @@ class _JsonLines(Table):
         number = 0
         for line_number, line in enumerate(read_lines(self.name, self._file), start=1):
             line = line.strip("\ufeff \t\n")  # Files that were joined keep their byte order marks.
-            if _BLANK_OR_FENCE.fullmatch(line):
+            if not line.strip() or FENCE_LINE.fullmatch(line):
                 continue
             number, value = number + 1, _parsed(line)
             if number == 1 and (line == "{" or (line.startswith("[") and not is_conversation(value))):

@@ -17,6 +17,11 @@ def filled(lines: Iterable[Line]) -> Iterator[Line]:
     return (line for line in lines if not all(map(_is_blank, line[1])))
 
 
+def sought(wanted: Sequence[str]) -> set[str]:
+    """The names by which a header is known."""
+    return {*map(plain_name, wanted)} or {"id", *MAIN_COLUMNS}
+
+
 def find_header(lines: Iterable[Line], wanted: Sequence[str]) -> tuple[int, list[str]]:
     """How many rows stand above the header, and its names.
 
@@ -26,7 +31,7 @@ def find_header(lines: Iterable[Line], wanted: Sequence[str]) -> tuple[int, list
     sample = [cells for _, cells in itertools.islice(lines, SAMPLE)]
     if not sample:
         raise ValueError("the table is empty")
-    known, index = {*map(plain_name, wanted)} or {"id", *MAIN_COLUMNS}, 0
+    known, index = sought(wanted), 0
     for place, cells in enumerate(sample):
         if any(isinstance(cell, str) and plain_name(cell) in known for cell in cells):
             width = sum(not _is_blank(cell) for cell in cells)

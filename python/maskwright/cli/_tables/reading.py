@@ -16,10 +16,11 @@ from pathlib import Path
 from typing import IO, Any
 
 from maskwright._bulk.columns import distinct
+from maskwright._bulk.prompts import plain_name
 
-from .._files import read_lines
+from .._files import FENCE_LINE, read_lines
 from .._terminal import progress
-from .header import SAMPLE, Line, filled, find_header, fitted
+from .header import SAMPLE, Line, filled, find_header, fitted, sought
 
 _SUFFIXES = {".csv": ".csv", ".tsv": ".tsv", ".parquet": ".parquet", ".xlsx": ".xlsx", ".xlsm": ".xlsx"}
 #: Rows at a time, and so the size of a Parquet file's row groups.
@@ -40,7 +41,7 @@ def open_table(name: str, file: IO[bytes], wanted: Sequence[str], sheet: str) ->
     if suffix == ".parquet":
         return Parquet(name, file)
     with _blamed(name):
-        lines = _excel(file, sheet) if suffix == ".xlsx" else _separated(name, file, suffix == ".tsv")
+        lines = _excel(file, sheet) if suffix == ".xlsx" else _separated(name, file, wanted, suffix == ".tsv")
         return _Sheet(name, lines, wanted)
 
 
@@ -103,31 +104,42 @@ class Parquet(Table):
         return ((place, list(record.values())) for place, record in self.records(self.names))
 
 
-def _separated(name: str, file: IO[bytes], is_tsv: bool) -> Callable[[], Iterator[Line]]:
+def _separated(
+    name: str, file: IO[bytes], wanted: Sequence[str], is_tsv: bool
+) -> Callable[[], Iterator[Line]]:
     """Every cell is text, so `007` stays as it is."""
     csv.field_size_limit(2**31 - 1)
 
-    def lines(separator: str) -> Iterator[Line]:
+    def lines(separator: str, is_spaced: bool = False) -> Iterator[Line]:
         text = read_lines(name, file, newline="", errors="surrogateescape")
-        reader, start = csv.reader(text, delimiter=separator, strict=True), 1
+        reader, start = csv.reader(text, delimiter=separator, skipinitialspace=is_spaced, strict=True), 1
         try:
             for cells in reader:
-                yield f"line {start}", cells
+                if len(cells) != 1 or not FENCE_LINE.fullmatch(cells[0]):
+                    yield f"line {start}", cells
                 start = reader.line_num + 1
         except csv.Error as error:
             raise ValueError(
                 f'line {start}: {error}; a quote within a quoted cell is written as ""'
             ) from None
 
-    def agreement(separator: str) -> int:
-        """How many of the first rows it splits into the same number of cells."""
-        widths: Counter[int] = Counter()
+    def sample(separator: str) -> list[list[Any]]:
+        rows: list[list[Any]] = []
         with contextlib.suppress(ValueError):
-            widths.update(len(cells) for _, cells in itertools.islice(filled(lines(separator)), SAMPLE))
-        width, count = max(widths.items(), key=lambda pair: (pair[1], pair[0]), default=(0, 0))
-        return count if width > 1 else 0
+            rows.extend(cells for _, cells in itertools.islice(filled(lines(separator)), SAMPLE))
+        return rows
 
-    return functools.partial(lines, max("\t,;|" if is_tsv else ",;\t|", key=agreement))
+    def agreement(separator: str) -> int:
+        """How many of the first rows it splits alike. A header of one name needs no separator."""
+        rows = sample(separator)
+        count, width = max(((count, it) for it, count in Counter(map(len, rows)).items()), default=(0, 0))
+        is_one_column = any(len(cells) == 1 and plain_name(cells[0]) in sought(wanted) for cells in rows)
+        return 0 if width < 2 or is_one_column else count
+
+    separator = max("\t,;|" if is_tsv else ",;\t|", key=agreement)
+    # A file that was typed with a space after each separator.
+    is_spaced = all(cell.startswith(" ") for cells in sample(separator)[:1] for cell in cells[1:] or [""])
+    return functools.partial(lines, separator, is_spaced)
 
 
 def _excel(file: IO[bytes], name: str) -> Callable[[], Iterator[Line]]:
