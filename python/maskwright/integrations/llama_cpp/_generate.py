@@ -47,7 +47,8 @@ def host_for(
         open_cache=partial(LlamaCache, llm, batch),
         context_length=min(llm.n_ctx(), len(llm.input_ids)),
         batches=batch is not None,
-        pass_cost=200 if is_on_gpu else 20,
+        # On a CPU, llama.cpp fetches the weights in about the time that it computes a few tokens.
+        pass_cost=200 if is_on_gpu else 4,
     )
 
 
