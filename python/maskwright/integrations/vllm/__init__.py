@@ -15,8 +15,9 @@ from maskwright import __version__
 
 from .._serving import Settings
 from . import _backend, _budgets, _chat, _drafts, _requests, _steps
+from ._generate import generate, generate_many
 
-__all__ = ["register"]
+__all__ = ["generate", "generate_many", "register"]
 
 _TESTED_VERSIONS = "0.32 to 0.36"
 _RAY_PREFIXES = "VLLM_RAY_EXTRA_ENV_VAR_PREFIXES_TO_COPY"

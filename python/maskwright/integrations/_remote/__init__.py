@@ -1,0 +1,1 @@
+"""Back ends that run their own decoding loop: how a constraint is sent to one, and its answer checked."""
