@@ -8,8 +8,10 @@ use crate::fast_path::FastPath;
 use crate::parser::Item;
 use crate::vocabulary::{Entry, TokenId, sort_tokens};
 
-/// Up to this many context-dependent tokens, as the keys of a JSON object have, are read one by one.
-/// More are worth the states of a DFA.
+/// Context-dependent tokens with up to this many bytes in all, as the keys of a JSON object have,
+/// are read one by one. More are worth the states of a DFA.
+const FEW_BYTES: usize = 48;
+/// Up to this many are read at once with exact stacks. More are worth a first pass with shallow ones.
 const FEW_TOKENS: usize = 32;
 /// About the fuel that it takes to read one token, for telling whether a search is still quick.
 const TOKEN_FUEL: usize = 16;
@@ -58,16 +60,17 @@ impl Search<'_, '_> {
         if let Some(trace) = &mut self.trace {
             trace.origins.retain(|it| !matches!(it, TokenOrigin::Token(token, _) if open.binary_search(token).is_ok()));
         }
-        if !are_many {
+        let bytes: usize = open.iter().map(|&token| shared.vocabulary.text(token).len()).sum();
+        if bytes <= shared.paths.threshold(FEW_BYTES, 4) {
             return Ok(self.read_each(items, &open)?);
         }
-        if self.take_shallow_stacks() {
+        if are_many && self.take_shallow_stacks() {
             let dfa = self.shallow.take().unwrap_or_else(|| LazyDfa::shallow(self.parser));
             open = self.decide(dfa, items, &open)?;
         }
-        // Exact states seldom repeat, so it matters that tokens with a common prefix come together.
+        // Exact states may not repeat, so it matters that tokens with a common prefix come together.
         open.sort_unstable_by_key(|&token| shared.vocabulary.bytes(token));
-        let undecided = self.decide(LazyDfa::default(), items, &open)?;
+        let undecided = self.decide(LazyDfa::exact(self.parser), items, &open)?;
         debug_assert!(
             undecided.is_empty(),
             "with exact stacks and all its text, a token is decided"

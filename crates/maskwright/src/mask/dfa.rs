@@ -1,11 +1,15 @@
 //! The parser as a lazy DFA, for reading many tokens whole.
 //!
 //! A state is a set of items. Thousands of tokens usually pass through a few dozen states, so most
-//! bytes cost one lookup. That fails where the stack grows with each byte, as it does for `------`
-//! in a language with a unary minus. So a *shallow* DFA keeps only the top of each stack, which
-//! makes the states repeat. What it accepts is valid. What it refuses is invalid, unless some parse
-//! on the way tried to return to a caller that was cut off.
+//! bytes cost one lookup. Each byte opens frames of its own, so of those with equal callers one
+//! stands for all, and `********` comes back to the same states.
+//!
+//! That fails where the stack grows with each byte, as it does for `------` in a language with a
+//! unary minus. So a *shallow* DFA keeps only the top of each stack, which makes the states repeat.
+//! What it accepts is valid. What it refuses is invalid, unless some parse on the way tried to
+//! return to a caller that was cut off.
 
+use maskwright_grammar::work::deeper;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -27,6 +31,10 @@ const DEAD: u32 = 0;
 /// Set in a transition on which a parse may have been lost.
 const LOSSY: u32 = 1 << 31;
 const UNKNOWN: u32 = u32::MAX;
+/// The depth of a stack that is not cut.
+const WHOLE: u32 = u32::MAX;
+/// Among a frame's callers, the frame itself, as a left recursion has it.
+const ITSELF: FrameId = FrameId(NONE - 1);
 
 struct State {
     items: Vec<Item>,
@@ -42,9 +50,11 @@ pub(super) struct LazyDfa {
     ids: FxHashMap<Vec<Item>, u32>,
     /// In a shallow DFA, the frame that stands for all that is cut off. It leads nowhere.
     bottom: Option<FrameId>,
-    /// The copy of each frame that is cut to a depth.
+    /// The frames from here on were opened while this was reading.
+    first_new_frame: u32,
+    /// What stands for each frame, when that is cut to a depth or is [`WHOLE`].
     copies: FxHashMap<(FrameId, u32), FrameId>,
-    /// The one copy with these callers, so that equal stacks have equal ids.
+    /// The one frame with these callers, so that equal stacks have equal ids.
     by_callers: FxHashMap<Vec<Edge>, FrameId>,
 }
 
@@ -53,6 +63,10 @@ fn caller(node: NodeId, stack: FrameId) -> Edge {
 }
 
 impl LazyDfa {
+    pub fn exact(parser: &Parser) -> Self {
+        Self { first_new_frame: parser.arena.edges.len(), ..Self::default() }
+    }
+
     pub fn shallow(parser: &mut Parser) -> Self {
         let bottom = parser.arena.edges.push(caller(NodeId::NOWHERE, FrameId(NONE)));
         Self { bottom: Some(FrameId(bottom)), ..Self::default() }
@@ -114,18 +128,20 @@ impl LazyDfa {
 
     fn state_of(&mut self, parser: &mut Parser, mut items: Vec<Item>) -> Result<u32> {
         parser.fuel.spend(4 + items.len())?;
-        if let Some(bottom) = self.bottom {
-            if items.len() > parser.paths.threshold(KEPT_ITEMS, 3) {
-                items.truncate(parser.paths.threshold(KEPT_ITEMS, 3));
-                items.push(Item { stack: bottom, ..Item::start(NodeId::RETURN) });
-            }
-            for item in &mut items {
-                item.stack = self.cut(parser, item.stack, KEPT_FRAMES, bottom)?;
-                item.trail = TrailId(NONE);
-            }
-            items.sort_unstable();
-            items.dedup();
+        let most = parser.paths.threshold(KEPT_ITEMS, 3);
+        if let Some(bottom) = self.bottom.filter(|_| items.len() > most) {
+            items.truncate(most);
+            items.push(Item { stack: bottom, ..Item::start(NodeId::RETURN) });
         }
+        for item in &mut items {
+            item.stack = match self.bottom {
+                Some(bottom) => self.cut(parser, item.stack, KEPT_FRAMES, bottom)?,
+                None => self.first_equal(parser, item.stack)?,
+            };
+            item.trail = TrailId(NONE);
+        }
+        items.sort_unstable();
+        items.dedup();
         let new = self.states.len() as u32;
         // In a key that must not come again, the future depends on the text, not only on the items.
         let id = match items.iter().any(|item| parser.is_in_distinct_key(item)) {
@@ -136,6 +152,32 @@ impl LazyDfa {
             self.states.push(State { items, at_end: None, next: [UNKNOWN; 256] });
         }
         Ok(id)
+    }
+
+    /// The first frame that had the same callers as `frame`, all the way down.
+    fn first_equal(&mut self, parser: &mut Parser, frame: FrameId) -> Result<FrameId> {
+        if frame.0 == NONE || frame.0 < self.first_new_frame {
+            return Ok(frame);
+        }
+        if let Some(&known) = self.copies.get(&(frame, WHOLE)) {
+            return Ok(known);
+        }
+        // A longer cycle that comes back here finds the frame equal only to itself.
+        self.copies.insert((frame, WHOLE), frame);
+        let mut callers = Vec::from_iter(parser.arena.callers(frame));
+        parser.fuel.spend(4 + callers.len())?;
+        for edge in &mut callers {
+            let stack = match edge.stack == frame {
+                true => ITSELF,
+                false => deeper(|| self.first_equal(parser, edge.stack))?,
+            };
+            *edge = Edge { stack, next: NONE, ..*edge };
+        }
+        callers.sort_unstable();
+        callers.dedup();
+        let first = *self.by_callers.entry(callers).or_insert(frame);
+        self.copies.insert((frame, WHOLE), first);
+        Ok(first)
     }
 
     /// A copy of the top `depth` frames of a stack.
