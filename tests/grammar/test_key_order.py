@@ -53,6 +53,30 @@ def test_a_skipped_key_may_come_at_any_later_place(required, key_order, place):
         assert grammar.accepts(json.dumps([value] if "item" in place else value)) == expected, order
 
 
+@pytest.mark.parametrize(
+    "condition",
+    [
+        {"dependentRequired": {"c": ["b"]}},
+        {"if": {"required": ["c"]}, "then": {"required": ["b"]}},
+        {"anyOf": [{"required": ["b"]}, {"not": {"required": ["c"]}}]},
+    ],
+)
+@pytest.mark.parametrize("is_item", [False, True])
+def test_a_key_that_only_some_cases_require_may_come_later(condition, is_item):
+    schema = closed("abcd", "ad") | condition
+    grammar = mw.Grammar.json_schema(unique(schema) if is_item else schema)
+    validator = jsonschema.Draft202012Validator(schema)
+    for order in orders("abcd"):
+        value = dict.fromkeys(order, 1)
+        expected = validator.is_valid(value) and is_in_order(order, "abcd", "ad")
+        assert grammar.accepts(json.dumps([value] if is_item else value)) == expected, order
+
+
+def test_each_kind_of_a_union_keeps_its_own_order():
+    grammar = mw.Grammar.json_schema({"anyOf": [closed("abx", "abx"), closed("aby", "y")]})
+    assert grammar.accepts('{"b": 1, "a": 1, "y": 1}') and not grammar.accepts('{"b": 1, "a": 1, "x": 1}')
+
+
 def test_a_skipped_key_may_follow_hundreds():
     keys = [f"k{index}" for index in range(200)]
     grammar = mw.Grammar.json_schema(closed(keys, keys[::2]))
@@ -77,7 +101,7 @@ def test_no_key_is_written_twice(schema):
     grammar = mw.Grammar.json_schema(schema)
     assert grammar.accepts('{"é": 1, "a": 2, "aa": 3}')
     for repeated in ('"a"', '"é"', r'"\u0061"', r'"\u00e9"'):
-        assert not grammar.accepts('{"é": 1, "a": 2, ' + repeated + ': 3}')
+        assert not grammar.accepts('{"é": 1, "a": 2, ' + repeated + ": 3}")
 
 
 def test_no_sample_repeats_a_key():

@@ -99,8 +99,8 @@ pub struct TokenSet {
 ///
 /// - A declared key occurs at most once, and a required one exactly once.
 /// - An undeclared key is a text of one of `others` that is not, byte for byte, a declared key.
-/// - If `ordered`, the only keys that may precede a required declared key are those that are
-///   declared before it. So an optional key that was skipped may come at any later place.
+/// - If `ordered`, the only keys that may precede a required declared key, unless that is
+///   movable, are those that are declared before it. So an optional key that was skipped may come at any later place.
 #[derive(Clone, Debug)]
 pub struct Members {
     /// No two have the same key. To forbid a key, give it a value that matches nothing.
@@ -131,6 +131,8 @@ pub struct Declared {
     pub key: Box<str>,
     pub value: ExprId,
     pub required: bool,
+    /// Whether it may be skipped and come later like an optional key, even if it is required.
+    pub movable: bool,
 }
 
 /// A class of members with undeclared keys. Classes may overlap; a member counts for one of them.

@@ -378,6 +378,7 @@ impl<'a> Writer<'a> {
             key: key.into(),
             value: self.expr(dice, depth),
             required: dice.one_in(3),
+            movable: matches!(key, "b" | "0,"),
         });
         let declared = declared.collect();
         let others = dice.several(0, 2, |dice| {

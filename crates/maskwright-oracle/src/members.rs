@@ -75,7 +75,8 @@ impl List {
         {
             return found;
         }
-        let first_missing = self.missing_keys(progress).next();
+        let first_missing =
+            self.missing_keys(progress).find(|&it| !self.members.declared[it].movable);
         let any_order = !self.members.ordered || first_missing.is_none();
         for (index, &member) in self.declared.iter().enumerate() {
             let in_order = any_order || first_missing.is_some_and(|missing| index <= missing);

@@ -68,9 +68,7 @@ impl Pricing<'_, '_> {
         is_due: bool,
     ) -> Result<(Vec<Member>, u64)> {
         let (mut members, mut cost) = (Vec::new(), 0u64);
-        // In an ordered list, the keys that are missing are the last ones.
-        let written =
-            if list.ordered { list.required.len() - record.required_keys as usize } else { 0 };
+        let written = list.required.partition_point(|&it| it < record.next_ordinal);
         let required =
             list.required[written..].iter().filter(|&&it| !self.parser.has_seen(record, it));
         for &place in required.take(record.required_keys as usize) {

@@ -108,6 +108,8 @@ pub(crate) struct Record {
     /// The first declared key that has not been written. Those before it need no bit.
     pub next_ordinal: u32,
     pub required_keys: u32,
+    /// How many of the keys that keep their order are written. It follows from the keys seen.
+    pub in_order: u32,
     pub required_classes: u64,
     /// The first 64 declared keys, and where the rest are in [`Arena::bits`], after their length.
     pub seen: u64,

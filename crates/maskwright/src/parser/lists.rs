@@ -50,17 +50,14 @@ impl List {
     /// Whether a required key is due that only earlier declared keys may precede.
     #[inline]
     fn is_in_order(&self, record: &Record) -> bool {
-        self.ordered && record.required_keys > 0
+        (record.in_order as usize) < self.in_order.len()
     }
 
     /// The ordinals of the declared keys that the order allows next, unless they were written.
     #[inline]
     fn candidates(&self, record: &Record) -> Range<u32> {
-        let end = match self.is_in_order(record) {
-            true => self.required[self.required.len() - record.required_keys as usize] + 1,
-            false => self.keys.len() as u32,
-        };
-        record.next_ordinal..end
+        let due = self.in_order.get(record.in_order as usize);
+        record.next_ordinal..due.map_or(self.keys.len() as u32, |due| due + 1)
     }
 
     /// Whether one more member leaves room for the required ones.
@@ -95,6 +92,7 @@ impl Parser<'_> {
             taken: 0,
             next_ordinal: 0,
             required_keys: list.required_keys,
+            in_order: 0,
             required_classes: list.required_classes,
             seen: 0,
             more_seen: NONE,
@@ -265,6 +263,7 @@ impl Parser<'_> {
     pub fn after_declared(&mut self, list: &List, record: &Record, ordinal: u32) -> Record {
         let required_keys = record.required_keys - u32::from(list.keys[ordinal as usize].required);
         let mut next = Record { required_keys, ..list.counted(record) };
+        next.in_order += u32::from(list.in_order.get(record.in_order as usize) == Some(&ordinal));
         if ordinal < 64 {
             next.seen |= 1 << ordinal;
         } else if ordinal != record.next_ordinal {

@@ -156,13 +156,14 @@ pub(crate) struct List {
     pub key: NodeId,
     pub separator: NodeId,
     pub declared: NodeId,
-    pub ordered: bool,
     pub distinct: bool,
     pub any_member_order: bool,
     pub size: Window,
     pub required_keys: u32,
     /// Their ordinals.
     pub required: Vec<u32>,
+    /// Of those, the ones that no later key may precede.
+    pub in_order: Vec<u32>,
     /// A bit for each required class of `others`.
     pub required_classes: u64,
 }

@@ -56,8 +56,9 @@ pub(super) struct Style {
 
 /// The members that an object of one shape may have.
 struct Members<'a> {
-    /// For each key that any shape at this place names: its values, and whether it is required.
-    named: Vec<(SetId, bool)>,
+    /// For each key that any shape at this place names: its values, whether it is required, and
+    /// whether later keys must wait for it.
+    named: Vec<(SetId, bool, bool)>,
     classes: Vec<KeyRule>,
     shape: ObjectShape<'a>,
 }
@@ -258,7 +259,10 @@ impl<'s, 'e, 'a> Speller<'s, 'e, 'a> {
                 )
             }
         };
-        Ok(texts.into_iter().map(|text| Slot { text, required: false }).collect())
+        Ok(texts
+            .into_iter()
+            .map(|text| Slot { text, required: false, holds_back: false })
+            .collect())
     }
 
     fn objects(&mut self, shapes: &[&ObjectShape<'a>]) -> Outcome<'a, Vec<Regex>> {
@@ -282,8 +286,12 @@ impl<'s, 'e, 'a> Speller<'s, 'e, 'a> {
                 false => Regex::nothing(),
             };
             for (members, slots) in all.iter().zip(&mut slots) {
-                let (value, required) = members.named[index];
-                slots.push(Slot { text: joined(name.clone(), texts[&value].clone()), required });
+                let (value, required, holds_back) = members.named[index];
+                slots.push(Slot {
+                    text: joined(name.clone(), texts[&value].clone()),
+                    required,
+                    holds_back,
+                });
             }
         }
         self.add_undeclared(&all, &keys, &mut slots)?;
@@ -315,7 +323,12 @@ impl<'s, 'e, 'a> Speller<'s, 'e, 'a> {
                 let scalars = sets.typed(Types::ALL.without(Types::ARRAY | Types::OBJECT));
                 (value, self.is_subset) = (sets.and(value, scalars)?, true);
             }
-            named.push((value, property.required));
+            let is_ordered = self.emitter.sets.options.key_order == KeyOrder::Schema;
+            named.push((
+                value,
+                property.required,
+                is_ordered && property.required && !property.movable,
+            ));
         }
         let mut classes =
             if is_closed { Vec::new() } else { self.emitter.classes(&shape.rules)? };
@@ -359,7 +372,7 @@ impl<'s, 'e, 'a> Speller<'s, 'e, 'a> {
                         Regex::sequence([self.in_quotes(&keys)?, Regex::literal(self.style.colon)]);
                     options.push(joined(name, (*value).clone()));
                 }
-                slots.push(Slot { text: any_of(options), required: false });
+                slots.push(Slot { text: any_of(options), required: false, holds_back: false });
             }
         }
         Ok(())
@@ -370,7 +383,6 @@ impl<'s, 'e, 'a> Speller<'s, 'e, 'a> {
         let (declared, undeclared) = slots.split_at(named);
         let mut orders = KeyOrders {
             declared: declared.iter().filter(|slot| !slot.text.is_nothing()).collect(),
-            ordered: self.emitter.sets.options.key_order == KeyOrder::Schema,
             undeclared: Regex::nothing(),
             count,
             comma: self.style.comma,

@@ -15,13 +15,13 @@ const LARGEST: usize = 200_000;
 pub(super) struct Slot {
     pub text: Regex,
     pub required: bool,
+    /// Whether later slots must wait for it.
+    pub holds_back: bool,
 }
 
 /// The members of one object.
 pub(super) struct KeyOrders<'s> {
     pub declared: Vec<&'s Slot>,
-    /// Whether only the keys that are declared before a required one may precede it.
-    pub ordered: bool,
     /// The non-empty lists of undeclared members, which come last and are not counted.
     pub undeclared: Regex,
     pub count: Window,
@@ -32,7 +32,7 @@ impl KeyOrders<'_> {
     /// Whether any order but that of the declaration is allowed.
     pub fn has_choice(&self) -> bool {
         let earlier = self.declared.split_last().map_or(&[][..], |(_, earlier)| earlier);
-        earlier.iter().any(|slot| !self.ordered || !slot.required)
+        earlier.iter().any(|slot| !slot.holds_back)
     }
 
     /// `None` if it would be too large.
@@ -40,8 +40,10 @@ impl KeyOrders<'_> {
         if self.declared.len() > u64::BITS as usize {
             return Ok(None);
         }
-        let required = self.declared.iter().enumerate().filter(|(_, slot)| slot.required);
-        let required: u64 = required.map(|(index, _)| 1 << index).sum();
+        let bits = |test: fn(&Slot) -> bool| -> u64 {
+            self.declared.iter().enumerate().filter(|it| test(it.1)).map(|it| 1 << it.0).sum()
+        };
+        let (required, holding_back) = (bits(|slot| slot.required), bits(|slot| slot.holds_back));
         let after_comma =
             |text: &Regex| Regex::sequence([Regex::literal(self.comma), text.clone()]);
         let later = Vec::from_iter(self.declared.iter().map(|slot| after_comma(&slot.text)));
@@ -49,7 +51,7 @@ impl KeyOrders<'_> {
         let (mut graph, mut size) = (Vec::new(), 0);
         while let Some(&written) = states.get(graph.len()) {
             let missing = required & !written;
-            let last = if self.ordered { missing.trailing_zeros() as usize } else { usize::MAX };
+            let last = (holding_back & !written).trailing_zeros() as usize;
             let has_room = written.count_ones() < self.count.max;
             let mut edges = Vec::new();
             for index in

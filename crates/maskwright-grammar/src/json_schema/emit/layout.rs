@@ -131,8 +131,12 @@ impl<'a> Emitter<'_, 'a> {
             if !self.sets.is_empty(value)? {
                 self.sets.meter.spend(cost)?;
                 let mut way = layout.clone();
-                way.properties.to_mut()[index] =
-                    Property { value, required: true, ..property.clone() };
+                way.properties.to_mut()[index] = Property {
+                    value,
+                    required: true,
+                    movable: property.movable || !property.required,
+                    ..property.clone()
+                };
                 ways.push(way);
             }
         }

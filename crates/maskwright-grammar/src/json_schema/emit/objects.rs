@@ -7,7 +7,7 @@ use super::scalars::spelled;
 use crate::ir::{Builder, Declared, Expr, ExprId, Members, Other};
 use crate::json_schema::KeyOrder;
 use crate::json_schema::fault::Outcome;
-use crate::json_schema::sets::{ObjectShape, Rank, SetId};
+use crate::json_schema::sets::{ObjectShape, Property, Rank, SetId};
 use crate::regular::{Escapes, Regex, Spelling, Window};
 
 /// How the members of an object are written.
@@ -95,7 +95,8 @@ impl<'e, 'a> Emitter<'e, 'a> {
                     return Ok(Builder::NOTHING);
                 }
                 if !key.is_empty() && (value != Builder::NOTHING || !classes.is_empty()) {
-                    declared.push(Declared { key, value, required: property.required });
+                    let Property { required, movable, .. } = *property;
+                    declared.push(Declared { key, value, required, movable });
                 }
             }
         }

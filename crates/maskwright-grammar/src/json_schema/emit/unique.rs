@@ -221,7 +221,12 @@ impl<'a> Emitter<'_, 'a> {
         let value = Builder::EMPTY;
         let members = Members {
             declared: named
-                .map(|(key, required)| Declared { key: key.into(), value, required })
+                .map(|(key, required)| Declared {
+                    key: key.into(),
+                    value,
+                    required,
+                    movable: false,
+                })
                 .collect(),
             others: classes
                 .map(|(key, required)| Other { key: key.clone(), value, required })

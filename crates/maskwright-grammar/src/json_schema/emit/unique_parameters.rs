@@ -85,7 +85,7 @@ impl<'a> Emitter<'_, 'a> {
         let members = Members {
             declared: named
                 .into_iter()
-                .map(|key| Declared { key, value, required: false })
+                .map(|key| Declared { key, value, required: false, movable: false })
                 .collect(),
             distinct: !others.is_empty(),
             others,

@@ -212,6 +212,7 @@ impl<'a> Reader<'_, 'a> {
                 key: key.into(),
                 value,
                 required,
+                movable: false,
                 has_default: self.must_be_written(schema, scope)?,
                 rank: Rank::Declared,
             });

@@ -34,6 +34,7 @@ impl<'a> Sets<'a> {
                         value: self.add(Node::Constant, Some(value)),
                         required: true,
                         has_default: false,
+                        movable: false,
                         rank: Rank::Declared,
                     });
                     form.objects.push(Rc::new(ObjectShape {

@@ -2,7 +2,9 @@
 
 use std::rc::Rc;
 
-use super::{ArrayShape, ObjectShape, Piece, Sets, Strings, Types};
+use rustc_hash::FxHashSet;
+
+use super::{ArrayShape, ObjectShape, Piece, Property, Sets, Strings, Types};
 use crate::json_schema::fault::Outcome;
 use crate::json_value::NumberSet;
 
@@ -78,6 +80,22 @@ impl Form<'_> {
         }
         form.arrays.retain(|_| meant.has(Types::ARRAY));
         form.objects.retain(|_| meant.has(Types::OBJECT));
+        Some(form)
+    }
+
+    /// Marks the keys that some of its shapes require, though the same declaration is optional in
+    /// another. `None` if there are none.
+    pub(super) fn with_movable_keys(&self) -> Option<Self> {
+        let shapes = self.objects.get(1).map(|_| &self.objects)?;
+        // Keys are borrowed from the schema's text, so their address tells where they are declared.
+        let properties = || shapes.iter().flat_map(|shape| &shape.properties);
+        let optional =
+            FxHashSet::from_iter(properties().filter(|it| !it.required).map(|it| it.key.as_ptr()));
+        let is_movable = |it: &Property| it.required && optional.contains(&it.key.as_ptr());
+        let mut form = properties().any(is_movable).then(|| self.clone())?;
+        for property in form.objects.iter_mut().flat_map(|it| &mut Rc::make_mut(it).properties) {
+            property.movable = is_movable(property);
+        }
         Some(form)
     }
 

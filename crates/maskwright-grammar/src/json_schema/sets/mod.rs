@@ -436,10 +436,11 @@ impl<'a> Sets<'a> {
         Ok(form)
     }
 
-    /// The values of `set` that are written.
+    /// The form of `set` as it is written.
     pub fn meant_form(&mut self, set: SetId) -> Outcome<'a, Rc<Form<'a>>> {
         let form = self.form(set)?;
-        Ok(form.without_unmeant().map_or(form, Rc::new))
+        let form = form.without_unmeant().map_or(form, Rc::new);
+        Ok(form.with_movable_keys().map_or(form, Rc::new))
     }
 
     /// Refuses what cannot be enforced, or in a lenient reading notes that it is left out.

@@ -30,12 +30,14 @@ pub(in crate::json_schema) struct Property<'a> {
     /// Whether the option `all_fields` applies to it. That narrows only what is written, since to
     /// narrow a set that is negated later would let invalid values in.
     pub has_default: bool,
+    /// Whether it is required only in some cases, so that a model may skip it before it knows which.
+    pub movable: bool,
     pub rank: Rank,
 }
 
 impl<'a> Property<'a> {
     pub fn mentioned(key: Text<'a>, value: SetId, required: bool) -> Self {
-        Self { key, value, required, has_default: false, rank: Rank::Mentioned }
+        Self { key, value, required, has_default: false, movable: false, rank: Rank::Mentioned }
     }
 }
 

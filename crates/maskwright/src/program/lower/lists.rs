@@ -72,7 +72,11 @@ impl<'a> Lowering<'a> {
             key,
             separator,
             declared,
-            ordered: members.ordered,
+            in_order: (0..)
+                .zip(&members.declared)
+                .filter(|(_, it)| members.ordered && it.required && !it.movable)
+                .map(|it| it.0)
+                .collect(),
             distinct: members.distinct,
             any_member_order: members.any_member_order,
             size: Window { min: members.min, max: most_members(members, &scope.productivities) },
