@@ -151,7 +151,7 @@ impl Options {
 impl Limits {
     /// Reads a JSON object whose keys are the fields' names. An absent key keeps its default.
     pub fn from_json(text: &str) -> Result<Self> {
-        with_json(text, &Self::default(), |json| limits(json))
+        with_json(text, &Self::default(), limits)
     }
 }
 

@@ -12,12 +12,15 @@ use super::{KeySet, Parser};
 use crate::Result;
 use crate::program::{List, Other};
 
+/// Identifies a set, since the copies of its root share their branches.
+type FirstBranch = Option<(u8, KeySet)>;
+
 struct Insertion<'i> {
     orders: Reorderings<'i>,
     /// The items' language, which rules out most orders if required keys keep theirs.
     automaton: &'i Automaton,
-    /// What each set has become at a fork. Copies of a set's root have the same first branch.
-    done: FxHashMap<(Option<(u8, KeySet)>, Fork, StateId), KeySet>,
+    /// What each set has become at a fork.
+    done: FxHashMap<(FirstBranch, Fork, StateId), KeySet>,
 }
 
 impl Parser<'_> {

@@ -24,13 +24,9 @@ pub(super) fn as_meant<'a>(
         (Const, _) => return Some(value),
         // Go and Python clients write a field that is not set as null.
         (_, Value::Null) => (None, "null is read as leaving the keyword out".into()),
-        (Type, Value::String(name)) if name.is_empty() => {
-            (None, "\"\" is read as leaving the keyword out".into())
-        }
+        (Type, Value::String("")) => (None, "\"\" is read as leaving the keyword out".into()),
         // PHP and Lua have one type for lists and maps, and so confuse the empty ones.
-        (Properties | PatternProperties | Dependencies, Value::Array(items))
-            if items.is_empty() =>
-        {
+        (Properties | PatternProperties | Dependencies, Value::Array([])) => {
             (Some(&EMPTY_MAP), "[] is read as {}".into())
         }
         (Required, Value::Object(map)) if map.is_empty() => {
