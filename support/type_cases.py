@@ -221,6 +221,11 @@ CASES: dict[str, tuple[Any, list[str]]] = {
     "set of paths": (pairs(Path), ['["/a/b", "../.a"]']),
     "set of decimals": (pairs(where(Decimal, max_digits=2)), ["[1.5, 2]"]),
     "set of numbers and truths": (where(set[int | bool], min_length=3), ["[0, 1, 2]"]),
+    "set of floats": (pairs(float), ["[0.5, 1]"]),
+    "ByteSize in long strings": (
+        p.create_model("Disk", __config__={"str_min_length": 5}, size=(p.ByteSize, ...)),
+        [],
+    ),
     "lowered keys": (where(dict[LOWER, int], min_length=2), ['{"a": 1, "b": 1}']),
     "float enum keys": (dict[Ratio, int], ['{"0.5": 1}']),
     "IntFlag keys": (dict[Access, int], ['{"2": 1}']),
@@ -265,6 +270,7 @@ WARNED: dict[str, Any] = {
     "IntEnum": dict[enum.Enum("Level", ["LOW"]), int],
     "none of": dict[Literal[1], int],
     "discriminator": pet(lambda it: "cat" if it.get("lives", 0) > 1 else "dog"),
+    "config alters": p.create_model("Loud", __config__={"str_to_upper": True}, text=(p.Base64Str, ...)),
     "min_length": where(p.Base64Str, min_length=4),
     "AliasPath": p.create_model("Nested", first=(int, Field(validation_alias=p.AliasPath("all", 0)))),
 }

@@ -109,6 +109,7 @@ def test_a_decimal_keeps_its_digits(kind: Any, text: str, expected: str) -> None
         ("set of paths", '["a", "./a"]'),
         ("set of decimals", '[1, "1.0"]'),
         ("set of numbers and truths", "[0, false, 1]"),
+        ("set of floats", "[9007199254740993, 9007199254740992]"),
         ("lowered keys", '{"a": 1, "A": 1}'),
         ("discriminator that reads a tag", '{"lives": 1}'),
         ("checked defaults", '{"count": 1}'),

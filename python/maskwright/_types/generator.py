@@ -178,13 +178,20 @@ class Sound(Plain):
         kind = type(owner).__name__ if is_pydantics(type(owner)) else ""
         if kind in ("EncodedBytes", "EncodedStr"):
             letters = {"base64": "+/", "base64url": "-_"}.get(owner.encoder.get_json_format())  # type: ignore[union-attr]
+            settings = self._config.config_dict
+            if (
+                settings.get("str_to_lower")
+                or settings.get("str_to_upper")
+                or (kind == "EncodedBytes" and settings.get("val_json_bytes", "utf8") != "utf8")
+            ):
+                return _warned(super().function_after_schema(schema), "base64 that the model's config alters")
             if letters:
                 return _matching(
                     super().function_after_schema(schema),
                     formats.base64(letters, of_ascii=kind == "EncodedStr"),
                 )
         if schema["schema"].get("custom_error_type") == "byte_size":
-            text = {"type": "string", "pattern": formats.BYTE_SIZE}
+            text = _matching(self.str_schema({"type": "str"}), formats.BYTE_SIZE)
             return {"anyOf": [{"type": "integer", "minimum": 0}, text]}
         return super().function_after_schema(schema)
 

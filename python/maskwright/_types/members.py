@@ -86,4 +86,6 @@ def one_spelling(parts: list[Core], config: Mapping[str, Any]) -> Json | None:
     rules: list[Json] = [{"pattern": _NORMAL_FORMS[it]} for it in sorted(forms - {"decimal"})]
     rules += [{"not": {"type": "string"}}] * ("decimal" in forms)
     rules += [{"not": {"type": "boolean"}}] * (has_truth and has_number)
+    if any(it["type"] == "float" and not it.keys() & {"ge", "gt", "le", "lt"} for it in parts):
+        rules.append({"minimum": -(2**53), "maximum": 2**53})  # Past this, two integers are one double.
     return {"allOf": rules} if rules else {}
