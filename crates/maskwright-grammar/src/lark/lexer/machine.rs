@@ -84,8 +84,16 @@ pub(super) fn build(
         // Each thread that can end here is compared with all the others.
         let ending = here.running.iter().filter(|&&it| builder.verdict(it) != Verdict::No);
         meter.spend(ending.count() * threads / EDGES_PER_STEP)?;
-        let steps = (0..letters.count()).filter(|&letter| Some(letter) != border);
-        let steps = steps.filter_map(|letter| Some((letter, builder.step(&here, letter)?)));
+        // Each letter goes on with only a few of the threads.
+        let mut by_letter = vec![Vec::new(); letters.count() as usize];
+        for &thread in &here.running {
+            for &(letter, to) in &builder.state(thread).edges {
+                by_letter[letter as usize].push((thread.0, to));
+            }
+        }
+        let steps = (0..).zip(by_letter).filter(|it| Some(it.0) != border && !it.1.is_empty());
+        let steps = steps
+            .filter_map(|(letter, running)| Some((letter, builder.step(&here, letter, running)?)));
         let ends = here.running.iter().filter_map(|&thread| {
             Some((letters.count() + thread.0 as u32, builder.end(&here, thread)?))
         });
@@ -143,11 +151,9 @@ impl Builder<'_> {
         self.competition.superiors[lexeme].contains(rival)
     }
 
-    fn step(&self, from: &Position, letter: u32) -> Option<Position> {
-        let advance = |threads: &[Thread]| -> Vec<_> {
-            threads.iter().filter_map(|&thread| self.next(thread, letter)).collect()
-        };
-        let mut conditions = Vec::new();
+    /// `running` are the threads of `from` that have gone on with `letter`.
+    fn step(&self, from: &Position, letter: u32, mut running: Vec<Thread>) -> Option<Position> {
+        let (mut conditions, mut shorter) = (Vec::new(), Vec::new());
         for &condition in &from.conditions {
             match condition {
                 Condition::Must(thread, wanted) => {
@@ -161,10 +167,9 @@ impl Builder<'_> {
                 }
             }
         }
-        let (mut running, mut shorter) = (advance(&from.running), Vec::new());
         let earlier = from.shorter.iter().map(|&it| (it.0, self.reconsidered(it, letter)));
         let matches = running.iter().map(|&it| (it.0, self.verdict(it))).chain(earlier);
-        for (rival, verdict) in Vec::from_iter(matches) {
+        for (rival, verdict) in Vec::from_iter(matches.filter(|it| it.1 != Verdict::No)) {
             match verdict {
                 Verdict::Yes => running.retain(|thread| !self.outranks(rival, thread.0)),
                 Verdict::Open(state) if running.iter().any(|it| self.outranks(rival, it.0)) => {
@@ -177,7 +182,7 @@ impl Builder<'_> {
             is_border: false,
             running,
             shorter: sorted(shorter),
-            behind: advance(&from.behind),
+            behind: from.behind.iter().filter_map(|&thread| self.next(thread, letter)).collect(),
             conditions: sorted(conditions),
         })
     }

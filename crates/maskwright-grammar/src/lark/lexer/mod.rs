@@ -75,6 +75,17 @@ struct Lexed {
     unwritten: Vec<usize>,
 }
 
+/// How many terminals the `best` grammar so far can never write.
+fn lost(best: &Option<Lexed>) -> usize {
+    best.as_ref().map_or(usize::MAX, |best| best.unwritten.len())
+}
+
+fn keep_better(best: &mut Option<Lexed>, lexed: Lexed) {
+    if lexed.body != Some(Rules::NOTHING) && lexed.unwritten.len() < lost(best) {
+        *best = Some(lexed);
+    }
+}
+
 /// The greatest count in a terminal that a lexer keeps if it cannot keep all.
 const MOST_COUNTED: u32 = 8;
 /// Of each kind. Finding the line of one takes a pass over the source.
@@ -239,23 +250,30 @@ impl<'l> Lexer<'l> {
     /// The grammar under the first setting that loses the fewest terminals.
     fn choose(&self, rules: &mut Rules<'_>, longest_match: bool) -> Result<Lexed> {
         let relations = self.relations()?;
-        let alone = || self.competition(&relations, Scope::Alone, Winner::Longest);
+        let alone = || self.machine(&self.competition(&relations, Scope::Alone, Winner::Longest));
         if !longest_match {
-            return self.write(rules, &alone());
+            return self.write(rules, &alone()?);
         }
         let scopes = [Scope::Everywhere, Scope::ReservingKeywords, Scope::SamePlace];
         let scopes = &scopes[usize::from(self.needs_context(&relations))..];
         let (mut tried, mut best, mut lost_by_lark) = (Vec::new(), None::<Lexed>, Vec::new());
         for winner in [Winner::FirstTried, Winner::Longest] {
+            // A machine that never ends some lexeme is put off, since a later one may lose none.
+            let mut put_off = Vec::new();
             for &scope in scopes {
                 let competition = self.competition(&relations, scope, winner);
-                let lost = best.as_ref().map_or(usize::MAX, |best| best.unwritten.len());
-                if lost > 0 && !tried.contains(&competition) {
-                    let lexed = self.write(rules, &competition)?;
+                if lost(&best) > 0 && !tried.contains(&competition) {
+                    let machine = self.machine(&competition)?;
                     tried.push(competition);
-                    if lexed.body != Some(Rules::NOTHING) && lexed.unwritten.len() < lost {
-                        best = Some(lexed);
+                    match self.ends_every_lexeme(&machine) {
+                        true => keep_better(&mut best, self.write(rules, &machine)?),
+                        false => put_off.push(machine),
                     }
+                }
+            }
+            for machine in put_off {
+                if lost(&best) > 0 {
+                    keep_better(&mut best, self.write(rules, &machine)?);
                 }
             }
             if winner == Winner::FirstTried {
@@ -266,7 +284,7 @@ impl<'l> Lexer<'l> {
             let message = "no lexer splits any text as the rules do, so a terminal may end wherever \
                            its pattern allows; add separators, or the line `%longest_match false`";
             rules.warn(self.start, message);
-            return self.write(rules, &alone());
+            return self.write(rules, &alone()?);
         };
         let still_lost = FxHashSet::from_iter(&best.unwritten);
         for at in lost_by_lark.into_iter().filter(|at| !still_lost.contains(at)).take(MOST_WARNINGS)
@@ -278,11 +296,21 @@ impl<'l> Lexer<'l> {
         Ok(best)
     }
 
-    fn write(&self, rules: &mut Rules<'_>, competition: &Competition) -> Result<Lexed> {
+    fn machine(&self, competition: &Competition) -> Result<Explicit> {
+        let meter = &mut Meter::normalization(self.limits);
+        machine::build(&self.lexemes, competition, &self.letters, meter)
+    }
+
+    fn ends_every_lexeme(&self, machine: &Explicit) -> bool {
+        let symbols = machine.0.iter().flat_map(|state| &state.edges).map(|edge| edge.0);
+        let ends = FxHashSet::from_iter(symbols.filter(|&symbol| symbol >= self.letters.count()));
+        ends.len() == self.lexemes.len()
+    }
+
+    fn write(&self, rules: &mut Rules<'_>, machine: &Explicit) -> Result<Lexed> {
         let (Self { outline, lexemes, letters, .. }, meter) =
             (self, &mut Meter::normalization(self.limits));
-        let machine = machine::build(lexemes, competition, letters, meter)?;
-        let borders = Borders::new(&machine, letters.count(), lexemes.len(), meter)?;
+        let borders = Borders::new(machine, letters.count(), lexemes.len(), meter)?;
         let mut product = Product::new(rules, outline, lexemes, letters, borders, meter)?;
         let body = product.write()?;
         let mut unwritten: Vec<_> =
