@@ -6,7 +6,7 @@
 //! end nowhere else, and few tokens go on past punctuation.
 
 use crate::ir::{Builder, ExprId};
-use crate::regex::classes::holds;
+use crate::regular::classes::holds;
 use crate::regular::{CharClass, Regex, Shape, Terminal};
 use crate::work::deeper;
 

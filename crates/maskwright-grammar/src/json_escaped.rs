@@ -3,8 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::ir::{Builder, Definition, Expr};
-use crate::regex::classes;
-use crate::regular::{GraphState, Regex, Shape, Spelling, Terminal};
+use crate::regular::{GraphState, Regex, Shape, Spelling, Terminal, classes};
 use crate::work::deeper;
 use crate::{Grammar, GrammarError, Result};
 

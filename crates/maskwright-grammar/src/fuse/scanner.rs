@@ -2,8 +2,7 @@
 
 use super::Refusals;
 use crate::ir::TokenSet;
-use crate::regex::classes;
-use crate::regular::Regex;
+use crate::regular::{Regex, classes};
 use crate::work::Meter;
 use crate::{GrammarError, Limits, Location, Result};
 

@@ -4,8 +4,8 @@ use super::Parser;
 
 use crate::fuse::NodeId;
 use crate::ir::TokenSet;
-use crate::regex::{self, Dialect, classes};
-use crate::regular::Regex;
+use crate::regex::{self, Dialect};
+use crate::regular::{Regex, classes};
 use crate::{GrammarError, Result};
 
 /// A trigger and the rule that follows it, what free text may not hold, and whether more follows.

@@ -9,8 +9,7 @@ mod macros;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::fuse::{Node, NodeId, RuleIndex, RuleOptions, Rules, Scanner};
-use crate::regex::classes;
-use crate::regular::{CharClass, Regex};
+use crate::regular::{CharClass, Regex, classes};
 use crate::work::deeper;
 use crate::{ErrorKind, Grammar, GrammarError, Limits, Result};
 

@@ -1,8 +1,8 @@
 //! Strings, character ranges and patterns.
 
 use crate::fuse::Scanner;
-use crate::regex::{self, Dialect, Pattern, View, classes};
-use crate::regular::{Regex, Shape};
+use crate::regex::{self, Dialect, Pattern, View};
+use crate::regular::{Regex, Shape, classes};
 use crate::{Limits, Result};
 
 /// The ways to write "any text, up to the first place where the rest matches".

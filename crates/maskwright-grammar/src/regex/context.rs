@@ -3,8 +3,8 @@
 use super::flat::{self, concatenate};
 use super::pattern::{Form, Pattern};
 use super::resolve::Resolver;
-use super::{Dialect, classes, parser};
-use crate::regular::{Alphabet, Automaton, Regex, Shape, Terminal};
+use super::{Dialect, parser};
+use crate::regular::{Alphabet, Automaton, Regex, Shape, Terminal, classes};
 use crate::side::Side;
 use crate::work::{Meter, deeper};
 use crate::{Limits, Result};

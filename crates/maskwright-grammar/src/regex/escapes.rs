@@ -4,12 +4,12 @@ use std::mem::take;
 
 use regex_syntax::hir::ClassUnicodeRange;
 
+use super::flat;
 use super::foreign::{SetOperator, java_class};
 use super::parser::Parser;
 use super::pattern::Pattern;
-use super::{classes, flat};
 use crate::Result;
-use crate::regular::{CharClass, Regex};
+use crate::regular::{CharClass, Regex, classes};
 use crate::side::Side;
 
 /// What an escape means both inside brackets and outside them.

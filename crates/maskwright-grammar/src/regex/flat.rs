@@ -1,8 +1,7 @@
 //! Builds expressions in their flattest form, so that equal languages are often equal expressions
 //! and share their token tables; and reads off such an expression what needs no automaton.
 
-use super::classes;
-use crate::regular::{CharClass, Regex, Shape};
+use crate::regular::{CharClass, Regex, Shape, classes};
 use crate::side::Side;
 use crate::work::deeper;
 

@@ -1,11 +1,11 @@
 //! The syntax of POSIX, Java, PCRE, .NET and Rust that turns up in patterns. Read strictly as
 //! ECMA-262's Annex B or as Python has it, most of it would silently match something else.
 
+use super::flat;
 use super::parser::Parser;
 use super::pattern::Pattern;
-use super::{classes, flat};
 use crate::Result;
-use crate::regular::{CharClass, Regex};
+use crate::regular::{CharClass, Regex, classes};
 use crate::work::deeper;
 
 /// The ASCII class that POSIX writes `[:name:]`, and Java `\p{Name}`.

@@ -5,7 +5,6 @@
 //! matched, and leaves what it cannot restate to `unfold`, which builds an automaton.
 
 mod cache;
-pub(crate) mod classes;
 mod context;
 mod escapes;
 mod flat;

@@ -2,8 +2,8 @@
 
 use super::groups::Captures;
 use super::pattern::Pattern;
-use super::{Dialect, classes, flat};
-use crate::regular::{CharClass, Regex};
+use super::{Dialect, flat};
+use crate::regular::{CharClass, Regex, classes};
 use crate::side::Side;
 use crate::work::{Meter, deeper};
 use crate::{GrammarError, Limits, Result};

@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::flat;
 use super::pattern::{Form, Pattern};
-use super::{classes, flat};
 use crate::Result;
-use crate::regular::{CharClass, Numbering, Regex, Shape};
+use crate::regular::{CharClass, Numbering, Regex, Shape, classes};
 use crate::side::Side;
 use crate::work::{Meter, deeper};
 

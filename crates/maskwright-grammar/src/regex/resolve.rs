@@ -3,11 +3,10 @@
 //! An assertion at either end of the text is a condition on the whole text. A lookahead elsewhere
 //! is a condition on the rest of it, which is known if the pattern is read backwards.
 
-use super::classes;
 use super::flat::{self, concatenate, intersect, negate, unite};
 use super::pattern::{Form, Pattern};
 use super::unfold::unfold;
-use crate::regular::Regex;
+use crate::regular::{Regex, classes};
 use crate::side::Side;
 use crate::work::{Meter, deeper};
 use crate::{Limits, Result};

@@ -8,11 +8,10 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::classes;
 use super::pattern::Pattern;
 use super::residuals::{Residual, ResidualId, Residuals};
 use crate::regular::explicit::{Explicit, Letters, State};
-use crate::regular::{Numbering, Regex, sorted};
+use crate::regular::{Numbering, Regex, classes, sorted};
 use crate::work::{Meter, deeper};
 use crate::{GrammarError, Limits, Result};
 

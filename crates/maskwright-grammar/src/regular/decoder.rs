@@ -10,11 +10,11 @@ use regex_syntax::hir::ClassUnicodeRange;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use super::classes;
 use super::spelling::{Speller, one};
 use super::terms::Terms;
 use super::{ByteSet, CharClass};
 use crate::Result;
-use crate::regex::classes;
 use crate::work::Meter;
 
 /// A letter, as one of its characters, and the fewest bytes that it takes or still takes.

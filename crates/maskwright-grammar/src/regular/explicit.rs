@@ -5,11 +5,11 @@
 use regex_syntax::hir::ClassUnicodeRange;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::classes;
 use super::decoder::partition_characters;
 use super::{
     Alphabet, Automaton, CharClass, GraphState, Numbering, Regex, Shape, StateId, Terminal,
 };
-use crate::regex::classes;
 use crate::work::Meter;
 use crate::{Limits, Result};
 

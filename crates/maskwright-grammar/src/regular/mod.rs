@@ -10,6 +10,7 @@
 
 mod automaton;
 mod byte_set;
+pub(crate) mod classes;
 mod decoder;
 mod digits;
 mod distances;

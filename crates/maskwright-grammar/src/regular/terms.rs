@@ -11,9 +11,9 @@ use std::sync::Arc;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use super::classes::holds;
 use super::facts::{Facts, UNBOUNDED};
 use super::{ByteSet, CharClass, Cursor, Spans, Window};
-use crate::regex::classes::holds;
 use crate::work::deeper;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -206,7 +206,7 @@ impl Translator<'_> {
         let index = *self.wide_indexes.entry(wide).or_insert_with_key(|wide| {
             // The decoder will spell it out, with all its escapes.
             self.terms.work += 8 * STEPS_PER_TERM;
-            classes.push(crate::regex::classes::of(wide));
+            classes.push(super::classes::of(wide));
             classes.len() as u32 - 1
         });
         self.character(first, index, shortest)

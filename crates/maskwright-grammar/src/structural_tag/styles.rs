@@ -5,8 +5,8 @@
 use crate::Grammar;
 use crate::ir::{Builder, Expr, ExprId};
 use crate::json_schema::{Frames, Parameters, RawString, Syntax, Values};
-use crate::regex::{built_in, classes};
-use crate::regular::{Regex, Terminal};
+use crate::regex::built_in;
+use crate::regular::{Regex, Terminal, classes};
 
 /// In a delimiter, this stands where whitespace may come.
 const GAP: char = '␣';

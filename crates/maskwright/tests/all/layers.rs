@@ -101,8 +101,7 @@ fn no_module_imports_a_higher_one() {
             let parts =
                 Vec::from_iter(path.iter().filter_map(|it| it.to_str()).filter(|&it| it != "mod"));
             if file.extension() == Some("rs".as_ref()) && !parts.contains(&"tests") {
-                // Classes of characters depend on nothing, and lie beside the parser that names them.
-                let code = fs::read_to_string(&file).unwrap().replace("regex::classes", "");
+                let code = fs::read_to_string(&file).unwrap();
                 let upward = layers.upward_imports(parts[0], parts.len(), &code);
                 assert!(
                     upward.is_empty(),

@@ -4,8 +4,7 @@ use std::sync::LazyLock;
 
 use crate::ir::{Builder, ExprId};
 use crate::json_schema::{Options, Whitespace};
-use crate::regex::classes;
-use crate::regular::{Regex, Terminal};
+use crate::regular::{Regex, Terminal, classes};
 
 /// The longest run of flexible whitespace: a line break and 24 levels of four spaces fit.
 const LONGEST_GAP: u32 = 100;

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex_syntax::hir::{Class, ClassUnicodeRange, HirKind};
 
-use crate::regular::CharClass;
+use super::CharClass;
 
 pub(crate) fn of(ranges: &[(char, char)]) -> CharClass {
     CharClass::new(ranges.iter().map(|&(low, high)| ClassUnicodeRange::new(low, high)))
@@ -35,7 +35,7 @@ pub(crate) fn holds(class: &CharClass, c: char) -> bool {
 }
 
 /// What `\p{name}` matches, if Unicode has such a property.
-pub(super) fn property(name: &str) -> Option<CharClass> {
+pub(crate) fn property(name: &str) -> Option<CharClass> {
     if !name.chars().all(|c| c.is_ascii_alphanumeric() || "_=: -".contains(c)) {
         return None;
     } else if matches!(name, "Cs" | "Surrogate") {
@@ -50,7 +50,7 @@ pub(super) fn property(name: &str) -> Option<CharClass> {
     }
 }
 
-pub(super) fn word(unicode: bool) -> CharClass {
+pub(crate) fn word(unicode: bool) -> CharClass {
     // Python's `str.isalnum`, which unlike Rust's `\w` has no marks.
     static UNICODE: LazyLock<CharClass> = LazyLock::new(|| {
         let mut word = of(&[('_', '_')]);
@@ -64,11 +64,11 @@ pub(super) fn word(unicode: bool) -> CharClass {
 pub(crate) const JSON_UNESCAPED: &[(char, char)] = &[(' ', '!'), ('#', '['), (']', char::MAX)];
 pub(crate) const JSON_SPACES: &[(char, char)] = &[('\t', '\n'), ('\r', '\r'), (' ', ' ')];
 
-pub(super) const ASCII_SPACES: &[(char, char)] = &[('\t', '\r'), (' ', ' ')];
-pub(super) const PYTHON_SPACES: &[(char, char)] = &[('\x1c', '\x1f'), ('\u{85}', '\u{85}')];
-pub(super) const ECMA_SPACES: &[(char, char)] = &[('\u{feff}', '\u{feff}')];
+pub(crate) const ASCII_SPACES: &[(char, char)] = &[('\t', '\r'), (' ', ' ')];
+pub(crate) const PYTHON_SPACES: &[(char, char)] = &[('\x1c', '\x1f'), ('\u{85}', '\u{85}')];
+pub(crate) const ECMA_SPACES: &[(char, char)] = &[('\u{feff}', '\u{feff}')];
 /// The spaces past ASCII that both dialects know.
-pub(super) const UNICODE_SPACES: &[(char, char)] = &[
+pub(crate) const UNICODE_SPACES: &[(char, char)] = &[
     ('\u{a0}', '\u{a0}'),
     ('\u{1680}', '\u{1680}'),
     ('\u{2000}', '\u{200a}'),
@@ -79,7 +79,7 @@ pub(super) const UNICODE_SPACES: &[(char, char)] = &[
 ];
 
 /// Adds the other case of each ASCII letter.
-pub(super) fn fold_ascii(class: &mut CharClass) {
+pub(crate) fn fold_ascii(class: &mut CharClass) {
     let mut letters = of(&[('A', 'Z'), ('a', 'z')]);
     letters.intersect(class);
     let other = |letter: char| char::from(letter as u8 ^ 0x20);
@@ -88,7 +88,7 @@ pub(super) fn fold_ascii(class: &mut CharClass) {
 }
 
 /// Python takes the dotted and the dotless `i` for cases of one letter; Unicode does not.
-pub(super) fn fold_dotted_i(class: &mut CharClass) {
+pub(crate) fn fold_dotted_i(class: &mut CharClass) {
     let all = of(&[('I', 'I'), ('i', 'i'), ('İ', 'ı')]);
     let mut present = all.clone();
     present.intersect(class);
