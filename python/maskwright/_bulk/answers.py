@@ -63,7 +63,7 @@ def members_of(answer: Generation | Exception) -> dict[str, Any]:
     }
     if answer.reasoning is not None:
         members["reasoning"] = answer.reasoning
-    if quotes := getattr(answer, "quotes", None):
+    if quotes := answer.quotes:
         members["quotes"] = {
             pointer: {"start": it.start, "end": it.end, "in": it.key} for pointer, it in quotes.items()
         }
