@@ -55,7 +55,8 @@ def members_of(answer: Generation | Exception) -> dict[str, Any]:
     except Exception as error:  # A type's own validators may raise anything.
         return {"error": _error(error), "text": answer.text}
     # The model's own JSON has every digit.
-    members["output"] = loads(answer.text) if answer._answer.grammar._json else value
+    schema = answer._answer.grammar._json
+    members["output"] = loads(answer.text) if schema else value
     members["finish_reason"] = answer.finish_reason
     members["fields"] = {
         pointer: {"probability": float(f"{it.probability:.4g}"), "removed": float(f"{it.removed:.4g}")}
@@ -63,7 +64,9 @@ def members_of(answer: Generation | Exception) -> dict[str, Any]:
     }
     if answer.reasoning is not None:
         members["reasoning"] = answer.reasoning
-    if quotes := answer.quotes:
+    # Looking for quotes reads the schema again, which would cost more than all else that a row needs.
+    may_quote = not schema or schema.options.documents or "x-quote" in schema.text
+    if may_quote and (quotes := answer.quotes):
         members["quotes"] = {
             pointer: {"start": it.start, "end": it.end, "in": it.key} for pointer, it in quotes.items()
         }
