@@ -69,7 +69,7 @@ class Plain(GenerateJsonSchema):
         try:
             return SchemaValidator(schema, config)
         except SchemaError:  # Building all definitions for each field would be quadratic.
-            return SchemaValidator(core_schema.definitions_schema(schema, [*self._named.values()]), config)  # type: ignore[list-item]
+            return SchemaValidator(core_schema.definitions_schema(schema, [*self._named.values()]), config)
 
     def decimal_schema(self, schema: Any) -> Json:
         # Told that it may write a string, a model starts on `"$12.50"`, and the masks mangle that.
