@@ -190,10 +190,6 @@ class Block:
         return self._recipe.build()
 
     @property
-    def _is_json(self) -> bool:
-        return self._json is not None
-
-    @property
     def _has_open_quotes(self) -> bool:
         """Whether a quote still lacks its source, in which case the grammar does not compile."""
         return self._native.has_open_quotes

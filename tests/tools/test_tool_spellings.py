@@ -104,6 +104,12 @@ def test_a_custom_tools_input_ends_at_the_closing_tag(end, text, format):
     ]
 
 
+def test_only_a_keys_own_closing_tag_ends_its_string():
+    arguments = {"text": "<b>a</b></textarea></last>", "last": "</"}
+    turn = written("keys in closing tags", arguments)
+    assert read("keys in closing tags", turn)["tool_calls"][0]["arguments"] == arguments
+
+
 def test_spaces_around_a_bare_key_are_no_part_of_it():
     arguments = {"map": {"a b": 1, "c": [1, 2]}}
     turn = written("gemma4", arguments).replace("a b:1,", "a b : 1, ").replace("1,2", "1, 2")

@@ -66,6 +66,7 @@ fn read_notation(notation: &Value, ids: &[ExprId]) -> Option<Parameters> {
         Some(RawString {
             frame: frame(&way["frame"])?,
             not_containing: texts(&way["not_containing"])?,
+            after_repeated_key: way["after_repeated_key"].as_str().map(String::from),
             not_starting: texts(&way["not_starting"])?,
             not_ending: texts(&way["not_ending"])?,
             is_labelled: way["is_labelled"].as_bool() == Some(true),

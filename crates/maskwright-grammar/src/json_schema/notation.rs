@@ -51,6 +51,8 @@ pub(crate) struct Frames {
 pub(crate) struct RawString {
     pub frame: Frame,
     pub not_containing: Vec<String>,
+    /// Set where those texts open a closing tag that repeats the key: the rest of that tag.
+    pub after_repeated_key: Option<String>,
     pub not_starting: Vec<String>,
     pub not_ending: Vec<String>,
     /// Whether the frame differs from those of the other types. If not, the string is never spelled
@@ -59,6 +61,13 @@ pub(crate) struct RawString {
 }
 
 impl RawString {
+    /// Under a known key, only that key's own closing tag ends the string.
+    pub fn close_with(&mut self, key: &str) {
+        if let Some(rest) = &self.after_repeated_key {
+            self.not_containing.iter_mut().for_each(|tag| tag.extend([key, rest.as_str()]));
+        }
+    }
+
     pub fn allows(&self, text: &str) -> bool {
         !(self.not_containing.iter().any(|it| text.contains(it))
             || self.not_starting.iter().any(|it| text.starts_with(it))

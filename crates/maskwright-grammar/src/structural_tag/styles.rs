@@ -200,6 +200,7 @@ impl Style {
                 raw_strings.push(RawString {
                     frame: frame((before, after)),
                     not_containing: Vec::new(),
+                    after_repeated_key: None,
                     not_starting: not_starting.clone(),
                     not_ending,
                     is_labelled: !before.trim().is_empty(),

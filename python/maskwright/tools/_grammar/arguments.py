@@ -123,24 +123,23 @@ class DelimitedArguments:
         parameters, (opening, closing) = self._parameters, self._frame("string")
         guard, tag = parameters.guard, "" if self._is_nested else parameters.closing_tag
 
-        def way(begin: str, end: str, is_labelled: bool, **avoided: list[str]) -> dict[str, Any]:
+        def way(begin: str, end: str, ends: list[str], starts: list[str], trail: str) -> dict[str, Any]:
             frame = [self._add(self._pieces(begin), Label.STRING), self._add(Label.FRAME, self._pieces(end))]
-            rules = {rule: [text for text in texts if text] for rule, texts in avoided.items()}
-            return {"frame": frame, "is_labelled": is_labelled, **rules}
+            rules = {"not_containing": ends, "not_starting": starts, "not_ending": [trail]}
+            return {"frame": frame, **{rule: list(filter(None, texts)) for rule, texts in rules.items()}}
 
         if guard:
             ends = self._ends_of_quote(guard[1]) if parameters.quoted_strings else [guard[1]]
-            begin, end = opening + guard[0], guard[1] + closing
-            yield way(begin, end, True, not_containing=ends, not_starting=[], not_ending=[])
+            yield way(opening + guard[0], guard[1] + closing, ends, [], "") | {"is_labelled": True}
         if parameters.quoted_strings:
             return
         is_labelled = all(self._frame(kind)[0] != opening for kind in JSON_TYPES if kind != "string")
+        shared: dict[str, Any] = {"is_labelled": is_labelled}
+        if self._after_value[:2] == [tag, Slot.KEY]:
+            shared["after_repeated_key"] = _start_of(self._after_value[2:])
         for begin, lead in dict.fromkeys([(opening, ""), _split_end(opening)]):
             for end, trail in self._closings(closing):
-                starts = [lead, guard[0] if guard else ""]
-                yield way(
-                    begin, end, is_labelled, not_containing=[tag], not_starting=starts, not_ending=[trail]
-                )
+                yield way(begin, end, [tag], [lead, guard[0] if guard else ""], trail) | shared
 
     def _closings(self, closing: str) -> list[tuple[str, str]]:
         """The ways to write the end of a raw string's frame, each with the whitespace that it leaves out."""

@@ -129,7 +129,13 @@ impl<'e, 'a> Emitter<'e, 'a> {
             self.value(set, name)?
         } else {
             let form = self.sets.meant_form(set)?;
-            self.framed(&form, name, style).map_err(|fault| fault.or_at(self.sets.source(set)))?
+            let own = key.filter(|_| style.after_repeated_key.is_some()).map(|key| {
+                let mut own = style.clone();
+                own.raw_strings.iter_mut().for_each(|way| way.close_with(key));
+                own
+            });
+            self.framed(&form, name, own.as_ref().unwrap_or(style))
+                .map_err(|fault| fault.or_at(self.sets.source(set)))?
         };
         let mut parts = vec![style.after_key, value, style.after_value];
         if let Some(end) = style.after_repeated_key {
