@@ -24,7 +24,7 @@ LOOP = "{% for i in range(99999) %}"
         "{{ 'a' | center(100000000000) }}",
         "{{ 'a'.ljust(100000000000) }}",
         "{% if messages %}" * 300 + "{% endif %}" * 300,
-        "{{ messages }}" * 20_000,
+        "{{ messages }}" * 30_000,
         "{{ messages }}" + "a" * 30_000,
     ],
     ids=lambda text: text[:40],

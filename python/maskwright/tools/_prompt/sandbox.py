@@ -22,8 +22,8 @@ from jinja2.visitor import NodeTransformer
 
 from maskwright._native import GrammarError, LimitError
 
-# The largest templates in use have 30,000 characters and 9,000 of Jinja's tokens.
-_MOST_CHARACTERS, _MOST_TOKENS = 4 << 20, 50_000
+# The largest templates in use have 155,000 characters and 57,000 of Jinja's tokens.
+_MOST_CHARACTERS, _MOST_TOKENS = 4 << 20, 100_000
 _FREE_STEPS, _STEP = 20_000, 100
 # In characters, what the render that is running may still spend. A list, so that it can be changed.
 _allowance: ContextVar[list[int]] = ContextVar("allowance")

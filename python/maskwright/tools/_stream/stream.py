@@ -26,9 +26,9 @@ class ChatStream:
     def __init__(self, compiled: CompiledGrammar, *, max_tokens: int | None = None) -> None:
         if not isinstance(compiled, CompiledGrammar):
             raise TypeError(f"expected the result of masker.compile(...), not {type(compiled).__name__}")
-        if compiled.grammar._tools is None:
+        if not isinstance(description := compiled.grammar._tools, Description):
             raise ValueError("a ChatStream needs a grammar made by Grammar.tools")
-        self._description: Description = compiled.grammar._tools
+        self._description = description
         self._matcher = compiled.matcher(max_tokens=max_tokens)
         self._follower = Follower(self._matcher, self._description)
         self._writer: CompletionWriter | None = None
