@@ -39,9 +39,12 @@ def record(kind):
 @pytest.mark.parametrize(
     ("kind", "own", "conversion", "expected"),
     [
-        (date, '"1 March 2024"', "2024-03-01", date(2024, 3, 1)),
-        (date | None, '"March 1st, 2024"', "2024-03-01", date(2024, 3, 1)),
-        (time, '"5 pm"', "17:00:00", time(17)),
+        (date, '"1 March 2024"', None, date(2024, 3, 1)),
+        (date | None, '"1er mars 2024"', "2024-03-01", date(2024, 3, 1)),
+        (time, '"5 pm"', None, time(17)),
+        (date, '"01/02/2024"', "2024-02-01", date(2024, 2, 1)),
+        (date, '"01/02/2024"', "2024-01-02", date(2024, 1, 2)),
+        (date, '"4 May"', "2021-05-04", date(2021, 5, 4)),
         (int, '"two dozen"', "24", 24),
         (int, "1,250", "1250", 1250),
         (int, '"42"', None, 42),

@@ -188,7 +188,9 @@ class Reviser:
                 yield from (match[0] for match in re.finditer(pattern, text, re.IGNORECASE))
 
     def _converted(self, words: str, form: Form) -> Generator[None, Logits, tuple[str, float]]:
-        """Shows the model some conversions after its own text, and has it make the next."""
+        """Unless a parser is sure, shows the model some conversions after its own text, for it to make the next."""
+        if value := form.parsed(words):
+            return value, 0.0
         vocabulary = self._masker.vocabulary
         self._written += vocabulary._encode(form.question(words))
         matcher = self._masker.compile(Grammar.regex(f" {form.pattern}\n")).matcher()

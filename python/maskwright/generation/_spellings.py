@@ -1,7 +1,9 @@
-"""Worked conversions from which a model learns to put a value into the form that JSON Schema wants."""
+"""Puts a date, a time or a number from a model's own spelling into the form that JSON Schema wants."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from datetime import datetime
 from typing import NamedTuple
 
 from ._outline import Keywords, types_of, values_of
@@ -11,11 +13,36 @@ class Form(NamedTuple):
     heading: str
     #: A regex for the converted value.
     pattern: str
+    #: Worked conversions, from which the model learns to make the next.
     examples: dict[str, str]
+    #: The part of a moment that this form is, if it is one.
+    part: Callable[[datetime], str] | None = None
+
+    def parsed(self, words: str) -> str | None:
+        """The value, if a parser reads it in only one way. It is surer of a calendar than a small model is."""
+        if self.part is None:
+            return None
+        from dateutil.parser import parse
+
+        # What the words leave out comes from the default, and so shows as a difference.
+        readings = [(datetime(2000, 1, 1, 0), False), (datetime(2004, 3, 2, 1), not words[:4].isdigit())]
+        try:
+            moments = [parse(words, default=it, dayfirst=first, tzinfos=_zone) for it, first in readings]
+            values = set(map(self.part, moments))
+        except (ValueError, OverflowError):
+            return None
+        return values.pop() if len(values) == 1 else None
 
     def question(self, words: str) -> str:
         lines = (f"{given} = {converted}" for given, converted in self.examples.items())
         return "\n".join([f"\n\n{self.heading}", *lines, f"{' '.join(words.split())} ="])
+
+
+def _zone(name: str | None, offset: int | None) -> int | None:
+    """A zone's name alone is left to the model, since the parser would drop it."""
+    if name and offset is None:
+        raise ValueError(name)
+    return offset
 
 
 _DATE, _TIME = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d:\d\d"
@@ -24,12 +51,13 @@ _FORMS = {
         "Dates as YYYY-MM-DD:",
         _DATE,
         {
-            "9 October 1987": "1987-10-09",
+            "6 August 2003": "2003-08-06",
             "Feb 23rd, 2011": "2011-02-23",
-            "the sixth of August 2003": "2003-08-06",
             "28.04.1995": "1995-04-28",
+            "the second of May 2014": "2014-05-02",
             "11/17/2009": "2009-11-17",
         },
+        lambda moment: moment.date().isoformat(),
     ),
     "number": Form(
         "Numbers in digits:",
@@ -53,6 +81,7 @@ _FORMS = {
             "quarter to ten in the evening": "21:45:00",
             "13h05": "13:05:00",
         },
+        lambda moment: moment.timetz().isoformat(),
     ),
     "date-time": Form(
         "Dates and times as YYYY-MM-DDTHH:MM:SS:",
@@ -62,6 +91,7 @@ _FORMS = {
             "7 am on Feb 23rd, 2011": "2011-02-23T07:00:00",
             "28.04.1995 13:05": "1995-04-28T13:05:00",
         },
+        datetime.isoformat,
     ),
     "duration": Form(
         "Durations in ISO 8601:",
