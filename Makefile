@@ -18,7 +18,7 @@ PIP := "$(VENV)/bin/python" -m pip --disable-pip-version-check install --quiet -
 
 export MASKWRIGHT_CACHE CARGO_TARGET_DIR
 
-.PHONY: demo test test-rust test-python test-vllm test-c test-free-threaded lint fuzz bench package wheel sources
+.PHONY: demo test test-rust test-python test-servers test-vllm test-c test-free-threaded lint fuzz bench package wheel sources
 .NOTPARALLEL:
 
 demo: needs-demo package
@@ -33,6 +33,10 @@ test-rust: sources
 
 test-python: needs-dev package
 	$(RUN):"$$(support/install_llama_cpp)" python -m pytest $(ARGS)
+
+test-servers: needs-dev package
+	$(RUN) tests/vllm/run --release 0.36.0
+	$(RUN) MASKWRIGHT_SITE="$(SITE)" tests/sglang/run
 
 test-vllm: needs-demo package
 	$(RUN) tests/vllm/run $(ARGS)

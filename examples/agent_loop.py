@@ -44,9 +44,8 @@ for tool_choice in ("required", "none"):
         tool_choice=tool_choice,
         parallel_tool_calls=False,
         response_format=Report,
-        whitespace="standard",
     )
-    turn = generate(model, tokenizer, messages, grammar, max_tokens=48, stream=True)
+    turn = generate(model, tokenizer, messages, grammar, stream=True)
     for delta in turn:
         print(delta.get("content", ""), end="", flush=True)
         for call in delta.get("tool_calls", []):

@@ -22,7 +22,7 @@ tokenizer = AutoTokenizer.from_pretrained(MODEL)
 model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
 sentence = "Maria Lopez, 34, works as an engineer in Madrid."
 
-person = generate(model, tokenizer, f"Extract the person as JSON: {sentence}", Person, max_tokens=48)
+person = generate(model, tokenizer, sentence, Person, instruction="Extract the person.")
 print(repr(person))
 
 question = f"{sentence} Which country does she work in? Answer with one word."

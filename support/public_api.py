@@ -1,7 +1,7 @@
 """Describes the package's public names and command-line flags.
 
 After a release, run this file with that release installed, and write its output to
-`tests/data/released_api.json`.
+`tests/data/released_api.json`. Then remove what the manual does not show, such as `Generation`'s constructor.
 """
 
 import argparse
@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
-MODULES = ["", ".tools", ".cli"] + [
-    f".integrations.{name}" for name in ("transformers", "vllm", "sglang", "llama_cpp")
+MODULES = ["", ".tools", ".generation"] + [
+    f".integrations.{name}" for name in ("transformers", "vllm", "sglang", "llama_cpp", "mlx_lm", "openai")
 ]
 OPERATORS = {"__add__", "__or__", "__call__", "__copy__", "__deepcopy__", "__iter__", "__len__"}
 

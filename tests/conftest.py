@@ -16,7 +16,7 @@ SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # What a full run on Linux may skip: hardware and libraries that the `dev` group does not bring, and
 # cases that do not apply.
 EXPECTED_SKIPS = re.compile(
-    r"CUDA|triton|sglang|llama.cpp|gguf|rfc3987|here the kernel can launch|history does not go on|network namespace",
+    r"CUDA|triton|rfc3987|here the kernel can launch|history does not go on|network namespace",
     re.IGNORECASE,
 )
 

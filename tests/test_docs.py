@@ -32,6 +32,9 @@ def test_page_runs(page: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) 
     monkeypatch.setitem(sys.modules, module.__name__, module)
     monkeypatch.chdir(tmp_path)
     for block in python_blocks(page):
+        if page.name == "README.md":  # Each of its examples is pasted alone.
+            for name in [name for name in vars(module) if not name.startswith("__")]:
+                delattr(module, name)
         exec(compile(block, str(page), "exec"), vars(module))
 
 

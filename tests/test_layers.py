@@ -7,11 +7,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 # Each part of the package imports only from those before it.
-PARTS = ["_native", "_torch", "_bitmask", "_vocabulary", "_quote", "_types", "_recipe", "_schema", "_block"]
-PARTS += ["tools", "_grammar", "generation", "integrations", "cli", "__main__"]
-PARTS.insert(1, "_triton")
-# `Format.from_tokenizer` and its like stand on the class, for users, and call the code that builds formats.
-UPWARD = set()
+PARTS = ["_triton", "_torch", "_bitmask", "_vocabulary", "_quote", "_types", "_recipe", "_schema", "_block"]
+PARTS += ["tools", "_grammar", "generation", "integrations", "_bulk", "ray", "cli", "__main__"]
+# `Format.from_tokenizer` and its like stand on the class for users' sake, and load the code that derives formats.
+UPWARD = {("maskwright.tools._format.format", "maskwright.tools._derive")}
 
 
 def imports(path, package):
@@ -23,7 +22,7 @@ def imports(path, package):
         elif isinstance(node, ast.ImportFrom):
             module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
             names = (f"{module}.{alias.name}" for alias in node.names)
-            yield from (name if name in FILES else module for name in names)
+            yield from (name if name in FILES or name == "maskwright._native" else module for name in names)
         elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
             waiting += ast.iter_child_nodes(node)
 
@@ -40,7 +39,7 @@ EDGES = [(one, other) for one, others in GRAPH.items() for other in others if ".
 
 
 def part(module):
-    return module.split(".")[1]
+    return module.replace("integrations.ray", "ray").split(".")[1]
 
 
 def test_each_part_imports_only_those_below_it():
@@ -48,7 +47,9 @@ def test_each_part_imports_only_those_below_it():
 
 
 def test_no_modules_import_each_other_in_a_circle():
-    graph = {name: {other for other in others if (name, other) not in UPWARD} for name, others in GRAPH.items()}
+    graph = {
+        name: {other for other in others if (name, other) not in UPWARD} for name, others in GRAPH.items()
+    }
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(FILES)
 
 
@@ -58,7 +59,12 @@ def test_tools_has_one_door():
 
 
 def test_the_generation_layer_imports_no_host():
-    found = {it.partition(".")[0] for name, path in FILES.items() if ".generation" in name for it in imports(path, name)}
+    found = {
+        it.partition(".")[0]
+        for name, path in FILES.items()
+        if ".generation" in name
+        for it in imports(path, name)
+    }
     assert not found & {"torch", "transformers", "llama_cpp", "mlx", "mlx_lm", "vllm", "openai"}
 
 

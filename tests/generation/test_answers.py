@@ -143,3 +143,14 @@ def test_an_example_is_written_as_the_masks_would_have_it(smollm2_tokenizer, val
 def test_a_bad_example_is_refused(smollm2_tokenizer, constraint, example, message):
     with pytest.raises((TypeError, ValueError), match=message):
         shown(smollm2_tokenizer, constraint, example)
+
+
+@pytest.mark.parametrize(("second", "is_doubted"), [("Café Rouge", True), ("Paris", False), ("art", False)])
+def test_a_null_is_doubted_if_the_model_would_copy_unused_words_there(answer, second, is_doubted):
+    class Event(BaseModel):
+        place: str | None
+        topic: str
+
+    generation = answer(Event, '{"place": null, "topic": "art"}', {'"place": "': f'{second}"'})
+    assert generation.result() == Event(place=None, topic="art")
+    assert generation.fields["/place"].probability == pytest.approx(0 if is_doubted else 1, abs=0.01)

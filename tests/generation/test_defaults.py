@@ -16,7 +16,10 @@ from support.hosts import in_llama_cpp, in_mlx
 from support.tiny_models import replying, tiny_llama
 
 MAP = {"type": "object", "additionalProperties": {"type": "integer"}}
-SCHEMA = {"properties": {"a": {"type": "integer"}, "b": MAP, "c": {"type": "integer"}}, "required": ["a", "c"]}
+SCHEMA = {
+    "properties": {"a": {"type": "integer"}, "b": MAP, "c": {"type": "integer"}},
+    "required": ["a", "c"],
+}
 LANGUAGE = {
     '{"a": 1, "c": 2}': True,
     '{"a":1,"c":2}': True,
@@ -72,7 +75,9 @@ def in_mlx_processor(tokenizer, _):
 def in_llama_cpp_processor(tokenizer, folder):
     host = in_llama_cpp(folder)
     make = lambda: host.module.GrammarLogitsProcessor(SCHEMA, *host.model)  # noqa: E731
-    return by_processor(make, tokenizer, lambda ids: np.array(ids, np.intc), np.array, host.model[0].n_vocab())
+    return by_processor(
+        make, tokenizer, lambda ids: np.array(ids, np.intc), np.array, host.model[0].n_vocab()
+    )
 
 
 def in_llama_cpp_handler(tokenizer, folder):
@@ -87,7 +92,11 @@ def in_llama_cpp_handler(tokenizer, folder):
             scores[wanted[min(len(ids) - lengths[0], len(wanted) - 1)]] += 1000
             return scores
 
-        request = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": len(wanted), "temperature": 0}
+        request = {
+            "messages": [{"role": "user", "content": "Hi"}],
+            "max_tokens": len(wanted),
+            "temperature": 0,
+        }
         request["response_format"] = {"type": "json_schema", "json_schema": {"name": "s", "schema": SCHEMA}}
         [choice] = handler(llama=host.model[0], logits_processor=[prefer], **request)["choices"]
         return (choice["message"]["content"], choice["finish_reason"]) == (text, "stop")
@@ -110,7 +119,7 @@ def in_command_line(tokenizer, folder):
 
     def accepts(text):
         (file := folder / "text.json").write_text(text)
-        return main(["check", "--schema", str(schema), str(file)]) == 0
+        return main(["check", "--schema", str(schema), "--text-file", str(file)]) == 0
 
     return accepts
 
@@ -146,4 +155,6 @@ def test_a_quote_with_no_source_is_refused_where_there_is_no_prompt(smollm2_toke
     with pytest.raises(mw.GrammarError, match="quote"):
         transformers.GrammarLogitsProcessor(quote, smollm2_tokenizer)
     with pytest.raises(mw.GrammarError, match="quote"):
-        Compiler(mw.Vocabulary.from_tokenizer(smollm2_tokenizer), Settings()).compile("JSON", json.dumps(quote))
+        Compiler(mw.Vocabulary.from_tokenizer(smollm2_tokenizer), Settings()).compile(
+            "JSON", json.dumps(quote)
+        )

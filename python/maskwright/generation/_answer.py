@@ -9,6 +9,8 @@ from typing import Any
 
 from maskwright import Grammar
 
+from ._cursor import Path
+from ._outline import Outline
 from .prompt import Source
 
 
@@ -37,12 +39,16 @@ class Answer:
     prompt: list[int] = field(default_factory=list)
     #: Where open quotes come from.
     sources: Sequence[Source] = ()
+    #: Of a JSON grammar.
+    outline: Outline | None = None
     steps: list[Step] = field(default_factory=list)
     #: Pieces of text, or a chat's deltas, that no reader has taken yet.
     pieces: deque[Any] = field(default_factory=deque)
     reasoning: str | None = None
     #: For tools, the assistant's message once it is whole.
     message: dict[str, Any] | None = None
+    #: For a null, the probability that it hides a value which the text gives.
+    missed: dict[Path, float] = field(default_factory=dict)
     forward_passes: int = 0
     #: `"stop"`, `"tool_calls"` or `"length"`, once the answer is over.
     finish_reason: str | None = None

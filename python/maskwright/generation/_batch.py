@@ -25,10 +25,12 @@ class Batch:
         if starts is None:
             self._outputs = [output for output in self._outputs if not output.is_over]
             starts = self._decoder.begin([output.prompt for output in self._outputs])
+            for output in self._outputs:
+                output.can_rewind = self._decoder.takes_drafts
         rows = [row for row, output in enumerate(self._outputs) if not output.is_over]
         outputs, starts = [self._outputs[row] for row in rows], [starts[row] for row in rows]
 
-        drafts = [output.draft() if self._decoder.takes_drafts else [] for output in outputs]
+        drafts = [output.draft() if output.can_rewind else [] for output in outputs]
         longest = self._best_length(drafts)
         drafts = [draft[:longest] for draft in drafts]
         sequences = [a + it.written + b for a, it, b in zip(starts, outputs, drafts, strict=True)]

@@ -12,6 +12,8 @@ from ._answer import Answer, Step
 from ._cursor import Path, pointer_of, values_in
 
 Span = tuple[int, int]
+# No alternative to a token is longer than this, so no more of a value is compared with it.
+_LONGEST_TOKEN = 256
 
 
 @dataclass(frozen=True)
@@ -40,16 +42,13 @@ def fields_of(answer: Answer) -> dict[str, FieldConfidence]:
         is_open = not (answer.grammar._json or answer.grammar._tools) or text[end - 1 : end].isdigit()
         first = bisect.bisect_left(offsets, start)
         first -= offsets[first] > start
-        probability, allowed = 1.0, 0.0
+        probability, allowed = 1.0 - answer.missed.get(path, 0.0), 0.0
         for index in range(first, min(bisect.bisect_left(offsets, end + is_open), len(steps))):
             rest = text[offsets[index] : min(end, offsets[index + 1] + _LONGEST_TOKEN)]
             probability *= _agreement(steps[index], rest, offsets[index] <= start, is_open)
             allowed += steps[index].log_allowed
         fields[pointer_of(path)] = FieldConfidence((start, end), probability, max(1 - math.exp(allowed), 0.0))
     return fields
-
-
-_LONGEST_TOKEN = 256
 
 
 def _agreement(step: Step, rest: str, is_first: bool, is_open: bool) -> float:

@@ -14,6 +14,7 @@ from ._answer import Answer, Step
 from ._host import Logits
 from ._revision import Reviser
 from ._sampling import log_total
+from ._second_look import look_at_nulls
 from ._thinking import Thinking, Thought
 
 #: A part of writing an output. It yields whenever it needs the logits that follow `Output.written`.
@@ -40,6 +41,7 @@ class Output:
         draft_tokens: int,
         steers: bool = True,
         thinking: Thinking | None = None,
+        weighs_nulls: bool = False,
         make_reviser: Callable[[list[int]], Reviser] | None = None,
     ) -> None:
         self.answer, self.prompt = answer, answer.prompt
@@ -65,7 +67,9 @@ class Output:
         self._due, self._figures = 0, (0.0, 0.0)
         #: The logits of the token that is being picked, from before any mask.
         self.logits: Logits = np.empty(0, np.float32)
-        self._writing = self._write(thinking)
+        #: Whether the model's cache takes tokens back. If not, a second look would read everything again.
+        self.can_rewind = False
+        self._writing = self._write(thinking, weighs_nulls)
         next(self._writing, None)
 
     @property
@@ -101,7 +105,7 @@ class Output:
             if self.written != expected:
                 return
 
-    def _write(self, thinking: Thinking | None) -> Writing:
+    def _write(self, thinking: Thinking | None, weighs_nulls: bool) -> Writing:
         if thinking:
             yield from self._think(Thought(thinking))
         answer = self.answer
@@ -112,6 +116,9 @@ class Output:
                 self._accept(stop, 0.0, 0.0)
             else:
                 yield from self._pick((yield))
+        if weighs_nulls and self.can_rewind:
+            self._drafter = None
+            yield from look_at_nulls(answer, self._vocabulary, self.written)
         if self.chat:
             answer.message = self.chat.message()
             answer.reasoning = answer.reasoning or answer.message["reasoning"]

@@ -34,7 +34,7 @@ class QuoteSpan:
 def quotes_of(answer: Answer) -> dict[str, QuoteSpan]:
     source, outlines = answer.grammar._json, {}
     if source:
-        outlines[0] = Outline(source.outline())
+        outlines[0] = answer.outline or Outline(source.outline())
     elif answer.message:
         tools = {tool.name: tool for tool in answer.grammar._tools.request.tools}
         for index, call in enumerate(answer.message.get("tool_calls") or ()):

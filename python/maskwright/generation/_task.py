@@ -75,10 +75,10 @@ class Task:
             except ValueError:
                 more = f", which leaves {room} for the answer; the constraint needs more"
                 raise too_long(f"{len(ids):,}", limit, more) from None
-        return Answer(compiled.grammar, max_tokens, ids, sources), compiled
+        return Answer(compiled.grammar, max_tokens, ids, sources, self.brief.outline), compiled
 
     def start(self, prompt: Prompt) -> Output:
-        (answer, compiled), options, outline = self.prepare(prompt), self.options, self.brief.outline
+        (answer, compiled), options = self.prepare(prompt), self.options
         room, masker = self._room_after(answer.prompt), self.host.tokenizer.masker
         return Output(
             answer,
@@ -86,7 +86,9 @@ class Task:
             Sampler(options),
             draft_tokens=options.draft_tokens,
             thinking=self._thinking,
-            make_reviser=outline and partial(Reviser, answer, outline, masker, room),
+            # Only a `Generation` shows confidence, so no other call pays for this.
+            weighs_nulls=options.stream and answer.outline is not None,
+            make_reviser=answer.outline and partial(Reviser, answer, answer.outline, masker, room),
         )
 
     def _given_tokens(self, ids: list[int]) -> tuple[list[int], list[Source]]:
