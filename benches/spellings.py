@@ -64,12 +64,17 @@ def main() -> None:
     for field, cases in wanted.items():
         right, wrong = [], []
         for (words, value), generation in zip(cases, generations, strict=True):
-            given, probability = getattr(generation.result(), field), generation.fields[f"/{field}"].probability
+            given, probability = (
+                getattr(generation.result(), field),
+                generation.fields[f"/{field}"].probability,
+            )
             (right if str(given) == value else wrong).append(probability)
             if str(given) != value:
                 print(f"  {words!r} became {given}, with probability {probability:.2f}")
         doubted = [sum(it < 0.5 for it in group) for group in (wrong, right)]
-        print(f"{field}: {len(right)} of 20 right; below 0.5 are {doubted[0]} wrong and {doubted[1]} right values")
+        print(
+            f"{field}: {len(right)} of 20 right; below 0.5 are {doubted[0]} wrong and {doubted[1]} right values"
+        )
 
 
 if __name__ == "__main__":
