@@ -2,8 +2,9 @@
 
 python benches/answers.py [--models NAME ...] [--ways WAY ...] [--tasks NAME ...]
 
-The tasks are in labelled_tasks.jsonl in MASKWRIGHT_CORPORA. Each line has a `name`, an `instruction`, a `schema`,
-and `examples` and `rows`, which are pairs of a text and its value. docs/performance.md names the sources.
+The tasks are in labelled_tasks.jsonl in MASKWRIGHT_CORPORA. Each line has a `name`, an `instruction`, a
+`schema`, and `examples` and `rows`, which are pairs of a text and its value. docs/performance.md names the
+sources.
 """
 
 import argparse

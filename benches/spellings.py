@@ -2,7 +2,7 @@
 
 python benches/spellings.py [--model NAME] [--set N]
 
-The sentences and their values are model-labelled. The conversions that the model is shown were chosen on set 0.
+The sentences and their values are model-labelled. The remedy was tuned on set 0, and set 1 is reported.
 """
 
 import argparse
@@ -21,24 +21,38 @@ class Order(BaseModel):
 
 
 DATES = """
-1 March 2024 = 2024-03-01; March 5, 2023 = 2023-03-05; 17th of June 2022 = 2022-06-17; Dec 24, 2021 = 2021-12-24
-30 Sept 2020 = 2020-09-30; the fourth of July 2019 = 2019-07-04; 25/12/2023 = 2023-12-25; 10/31/2022 = 2022-10-31
-Monday, 8 January 2024 = 2024-01-08; April 2nd, 2025 = 2025-04-02; 14.02.2021 = 2021-02-14; 2024/11/03 = 2024-11-03
-12 May 2018 = 2018-05-12; Aug. 9, 2024 = 2024-08-09; 3-Nov-2023 = 2023-11-03; October twelfth, 2020 = 2020-10-12
-21 February 2025 = 2025-02-21; Friday, July 14, 2023 = 2023-07-14; 2 Jan 2026 = 2026-01-02; 22nd April 2017 = 2017-04-22
-7 December 2022 = 2022-12-07; June 11, 2024 = 2024-06-11; 3rd of May 2021 = 2021-05-03; Jan 19, 2020 = 2020-01-19
-16 Oct 2025 = 2025-10-16; the first of September 2023 = 2023-09-01; 19/08/2024 = 2024-08-19; 07/23/2021 = 2021-07-23
-Thursday, 6 April 2023 = 2023-04-06; November 22nd, 2019 = 2019-11-22; 27.05.2022 = 2022-05-27; 2023/2/9 = 2023-02-09
-10 July 2016 = 2016-07-10; Sep. 4, 2022 = 2022-09-04; 15-Mar-2025 = 2025-03-15; February third, 2024 = 2024-02-03
-29 August 2021 = 2021-08-29; Sunday, May 26, 2024 = 2024-05-26; 5 Jun 2020 = 2020-06-05; 31st January 2018 = 2018-01-31
+1 March 2024 = 2024-03-01; March 5, 2023 = 2023-03-05
+17th of June 2022 = 2022-06-17; Dec 24, 2021 = 2021-12-24
+30 Sept 2020 = 2020-09-30; the fourth of July 2019 = 2019-07-04
+25/12/2023 = 2023-12-25; 10/31/2022 = 2022-10-31
+Monday, 8 January 2024 = 2024-01-08; April 2nd, 2025 = 2025-04-02
+14.02.2021 = 2021-02-14; 2024/11/03 = 2024-11-03
+12 May 2018 = 2018-05-12; Aug. 9, 2024 = 2024-08-09
+3-Nov-2023 = 2023-11-03; October twelfth, 2020 = 2020-10-12
+21 February 2025 = 2025-02-21; Friday, July 14, 2023 = 2023-07-14
+2 Jan 2026 = 2026-01-02; 22nd April 2017 = 2017-04-22
+7 December 2022 = 2022-12-07; June 11, 2024 = 2024-06-11
+3rd of May 2021 = 2021-05-03; Jan 19, 2020 = 2020-01-19
+16 Oct 2025 = 2025-10-16; the first of September 2023 = 2023-09-01
+19/08/2024 = 2024-08-19; 07/23/2021 = 2021-07-23
+Thursday, 6 April 2023 = 2023-04-06; November 22nd, 2019 = 2019-11-22
+27.05.2022 = 2022-05-27; 2023/2/9 = 2023-02-09
+10 July 2016 = 2016-07-10; Sep. 4, 2022 = 2022-09-04
+15-Mar-2025 = 2025-03-15; February third, 2024 = 2024-02-03
+29 August 2021 = 2021-08-29; Sunday, May 26, 2024 = 2024-05-26
+5 Jun 2020 = 2020-06-05; 31st January 2018 = 2018-01-31
 """
 NUMBERS = """
-three = 3; twelve = 12; twenty-five = 25; forty two = 42; a dozen = 12; two dozen = 24; one hundred = 100; 1,200 = 1200
-two hundred and fifty = 250; fifteen = 15; 12,500 = 12500; a thousand = 1000; ninety-nine = 99; 3k = 3000; seventy = 70
-three thousand five hundred = 3500; 1.5 million = 1500000; a hundred and ten = 110; eighteen = 18; 2 400 = 2400
-seven = 7; eleven = 11; thirty-six = 36; fifty eight = 58; half a dozen = 6; three dozen = 36; four hundred = 400
-4,750 = 4750; six hundred and twenty = 620; thirteen = 13; 30,000 = 30000; two thousand = 2000; eighty-one = 81; 5k = 5000
-sixty = 60; one thousand two hundred = 1200; 2.5 million = 2500000; a hundred and five = 105; nineteen = 19; 1 800 = 1800
+three = 3; twelve = 12; twenty-five = 25; forty two = 42
+a dozen = 12; two dozen = 24; one hundred = 100; 1,200 = 1200
+two hundred and fifty = 250; fifteen = 15; 12,500 = 12500; a thousand = 1000
+ninety-nine = 99; 3k = 3000; seventy = 70; three thousand five hundred = 3500
+1.5 million = 1500000; a hundred and ten = 110; eighteen = 18; 2 400 = 2400
+seven = 7; eleven = 11; thirty-six = 36; fifty eight = 58
+half a dozen = 6; three dozen = 36; four hundred = 400; 4,750 = 4750
+six hundred and twenty = 620; thirteen = 13; 30,000 = 30000; two thousand = 2000
+eighty-one = 81; 5k = 5000; sixty = 60; one thousand two hundred = 1200
+2.5 million = 2500000; a hundred and five = 105; nineteen = 19; 1 800 = 1800
 """
 BUYERS, GOODS = ["Ada", "Bo", "Carla", "Dev", "Emil"], ["lamps", "chairs", "bolts", "tickets"]
 
@@ -72,9 +86,7 @@ def main() -> None:
             if str(given) != value:
                 print(f"  {words!r} became {given}, with probability {probability:.2f}")
         doubted = [sum(it < 0.5 for it in group) for group in (wrong, right)]
-        print(
-            f"{field}: {len(right)} of 20 right; below 0.5 are {doubted[0]} wrong and {doubted[1]} right values"
-        )
+        print(f"{field}: {len(right)} of 20 right; below 0.5: {doubted[0]} wrong, {doubted[1]} right")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[1]
 # Each part of the package imports only from those before it.
 PARTS = ["_triton", "_torch", "_bitmask", "_vocabulary", "_quote", "_types", "_recipe", "_schema", "_block"]
 PARTS += ["tools", "_grammar", "generation", "integrations", "_bulk", "ray", "cli", "__main__"]
-# `Format.from_tokenizer` and its like stand on the class for users' sake, and load the code that derives formats.
+# `Format.from_tokenizer` and its like stand on the class for users' sake, and load what derives formats.
 UPWARD = {("maskwright.tools._format.format", "maskwright.tools._derive")}
 
 

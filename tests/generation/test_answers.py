@@ -124,7 +124,8 @@ def shown(tokenizer, constraint, *examples):
 
 @pytest.mark.parametrize("value", [Line(itemName="é", price="1.50"), {"price": "1.50", "itemName": "é"}])
 def test_an_example_is_written_as_the_masks_would_have_it(smollm2_tokenizer, value):
-    turn = 'user\ntea<|im_end|>\n<|im_start|>assistant\n[{"itemName": "é", "price": "1.50", "day": null, "unit": "kg"}]<|im_end|>'
+    written = '[{"itemName": "é", "price": "1.50", "day": null, "unit": "kg"}]'
+    turn = f"user\ntea<|im_end|>\n<|im_start|>assistant\n{written}<|im_end|>"
     assert turn in shown(smollm2_tokenizer, list[Line], ("tea", [value]))
     compact = mw.Grammar.json_schema(dict[str, list[Decimal]], whitespace="compact")
     assert '{"a":[1.50,2]}' in shown(smollm2_tokenizer, compact, ("tea", {"a": [Decimal("1.50"), 2]}))

@@ -16,9 +16,9 @@ from openai.types.chat import ChatCompletionMessage
 from pydantic import BaseModel
 
 import maskwright as mw
-from maskwright.integrations.transformers import GrammarLogitsProcessor, choose, generate
 from maskwright.generation._options import Options
 from maskwright.generation._sampling import Sampler
+from maskwright.integrations.transformers import GrammarLogitsProcessor, choose, generate
 from support.tiny_models import tiny_llama, tiny_t5
 from support.wheels import open_wheel
 

@@ -5,14 +5,13 @@ import json
 from datetime import date, datetime
 from typing import Annotated, Any, Literal
 
-import jsonschema
 import pytest
 from pydantic import BaseModel, Field
 
 import maskwright as mw
-from maskwright.integrations.transformers import generate, generate_many
 from maskwright.generation._outline import Outline
 from maskwright.generation.prompt import describe
+from maskwright.integrations.transformers import generate, generate_many
 from support.tiny_models import scripted, tiny_llama
 from support.wheels import open_wheel
 

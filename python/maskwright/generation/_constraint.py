@@ -18,7 +18,7 @@ from ._template import Template
 
 
 def read_constraint(constraint: Any) -> Grammar:
-    """A list is a list of tools. A bare schema's warnings are issued, since its caller has no grammar to ask."""
+    """A list is a list of tools. A bare schema's warnings are issued, since its caller has no grammar."""
     if isinstance(constraint, (Grammar, CompiledGrammar)):
         grammar = constraint if isinstance(constraint, Grammar) else constraint.grammar
         return grammar if isinstance(grammar._tools, Request) else _warned(grammar, only="unenforced")
@@ -51,7 +51,7 @@ def with_format(grammar: Grammar, tokenizer: Tokenizer, options: Mapping[str, An
 
 
 def compile_constraint(constraint: Any, tokenizer: Tokenizer) -> CompiledGrammar:
-    """For a logits processor. `generate` takes these steps one by one, since its grammar follows the prompt."""
+    """For a logits processor. `generate` takes these steps one by one, for each prompt's quotes."""
     if isinstance(constraint, CompiledGrammar):
         return checked(constraint, tokenizer)
     return tokenizer.masker.compile(with_format(read_constraint(constraint), tokenizer, None))

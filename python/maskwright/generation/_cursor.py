@@ -29,7 +29,7 @@ class Cursor(NamedTuple):
     is_value_due: bool = True
 
     def advanced(self, text: str) -> tuple[Cursor, list[Value]]:
-        """The cursor after the whole lexemes of `text`, which starts at it, and the values that they finish."""
+        """The cursor after the whole lexemes of `text`, which starts at it, and the values that they end."""
         _, path, starts, is_due = self
         values, done = [], 0
         while match := _LEXEME.match(text, done):

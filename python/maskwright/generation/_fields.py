@@ -77,7 +77,7 @@ def values_of(answer: Answer) -> Iterator[tuple[Path, Span, str]]:
 
 
 def _arguments(steps: Sequence[Step], text: str) -> Iterator[tuple[Path, Span, str]]:
-    """A stream gives arguments as JSON, whatever the format. Where that is not in the text, its tokens stand for it."""
+    """A stream gives arguments as JSON, whatever the format. If the text differs, a span is its tokens'."""
     # For each call, its pieces by the place of their step.
     calls: dict[int, dict[int, str]] = {}
     for place, step in enumerate(steps):

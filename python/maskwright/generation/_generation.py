@@ -27,8 +27,8 @@ class ShortenedError(ValueError):
 
     def __str__(self) -> str:
         return (
-            f"the answer was shortened to fit max_tokens={self.max_tokens}, so parts of it are missing or made "
-            "up; raise max_tokens if the model's context has room, or pass allow_shortened=True"
+            f"the answer was shortened to fit max_tokens={self.max_tokens}, so parts of it are missing or "
+            "made up; raise max_tokens if the model's context has room, or pass allow_shortened=True"
         )
 
 
@@ -91,7 +91,7 @@ class Generation(Iterator[Any]):
 
     @property
     def finish_reason(self) -> str | None:
-        """`"stop"`, `"tool_calls"`, `"length"` if `max_tokens` changed the answer, or `None` until the end."""
+        """`"stop"`, `"tool_calls"`, `"length"` if `max_tokens` changed the answer, or `None` till the end."""
         return self._answer.finish_reason
 
     def result(self) -> Any:

@@ -1,4 +1,4 @@
-"""Looks things up in a schema's outline, in which the engine's reader has resolved wrappers and references."""
+"""Looks things up in a schema's outline, in which the Rust reader has resolved wrappers and references."""
 
 from __future__ import annotations
 

@@ -139,10 +139,15 @@ class Output:
     def _pick(self, logits: Logits) -> Writing:
         masked, total = self._masked(logits), log_total(logits)
         allowed = log_total(masked)
-        is_bent = allowed - total < _BENT and not self._is_shortened and self._due <= 0
-        if is_bent and self._reviser and self._reviser.may_revise:
-            if (yield from self._revise(self._reviser, logits, allowed - total)):
-                return
+        reviser, log_allowed = self._reviser, allowed - total
+        is_bent = log_allowed < _BENT and not self._is_shortened and self._due <= 0
+        if (
+            is_bent
+            and reviser
+            and reviser.may_revise
+            and (yield from self._revise(reviser, logits, log_allowed))
+        ):
+            return
         token = self._sample(masked)
         if self._matcher is not self._budgeted and not self._budgeted.validate_tokens([token]):
             self._matcher, self._is_shortened, self._due = self._budgeted, True, 0

@@ -188,7 +188,7 @@ class Reviser:
                 yield from (match[0] for match in re.finditer(pattern, text, re.IGNORECASE))
 
     def _converted(self, words: str, form: Form) -> Generator[None, Logits, tuple[str, float]]:
-        """Unless a parser is sure, shows the model some conversions after its own text, for it to make the next."""
+        """Unless a parser is sure, shows the model some conversions, for it to make the next."""
         if value := form.parsed(words):
             return value, 0.0
         vocabulary = self._masker.vocabulary

@@ -1,4 +1,4 @@
-"""`generate` and `generate_many` on a host. Each integration's functions of those names only make the host."""
+"""`generate` and `generate_many` on a host. An integration's own functions only make the host."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ class Form(NamedTuple):
     part: Callable[[datetime], str] | None = None
 
     def parsed(self, words: str) -> str | None:
-        """The value, if a parser reads it in only one way. It is surer of a calendar than a small model is."""
+        """The value, if a parser reads it in only one way. A small model often miscounts months."""
         if self.part is None:
             return None
         from dateutil.parser import parse

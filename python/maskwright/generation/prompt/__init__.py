@@ -1,4 +1,4 @@
-"""From a caller's prompt to the tokens that the model reads: first to messages, and then through the template."""
+"""From a caller's prompt to the tokens that the model reads: to messages, and through the template."""
 
 from ._description import describe
 from ._examples import written_examples

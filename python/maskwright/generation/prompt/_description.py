@@ -87,7 +87,7 @@ class _Writer:
         return phrase
 
     def _choice(self, values: list[Any], path: str) -> str:
-        """Strings are listed apart from their field. Beside its name, a small model copies the first of them."""
+        """Strings are listed apart from their field. Beside its name, a small model copies the first."""
         values, more = values[:_MOST_VALUES], ["and others"][: len(values) > _MOST_VALUES]
         words = [it for it in values if isinstance(it, str)]
         if len(words) < 2:

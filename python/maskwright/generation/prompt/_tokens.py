@@ -28,7 +28,7 @@ from ._messages import paragraphs
 
 # Letters and digits, which no filter of a template changes or escapes.
 _CUT = "cut" + secrets.token_hex(12)
-# A longer text is counted a slice at a time first, since a tokenizer takes over 100 bytes for each of its own.
+# A longer text is counted a slice at a time first, since a tokenizer needs over 100 bytes a character.
 _SLICE = 1 << 16
 
 
