@@ -12,6 +12,7 @@ from pydantic import AfterValidator, ValidationError
 
 import maskwright as mw
 from maskwright.integrations.transformers import GrammarLogitsProcessor, generate, generate_many
+from maskwright.integrations.transformers._few_tokens import quicker_products
 from support.tiny_models import byte_tokenizer, tiny_llama, tiny_t5
 
 # A vocabulary of single bytes has one split of each text, so even a random model keeps many drafts.
@@ -267,3 +268,11 @@ def test_positions_do_not_depend_on_a_vision_models_last_call() -> None:
     before = generate(model, byte_tokenizer(), "Hello", grammar)
     model.model.rope_deltas = torch.tensor([[-30], [-5]])  # What a batch of two pictures leaves behind.
     assert generate(model, byte_tokenizer(), "Hello", grammar) == before
+
+
+def test_the_swapped_product_is_the_usual_one() -> None:
+    layer, tokens = torch.nn.Linear(24, 40), torch.randn(2, 8, 24)[:, ::2]
+    with torch.inference_mode():
+        expected = layer(tokens)
+        with quicker_products(model_of("llama"), 8):
+            assert torch.allclose(layer(tokens), expected, atol=1e-5)

@@ -12,6 +12,8 @@ from transformers import DynamicCache
 
 from maskwright.generation._host import Logits
 
+from ._few_tokens import quicker_products
+
 # What a model calls its cache depends on its architecture.
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 # Layers whose cache has an entry for each token, so that the newest ones can be taken back.
@@ -122,7 +124,8 @@ class ModelCache:
         if "logits_to_keep" in architecture.parameters:
             wanted = (len(row) - count for row, count in zip(tokens, keep, strict=True) if count)
             arguments["logits_to_keep"] = new - min(wanted, default=new - 1)
-        output = self._model(**arguments, **self._cache)
+        with quicker_products(self._model, ids.numel()):
+            output = self._model(**arguments, **self._cache)
 
         # A model that returns no cache reads everything again in each pass.
         name = next((name for name in _CACHE_NAMES if output.get(name) is not None), None)
