@@ -130,7 +130,9 @@ impl Parser<'_> {
         let is_same = self.arena.callers(frame).any(|offer| {
             seen += 1;
             let is_alike = offer.node == wanted.node && offer.register.covers(wanted.register);
-            alike.extend((is_alike && alike.len() < MOST_COMPARISONS).then_some(offer.stack));
+            if is_alike && alike.len() < MOST_COMPARISONS {
+                alike.push(offer.stack);
+            }
             is_alike && offer.stack == wanted.stack
         });
         self.fuel.spend(2 + seen / 8)?;
