@@ -4,7 +4,7 @@ python benches/back_ends.py transformers gguf
 tests/vllm/run --script benches/back_ends.py vllm server
 
 The rows are one task of labelled_tasks.jsonl in MASKWRIGHT_CORPORA. Loading is not timed, and neither is a
-first call with another prompt. `server` also runs vLLM's own benchmark client, on the same requests.
+first call with other prompts. `server` also runs vLLM's own benchmark client, on the same requests.
 """
 
 import argparse
@@ -48,7 +48,7 @@ def f1(answers: list[Any], labels: list[dict]) -> float:
 
 
 def measure(name: str, generate_many: Callable[..., Iterable[Any]], task: dict) -> float:
-    list(generate_many(["Is it on?"], bool))
+    list(generate_many(["Is it on?", "Off?", "Is it here now?"], bool))
     texts, labels = map(list, zip(*task["rows"], strict=True))
     started = time.perf_counter()
     answers = list(
@@ -128,7 +128,9 @@ def their_rate(url: str, model: str, task: dict, folder: Path) -> float:
         "--disable-tqdm",
     ]
     command += ["--extra-body", json.dumps(body), "--ready-check-timeout-sec", "0"]
-    lines = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
+    finished = subprocess.run(command, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr
+    lines = finished.stdout.splitlines()
     [served] = [line.split()[-1] for line in lines if line.startswith("Successful requests")]
     assert int(served) == len(prompts), "\n".join(lines)
     return float(lines[-1])

@@ -17,7 +17,7 @@ from support.gguf_models import write_real_model
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
-def measure(path: Path, count: int, threads: int) -> None:
+def measure(path: Path, count: int, threads: int | None) -> None:
     """The two ways take turns, so that drift hits them alike. Neither sees what the other has read."""
     options = {"n_ctx": 1024, "n_threads": threads, "n_threads_batch": threads, "verbose": False}
     ways = {"without drafts": {"draft_tokens": 0}, "with drafts": {}}
@@ -41,7 +41,8 @@ def measure(path: Path, count: int, threads: int) -> None:
             seconds[way] += time.perf_counter() - started
             passes[way] += generation.forward_passes
         same += len(texts) == 1
-    print(f"{path.name}, {threads} threads, {count} prompts ({same} with the same text)")
+    print(f"{path.name}, {count} prompts ({same} with the same text)")
+    print(f"  threads: {llm.n_threads} for a pass of one token, {llm.n_threads_batch} for a longer one")
     for way in ways:
         ratio = seconds[way] / seconds["without drafts"]
         print(f"  {way:15} {passes[way]:4} forward passes, {seconds[way]:6.2f} s ({ratio:.2f}x)")
@@ -51,7 +52,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--gguf", type=Path, help=f"by default, {MODEL} in half precision")
     parser.add_argument("--prompts", type=int, default=8)
-    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--threads", type=int, help="by default, the library's own choice")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if arguments.gguf is None:
