@@ -140,6 +140,14 @@ def test_a_type_keeps_its_digits_and_its_quotes_are_from_the_row(server, client)
     sent = mw.Grammar.json_schema(server.seen[0]["response_format"]["json_schema"]["schema"])
     verdicts = [sent.accepts(f'{{"buyer": "{name}", "total": 1}}') for name in ("Ada", "Bo", "from")]
     assert verdicts == [True, True, False]
+    # llama.cpp's server drops the whole grammar for one pattern that it cannot read.
+    assert "pattern" not in json.dumps(server.seen[0]["response_format"])
+
+
+def test_the_type_has_the_last_word(client):
+    kind = Annotated[Decimal, pydantic.Field(max_digits=2)]
+    good, bad = generate_many(client, "m", ["1.5", "12.5"], kind)
+    assert good == Decimal("1.5") and isinstance(bad, ValueError)
 
 
 def test_any_other_grammar_is_sent_as_a_tag_with_the_same_language(server, client):

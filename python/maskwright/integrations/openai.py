@@ -18,10 +18,10 @@ from maskwright.generation._brief import Brief
 from maskwright.generation._options import Options
 from maskwright.generation._run import each_prompt, result_of
 from maskwright.generation.prompt import Prompt, read_prompt
-from maskwright.tools._adapters import Request
+from maskwright.tools._adapters import Description, Request
 
 from ._remote.checks import Checker
-from ._remote.requests import Json, check_options, response_format, tool_fields
+from ._remote.requests import Json, check_options, portable, response_format, tool_fields
 
 try:
     import openai
@@ -104,7 +104,8 @@ class _Server:
         if isinstance(brief.grammar._tools, Request):
             # The server has the model's format. Any will do to hold the request.
             brief.grammar = tools_grammar(brief.grammar._tools, "hermes")
-        self._checker, self._constraint = Checker(brief.grammar), self._constraint_fields(())
+        self._sent = portable(brief.grammar)
+        self._checker, self._constraint = Checker(self._sent), self._constraint_fields(())
         self._model = model or only_model(client)
         #: The keys of `_SPARE` that this server has refused, whatever the prompt.
         self._spared: set[str] = set()
@@ -123,12 +124,11 @@ class _Server:
         return result_of(Generation(answer, self._options.allow_shortened), self._options)
 
     def _constraint_fields(self, sources: Sequence[str]) -> Json:
-        grammar = self._brief.grammar
-        if not grammar._tools:
-            return {"response_format": response_format(grammar, sources)}
-        fields, answer = tool_fields(grammar._tools, sources), grammar._tools.request.answer
+        if not isinstance(tools := self._sent._tools, Description):
+            return {"response_format": response_format(self._sent, sources)}
+        fields, answer = tool_fields(tools, sources, is_portable=True), tools.request.answer
         fields = fields if fields["tools"] else {}
-        return fields | ({"response_format": response_format(answer, sources)} if answer else {})
+        return fields | ({"response_format": response_format(portable(answer), sources)} if answer else {})
 
     def _ask(self, messages: list[Any], sources: Sequence[str]) -> Any:
         options, spared, has_quotes = self._options, set(self._spared), self._brief.grammar._has_open_quotes

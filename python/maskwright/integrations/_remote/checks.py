@@ -7,11 +7,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from maskwright import Grammar
 from maskwright._block import Block
 from maskwright._schema import SchemaOptions
 from maskwright.generation import ShortenedError
 from maskwright.generation._answer import Answer
+from maskwright.tools._adapters import Description
 
 _STRING_OR_SPACE = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|\s+')
 _SHOWN = 60
@@ -20,8 +20,8 @@ _SHOWN = 60
 class Checker:
     """Knows which values a grammar allows. Layout and the order of keys are the server's affair."""
 
-    def __init__(self, grammar: Grammar) -> None:
-        self._request = request = grammar._tools.request if grammar._tools else None
+    def __init__(self, grammar: Block) -> None:
+        self._request = request = grammar._tools.request if isinstance(grammar._tools, Description) else None
         text = request.answer if request else grammar
         self._text = text and _in_any_layout(text)
         self._inputs: dict[str, Block] = {}

@@ -9,7 +9,7 @@ from typing import Any
 from maskwright import _native as native
 from maskwright._block import Block
 from maskwright._recipe import Recipe, _to_steps
-from maskwright._schema import SchemaOptions
+from maskwright._schema import JsonSource, SchemaOptions
 from maskwright.generation._options import Options
 from maskwright.tools._adapters import Description
 
@@ -19,6 +19,18 @@ Json = dict[str, Any]
 def check_options(options: Options) -> None:
     if options.think:
         raise ValueError("think needs maskwright's own loop: use transformers, llama.cpp or mlx-lm")
+
+
+def portable(grammar: Block) -> Block:
+    """For our masks, a type spells dates and decimals out in patterns that other engines cannot read.
+
+    This is its plain schema instead. What that lets through, the type refuses when the answer is parsed.
+    """
+    source = grammar._json
+    if source is None or source.type is None:
+        return grammar
+    options = source.options._replace(lenient=True)
+    return Block._from_json(JsonSource(None, json.dumps(source.outline()), options))
 
 
 def response_format(grammar: Block, sources: Sequence[str]) -> Json:
@@ -32,14 +44,15 @@ def response_format(grammar: Block, sources: Sequence[str]) -> Json:
     return {"type": "structural_tag", "format": _tag_format(recipe, sources)}
 
 
-def tool_fields(tools: Description, sources: Sequence[str]) -> Json:
+def tool_fields(tools: Description, sources: Sequence[str], *, is_portable: bool = False) -> Json:
     """Only the tools that may be called are declared, since few servers know `allowed_tools`."""
     request, declared = tools.request, []
     allowed = {tool.name: tool for tool in request.tools if tool.name in request.choice.names}
     for shown in tools.chat_tools:
         kind = shown["type"]
         if tool := allowed.get(shown[kind]["name"]):
-            exact = {"parameters": _with_quotes(json.dumps(tool.parameters), sources)}
+            schema = (is_portable and tool.shown_parameters) or tool.parameters
+            exact = {"parameters": _with_quotes(json.dumps(schema), sources)}
             declared.append(shown if tool.is_custom else {**shown, kind: shown[kind] | exact})
     if len(declared) != len(allowed):
         raise ValueError("a built-in tool cannot be sent to this back end")
