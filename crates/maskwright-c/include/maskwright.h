@@ -176,7 +176,7 @@ void mw_error_free(struct mw_error *error);
 struct mw_error *mw_grammar_json_schema(const char *schema, const char *options, struct mw_grammar **out);
 
 // The texts that a structural tag describes, such as tool calls within free text. `tag` is JSON, and
-// `options` are those of mw_grammar_json_schema, for the schemas in it.
+// `options` are those of mw_grammar_json_schema, for the schemas in it. Here "bare" is true by default.
 struct mw_error *mw_grammar_structural_tag(const char *tag, const char *options, struct mw_grammar **out);
 
 // The texts that match all of `pattern`. `limits` is NULL or a JSON object, such as {"nesting": 64}.

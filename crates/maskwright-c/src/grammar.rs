@@ -5,6 +5,7 @@ use std::ptr;
 
 use maskwright::json_schema::Options;
 use maskwright::{Grammar, Limits};
+use serde_json::Value;
 
 use crate::arguments::{array, free, json, new_handle, one, output, string, strings};
 use crate::error::{Result, c_string, mw_error};
@@ -32,6 +33,18 @@ unsafe fn new_grammar(
 
 unsafe fn read_options(options: *const c_char) -> Result<Options> {
     Ok(Options::from_json(unsafe { json(options, "options") }?)?)
+}
+
+/// A tag's schemas come from requests, so they are bare unless the options say otherwise.
+unsafe fn read_tag_options(options: *const c_char) -> Result<Options> {
+    let Ok(Value::Object(mut given)) = serde_json::from_str(unsafe { json(options, "options") }?)
+    else {
+        return unsafe { read_options(options) };
+    };
+    if given.get("bare").is_none_or(Value::is_null) {
+        given.insert("bare".into(), true.into());
+    }
+    Ok(Options::from_json(&Value::Object(given).to_string())?)
 }
 
 unsafe fn read_limits(limits: *const c_char) -> Result<Limits> {
@@ -65,7 +78,7 @@ pub unsafe extern "C" fn mw_grammar_json_schema(
 }
 
 /// The texts that a structural tag describes, such as tool calls within free text. `tag` is JSON, and
-/// `options` are those of mw_grammar_json_schema, for the schemas in it.
+/// `options` are those of mw_grammar_json_schema, for the schemas in it. Here "bare" is true by default.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mw_grammar_structural_tag(
     tag: *const c_char,
@@ -74,7 +87,7 @@ pub unsafe extern "C" fn mw_grammar_structural_tag(
 ) -> *mut mw_error {
     unsafe {
         new_grammar(out, || {
-            Ok(Grammar::structural_tag(string(tag, "tag")?, &read_options(options)?)?)
+            Ok(Grammar::structural_tag(string(tag, "tag")?, &read_tag_options(options)?)?)
         })
     }
 }

@@ -97,6 +97,13 @@ static void test_grammars(void) {
     OK(mw_grammar_structural_tag("{\"type\": \"structural_tag\", \"format\": {\"type\": \"tag\", \"begin\": \"<\", "
                                  "\"content\": {\"type\": \"regex\", \"pattern\": \"a+\"}, \"end\": \">\"}}", NULL, &g));
     tells_apart(g, "<aa>", "<ab>");
+    const char *tag = "{\"type\": \"structural_tag\", \"format\": {\"type\": \"json_schema\", "
+                      "\"json_schema\": {\"type\": \"object\", \"properties\": {\"a\": {}}}}}";
+    OK(mw_grammar_structural_tag(tag, "{\"whitespace\": \"compact\"}", &g));
+    tells_apart(g, "{\"a\":1}", "{\"b\":1}");
+    OK(mw_grammar_structural_tag(tag, "{\"bare\": false}", &g));
+    tells_apart(g, "{\"b\": 1}", "[]");
+    FAILS(mw_grammar_structural_tag(tag, "[]", &g), GRAMMAR, "must be an object");
     OK(mw_grammar_gbnf("root ::= \"(\" root? \")\"", NULL, &g));
     tells_apart(g, "(())", "(()");
     OK(mw_grammar_lark("start: \"IF\" NAME\nNAME: /[A-Za-z]+/\n%ignore \" \"", "{\"nesting\": 50}", &g));
