@@ -17,9 +17,10 @@ from maskwright import Matcher, _native
 from ._constraint import compile_constraint
 from ._host import Tokenizer
 
-# A step that adds one token to an output under way compares this many ids of the prompts, over all
-# rows, and at least the second number in each. Any other step compares the prompts whole.
-_COMPARED_IDS, _COMPARED_IN_ROW = 8192, 64
+# A step that adds one token to an output under way compares only this many of a prompt's last ids.
+# In a batch each row costs cache misses, and all rows would have to match by chance, so it takes fewer.
+# Any other step compares the prompts whole.
+_COMPARED_ALONE, _COMPARED_IN_BATCH = 8192, 16
 
 
 class EmptiedError(ValueError):
@@ -57,7 +58,8 @@ class Follower:
         self.rows = _native.Follower(constraints.masker, constraints.starts, endings, _as_ids(prompts))
         #: The columns of the prompts, of the latest step, and of the longest step.
         self.prompt_length = self.length = self.longest = prompts.shape[1]
-        self._tail = max(0, self.prompt_length - max(_COMPARED_IN_ROW, _COMPARED_IDS // len(prompts)))
+        compared = max(_COMPARED_IN_BATCH, _COMPARED_ALONE // len(prompts) ** 2)
+        self._tail = max(0, self.prompt_length - compared)
 
     def skippable(self, length: int) -> int:
         """How many of `length` columns a step can leave out, so that a long prompt costs nothing."""

@@ -29,45 +29,39 @@ struct State {
     rows: Rows,
     /// For each constraint, the tokens that a row is left with once it is no longer live.
     endings: Vec<Vec<TokenId>>,
-    /// The masks of the latest step, each of `words` words.
-    bitmask: Vec<u32>,
+    /// The width of a mask.
     words: usize,
 }
 
 impl State {
-    fn fill(&mut self, masker: &CoreMasker) -> Result<(), Error> {
-        let mut live = Vec::with_capacity(self.rows.rows.len());
-        for (row, words) in self.rows.rows.iter_mut().zip(self.bitmask.chunks_mut(self.words)) {
-            if row.is_live() {
-                live.push((Some(&mut row.matcher), words));
-                continue;
-            }
-            words.fill(0);
-            for &TokenId(id) in &self.endings[row.constraint] {
-                words[id as usize / 32] |= 1 << (id % 32);
-            }
-        }
-        masker.fill_bitmasks(live).into_iter().collect()
-    }
-
-    /// Writes the masked `scores` to `masked`, and gives the first live row that has no token left.
-    fn apply(&self, scores: &[&[f32]], masked: &mut [f32]) -> Option<usize> {
-        let copy = if size_of_val(masked) > CACHED_BYTES { stream_masked } else { copy_masked };
-        let masks = self.bitmask.chunks(self.words).zip(masked.chunks_mut(scores[0].len()));
-        let mut emptied = None;
-        // The last rows were written last, and are the likeliest to be still in a cache.
-        for (index, (row, (words, masked))) in self.rows.rows.iter().zip(masks).enumerate().rev() {
-            copy(scores[index], masked, words);
+    /// Calls `take` with the index, the mask and the endings, if it is not live, of each row.
+    ///
+    /// A mask that is quickly found is taken at once, while it is in the first-level cache. The others
+    /// are filled together, on the masker's threads.
+    fn each_mask(
+        &mut self,
+        masker: &CoreMasker,
+        mut take: impl FnMut(usize, &[u32], Option<&[TokenId]>),
+    ) -> Result<(), Error> {
+        let (mut words, mut slow) = (vec![0; self.words], Vec::new());
+        // The last rows of scores were written last, and are the likeliest to be still in a cache.
+        for (index, row) in self.rows.rows.iter_mut().enumerate().rev() {
             if !row.is_live() {
-                // Sampling fails on a row without a finite score, even one whose output is over.
-                for ending in &self.endings[row.constraint] {
-                    masked.get_mut(ending.0 as usize).into_iter().for_each(|score| *score = 0.0);
-                }
-            } else if is_emptied(masked, words) {
-                emptied = Some(index);
+                let endings = &self.endings[row.constraint];
+                words.fill(0);
+                endings.iter().for_each(|id| words[id.0 as usize / 32] |= 1 << (id.0 % 32));
+                take(index, &words, Some(endings));
+            } else if row.matcher.try_fill_bitmask(&mut words)? {
+                take(index, &words, None);
+            } else {
+                slow.push((index, &mut row.matcher, words.clone()));
             }
         }
-        emptied
+        let batch =
+            slow.iter_mut().map(|(_, matcher, words)| (Some(&mut **matcher), &mut words[..]));
+        masker.fill_bitmasks(batch).into_iter().collect::<Result<(), _>>()?;
+        slow.iter().for_each(|(index, _, words)| take(*index, words, None));
+        Ok(())
     }
 }
 
@@ -97,18 +91,18 @@ impl Follower {
         Ok(read(&Borrow::<State>::borrow(&self.lease()?).rows.rows))
     }
 
-    /// Follows `ids`, fills the masks and runs `then`. `None` if the ids have other prompts.
-    fn step<T: Send>(
+    /// Follows `ids`, and gives each mask to `take`. False if the ids have other prompts.
+    fn step(
         &self,
         ids: &Matrix<'_>,
         skipped: usize,
-        then: impl FnOnce(&State) -> T + Send,
-    ) -> PyResult<Option<T>> {
+        take: impl FnMut(usize, &[u32], Option<&[TokenId]>) + Send,
+    ) -> PyResult<bool> {
         let (py, mut lease, masker) = (ids.array.py(), self.lease()?, &self.masker.get().core);
         let (state, sequences): (&mut State, _) = (lease.borrow_mut(), ids.slices()?);
         let work = || match state.rows.follow(&sequences, skipped)? {
-            true => state.fill(masker).map(|()| Some(then(state))),
-            false => Ok(None),
+            true => state.each_mask(masker, take).map(|()| true),
+            false => Ok(false),
         };
         gil::interruptible(py, work)?.or_raise(py)
     }
@@ -152,7 +146,7 @@ impl Follower {
         let starts = Vec::from_iter(leases.iter().map(Borrow::<Core>::borrow));
         let (prompts, words) = (prompts.slices()?, size.div_ceil(32));
         let rows = gil::quick(py, || Rows::new(&starts, &prompts))?;
-        let state = State { rows, endings, bitmask: vec![0; prompts.len() * words], words };
+        let state = State { rows, endings, words };
         Ok(Self { state: Slot::new(state), masker, spare: Spare::default() })
     }
 
@@ -170,8 +164,20 @@ impl Follower {
         let (array, scores) = (self.spare.lend(py, scores.rows, scores.columns)?, scores.slices()?);
         // SAFETY: nothing else refers to the array yet.
         let masked = unsafe { array.as_slice_mut() }?;
-        let emptied = self.step(&ids, skipped, |state| state.apply(&scores, masked))?;
-        Ok(emptied.map(|emptied| (array, emptied)))
+        let copy = if size_of_val(masked) > CACHED_BYTES { stream_masked } else { copy_masked };
+        let mut emptied: Option<usize> = None;
+        let is_followed = self.step(&ids, skipped, |index, words, endings| {
+            let masked = &mut masked[index * scores[0].len()..][..scores[0].len()];
+            copy(scores[index], masked, words);
+            // Sampling fails on a row without a finite score, even one whose output is over.
+            for ending in endings.unwrap_or_default() {
+                masked.get_mut(ending.0 as usize).into_iter().for_each(|score| *score = 0.0);
+            }
+            if endings.is_none() && is_emptied(masked, words) {
+                emptied = Some(emptied.map_or(index, |other| other.min(index)));
+            }
+        })?;
+        Ok(is_followed.then_some((array, emptied)))
     }
 
     /// The bitmask, for scores that are not in main memory.
@@ -181,12 +187,15 @@ impl Follower {
         skipped: usize,
     ) -> PyResult<Option<Bound<'py, PyArray2<i32>>>> {
         let (py, ids) = (ids.py(), Matrix::new(ids, "input_ids", Element::Int64)?);
-        let signed = |state: &State| state.bitmask.iter().map(|&word| word as i32).collect();
-        let shaped = |words: Vec<i32>| {
-            let shape = [ids.rows, words.len() / ids.rows];
-            numpy::PyArray1::from_vec(py, words).reshape(shape)
-        };
-        self.step(&ids, skipped, signed)?.map(shaped).transpose()
+        let width = Borrow::<State>::borrow(&self.lease()?).words;
+        let array = PyArray2::zeros(py, [ids.rows, width], false);
+        // SAFETY: nothing else refers to the array yet.
+        let bitmask = unsafe { array.as_slice_mut() }?;
+        let is_followed = self.step(&ids, skipped, |index, words, _| {
+            let row = bitmask[index * width..].iter_mut();
+            row.zip(words).for_each(|(signed, &word)| *signed = word as i32);
+        })?;
+        Ok(is_followed.then_some(array))
     }
 
     /// The rows that have had a stop token, or a token that their mask forbade.

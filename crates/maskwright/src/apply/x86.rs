@@ -107,29 +107,38 @@ fn avx2<T: Logit>(logits: &mut [T], row: &[u32]) {
 #[target_feature(enable = "avx2")]
 fn stream(logits: &[f32], masked: &mut [f32], row: &[u32]) {
     let word = |index: usize| u64::from(row.get(index).copied().unwrap_or(0));
-    let bits_from = |at: usize| ((word(at / 32) | word(at / 32 + 1) << 32) >> (at % 32)) as u32;
-    let start = masked.as_ptr().align_offset(64).min(masked.len());
+    let start = (masked.as_ptr().addr().wrapping_neg() % 64 / size_of::<f32>()).min(masked.len());
     let end = masked.len() - (masked.len() - start) % 32;
     for at in (0..start).chain(end..masked.len()) {
-        masked[at] = if bits_from(at) & 1 == 1 { logits[at] } else { f32::NEG_INFINITY };
+        masked[at] =
+            if word(at / 32) >> (at % 32) & 1 == 1 { logits[at] } else { f32::NEG_INFINITY };
     }
     // Each lane moves its own bit to the sign, which is what a blend looks at.
-    let shifts = _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24);
+    let shifts = [0, 8, 16, 24].map(|part| {
+        _mm256_sub_epi32(_mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24), _mm256_set1_epi32(part))
+    });
     let forbidden = _mm256_set1_ps(f32::NEG_INFINITY);
     let (sources, _) = logits[start..end].as_chunks::<32>();
     let (targets, _) = masked[start..end].as_chunks_mut::<32>();
+    let mut low = word(0);
     for (index, (source, target)) in sources.iter().zip(targets).enumerate() {
-        let bits = bits_from(start + 32 * index);
-        for part in [0, 8, 16, 24] {
-            let allowed = _mm256_sllv_epi32(_mm256_set1_epi32((bits >> part) as i32), shifts);
-            // SAFETY: both blocks have eight logits from `part` on, and the target's are aligned.
-            unsafe {
-                let mut values = forbidden;
-                if bits != 0 {
-                    let read = _mm256_loadu_ps(source.as_ptr().add(part));
-                    values = _mm256_blendv_ps(forbidden, read, _mm256_castsi256_ps(allowed));
-                }
-                _mm256_stream_ps(target.as_mut_ptr().add(part), values);
+        let high = word(index + 1);
+        let bits = ((std::mem::replace(&mut low, high) | high << 32) >> start) as i32;
+        let (source, target) = (source.as_ptr(), target.as_mut_ptr());
+        // SAFETY: both blocks are four vectors long, and the target's are aligned.
+        unsafe {
+            if bits == 0 {
+                (0..4).for_each(|part| _mm256_stream_ps(target.add(8 * part), forbidden));
+                continue;
+            }
+            // The processor's own prefetcher stops at the end of each page.
+            _mm_prefetch::<_MM_HINT_T0>(source.wrapping_add(1024).cast());
+            _mm_prefetch::<_MM_HINT_T0>(source.wrapping_add(1024 + 16).cast());
+            for (part, &shifts) in shifts.iter().enumerate() {
+                let allowed =
+                    _mm256_castsi256_ps(_mm256_sllv_epi32(_mm256_set1_epi32(bits), shifts));
+                let read = _mm256_loadu_ps(source.add(8 * part));
+                _mm256_stream_ps(target.add(8 * part), _mm256_blendv_ps(forbidden, read, allowed));
             }
         }
     }
