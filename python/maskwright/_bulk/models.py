@@ -56,7 +56,9 @@ class Model:
 
         return only_model(_client(self.server))
 
-    def load(self, grammar: Grammar, options: Mapping[str, Any]) -> Loaded:
+    def load(
+        self, grammar: Grammar, options: Mapping[str, Any], report: Callable[[str], None] = print
+    ) -> Loaded:
         """`grammar` and `options` are only checked, where that can save a download."""
         name = self.resolved_name()
         if self.server:
@@ -65,19 +67,16 @@ class Model:
             given = _client(self.server), name
             return Loaded(partial(openai.generate, *given), partial(openai.generate_many, *given))
         backend = self.backend or ("llama-cpp" if name.lower().endswith(".gguf") else "transformers")
-        if backend == "vllm":
-            return _vllm(name, self.context)
-        if backend == "llama-cpp":
-            host = _llama_cpp(name, self.device, self.context)
+        if backend == "transformers":
+            host = _transformers(name, self.device, grammar, Options.read(options), report)
         else:
-            host = (
-                _mlx(name)
-                if backend == "mlx"
-                else _transformers(name, self.device, grammar, Options.read(options))
-            )
+            report(f"Loading {name} ...")
+            if backend == "vllm":
+                return _vllm(name, self.context)
+            host = _mlx(name) if backend == "mlx" else _llama_cpp(name, self.device, self.context)
         return Loaded(
-            lambda *given, **options: _run.generate(host, *given, options=Options.read(options)),
-            lambda *given, **options: _run.generate_many(host, *given, options=Options.read(options)),
+            lambda prompt, grammar, **given: _run.generate(host, prompt, grammar, Options.read(given)),
+            lambda prompts, grammar, **given: _run.generate_many(host, prompts, grammar, Options.read(given)),
             host,
         )
 
@@ -125,7 +124,11 @@ def _llama_cpp(name: str, device: str | None, context: int | None) -> Host:
     return host_for(Llama(path, n_ctx=context, n_gpu_layers=0 if device == "cpu" else -1, verbose=False))
 
 
-def _transformers(name: str, device: str | None, grammar: Grammar, options: Options) -> Host:
+def _transformers(
+    name: str, device: str | None, grammar: Grammar, options: Options, report: Callable[[str], None]
+) -> Host:
+    if sys.stderr.isatty():
+        report("Starting torch and transformers ...")
     from maskwright.integrations.transformers._generate import host_for  # noqa: I001
 
     import torch
@@ -146,6 +149,7 @@ def _transformers(name: str, device: str | None, grammar: Grammar, options: Opti
     no_cache: Any = None
     Task(Host(tokenizer=HubTokenizer(tokenizer), open_cache=no_cache, context_length=None), grammar, options)
 
+    report(f"Loading {name} ..." if Path(name).exists() else f"Loading {name} (downloaded once) ...")
     kind = "AutoModelForSeq2SeqLM" if config.is_encoder_decoder else "AutoModelForCausalLM"
     # Most CPUs are several times slower in the half precision that weights are stored in.
     dtype = torch.float32 if device == "cpu" else "auto"

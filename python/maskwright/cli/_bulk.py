@@ -18,7 +18,7 @@ from maskwright._bulk.prompts import Prompt, prompt_of, select
 from maskwright.generation._options import Options
 
 from ._constraint import read_constraint
-from ._conversation import load_model, read_model, read_options, read_prompt
+from ._conversation import read_model, read_options, read_prompt
 from ._digests import first_task_digests, task_digest
 from ._results import VERSION, Results, line_of, open_results, replacing, results_path, stored_rows
 from ._rows import Row, open_input, read_rows
@@ -154,7 +154,7 @@ class _Run:
     def answer(self, rows: Iterable[Row]) -> Iterator[dict[str, Any]]:
         """Loads the model at once, and answers each row when it is wanted."""
         grammar, task = self._constraint.build(), self._task(self._model.resolved_name())
-        model = load_model(self._model, grammar, self._given)
+        model = self._model.load(grammar, self._given, progress)
 
         def stored(row: Row, prompt: Prompt | None, members: dict[str, Any]) -> dict[str, Any]:
             run: dict[str, Any] = {"version": VERSION, "task": task, "input": row.digest}

@@ -7,26 +7,18 @@ from argparse import Namespace
 from dataclasses import fields
 from typing import Any
 
-from maskwright import Grammar
-from maskwright._bulk.models import Loaded, Model
+from maskwright._bulk.models import Model
 from maskwright._bulk.prompts import is_conversation, prompt_of
 from maskwright._native import dump_json
 from maskwright.generation._options import Options
 from maskwright.generation.prompt import paragraphs
 
 from ._files import read_file, read_values
-from ._terminal import progress
 
 
 def read_model(arguments: Namespace) -> Model:
     flags = vars(arguments)
     return Model(arguments.model, arguments.backend, flags.get("server"), arguments.device, arguments.context)
-
-
-def load_model(model: Model, grammar: Grammar, options: dict[str, Any]) -> Loaded:
-    if not model.server:
-        progress(f"Loading {model.resolved_name()} ...")
-    return model.load(grammar, options)
 
 
 def read_prompt(arguments: Namespace) -> str:

@@ -22,9 +22,9 @@ from maskwright.generation._task import Task
 
 from ._check import read_text
 from ._constraint import read_constraint
-from ._conversation import load_model, read_model, read_options, read_prompt
+from ._conversation import read_model, read_options, read_prompt
 from ._rejection import rejection
-from ._terminal import display_width, show
+from ._terminal import display_width, progress, show
 
 _BOLD, _RED, _GREEN, _YELLOW, _CYAN = "1", "31", "32", "33", "36"
 _TOKEN_COLUMN = 24
@@ -53,7 +53,7 @@ def explain(arguments: Namespace) -> int:
         if has_text:
             options["max_tokens"] = None
         prompt = read_prompt(arguments)
-        model = load_model(read_model(arguments), grammar, options)
+        model = read_model(arguments).load(grammar, options, progress)
         assert model.host, "explain has no flag for a back end that hides its logits"
         answer, compiled = Task(model.host, grammar, Options.read(options)).prepare(prompt)
         if text is None:

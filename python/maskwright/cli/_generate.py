@@ -12,7 +12,7 @@ from maskwright._bulk.exact_json import dumps
 
 from ._bulk import generate_rows
 from ._constraint import read_constraint
-from ._conversation import load_model, read_messages, read_model, read_options, read_prompt
+from ._conversation import read_messages, read_model, read_options, read_prompt
 from ._terminal import progress, show
 
 _JSON_LINES = re.compile(r"\s*\{.*\}\s*\n\{.*\}")
@@ -39,7 +39,7 @@ def generate(arguments: Namespace) -> int:
         messages.append({"role": "user", "content": text})
     if arguments.prompt == "-" and _JSON_LINES.match(text):
         progress("warning: these JSON Lines are read as one prompt; for an answer to each, pass --input -")
-    model = load_model(read_model(arguments), grammar, options)
+    model = read_model(arguments).load(grammar, options, progress)
     started = time.perf_counter()
     generation = model.generate(messages, grammar, **options)
 
