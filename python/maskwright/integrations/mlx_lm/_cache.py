@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import mlx.core as mx
@@ -30,7 +31,8 @@ class ModelCache:
         self._model, self._layers, self.can_rewind = model, make_prompt_cache(model), can_rewind(model)
         if self.can_rewind:
             # A window's own cache forgets what leaves it, and then cannot take a token back.
-            self._layers = [BatchKVCache([0]) if batches else KVCache() for _ in self._layers]
+            make: Any = partial(BatchKVCache, [0]) if batches else KVCache
+            self._layers = [make() for _ in self._layers]
         #: For each row, its tokens, and the entries after them: padding, and tokens that were taken back.
         self._lengths, self._surplus = [0], [0]
 

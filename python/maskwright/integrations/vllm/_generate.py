@@ -22,6 +22,7 @@ from maskwright.generation._options import Options
 from maskwright.generation._run import attempt, each_prompt, result_of
 from maskwright.generation._task import Task
 from maskwright.generation.prompt import Prompt
+from maskwright.tools._adapters import Description
 
 from .._remote.checks import Checker
 from .._remote.requests import check_options, response_format, tool_fields
@@ -127,10 +128,10 @@ class _Engine:
             return ("JSON", json.dumps(schema)) if grammar._json else ("STRUCTURAL_TAG", json.dumps(format))
 
         grammar = self._task.brief.grammar
-        if not (tools := grammar._tools):
+        if not isinstance(tools := grammar._tools, Description):
             return written(grammar)
         format = replace(tools.format, reasoning=tools.reasoning)
-        answer = tools.request.answer and written(tools.request.answer)
+        answer = written(tools.request.answer) if tools.request.answer else None
         cap = tools.request.max_reasoning_tokens
         return "STRUCTURAL_TAG", write_turn(
             format, answer, max_reasoning_tokens=cap, **tool_fields(tools, sources)
