@@ -26,9 +26,7 @@ def test_three_commands_give_a_reviewed_table(run, smollm2_model, smollm2_tokeni
         assert f"\n{extra} = [" in (ROOT / "pyproject.toml").read_text()
     assert [run(command.removeprefix("maskwright "))[0] for command in commands] == [0, 0]
 
-    names, *rows = (
-        CalamineWorkbook.from_path("sorted.xlsx", load_merged_cells=False).get_sheet_by_index(0).to_python()
-    )
+    names, *rows = CalamineWorkbook.from_path("sorted.xlsx").get_sheet_by_index(0).to_python()
     assert names == ["id", "received", "text", "product", "topic", "status", "confidence", "error"]
     assert [row[:3] for row in rows] == list(
         csv.reader(Path("examples/tickets.csv").read_text().splitlines())

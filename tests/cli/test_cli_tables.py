@@ -48,9 +48,7 @@ def save(name, rows):
 def load(name):
     """The rows as dicts, with None for an empty cell."""
     if name.endswith(".xlsx"):
-        names, *rows = (
-            CalamineWorkbook.from_path(name, load_merged_cells=False).get_sheet_by_index(0).to_python()
-        )
+        names, *rows = CalamineWorkbook.from_path(name).get_sheet_by_index(0).to_python()
     else:
         database = duckdb.connect(config={"autoinstall_known_extensions": False})
         table = (

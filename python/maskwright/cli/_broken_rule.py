@@ -11,6 +11,7 @@ from typing import Any
 
 from maskwright import ChatStream, Grammar, Masker, Vocabulary
 from maskwright._grammar import bare_schema
+from maskwright.tools._adapters import Description
 
 from ._constraint import Constraint
 
@@ -47,6 +48,7 @@ def broken_rule(constraint: Constraint, grammar: Grammar, text: str, offset: int
 
 def _calls(constraint: Constraint, grammar: Grammar, text: str) -> Iterator[tuple[Grammar, str]]:
     """Each call's schema and its arguments, as read by the same tools with nothing asserted."""
+    assert isinstance(grammar._tools, Description)
     tools = {tool.name: tool.parameters for tool in grammar._tools.request.tools if tool.parameters}
     loose = []
     for name, parameters in tools.items():

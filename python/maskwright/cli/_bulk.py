@@ -95,18 +95,18 @@ class _Run:
 
     def survey(self, table: Table) -> array[int]:
         """Each row's digest. Reads the whole input, so that a bad file stops the run before a model loads."""
-        digests, has_usable, faults = array("Q"), False, []
+        digests, has_usable, first_fault = array("Q"), False, None
         layouts: dict[tuple[str, ...], None] = {tuple(table.names): None}
         for row in read_rows(table, self.wanted):
             digests.append(int(row.digest, 16))
             try:
                 has_usable = has_usable or bool(self._prompt(row))
             except ValueError as error:
-                faults[1:] = [error]
+                first_fault = first_fault or error
             if isinstance(row.value, dict) and len(layouts) < 100:
                 layouts[tuple(row.value)] = None
         if digests and not has_usable:
-            raise ValueError(f"{self._arguments.input} has no row that can be used: {faults[0]}")
+            raise ValueError(f"{self._arguments.input} has no row that can be used: {first_fault}")
         if not self.wanted:
             read = dict.fromkeys(name for names in layouts for name in select(names).read)
             if len(read) > 1:

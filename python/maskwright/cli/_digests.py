@@ -14,6 +14,7 @@ from urllib.parse import unquote
 from maskwright._native import dump_json
 from maskwright._schema import is_type
 from maskwright.generation._options import Options
+from maskwright.tools._adapters import Description
 
 from ._constraint import Constraint
 
@@ -34,7 +35,7 @@ def digest(value: Any) -> str:
 
 def task_digest(constraint: Constraint, model: str, options: Options, columns: Sequence[str]) -> str:
     """Of all that decides the grammar or says what to do, as the user gave it."""
-    given = constraint.options | {"all_fields": options.all_fields is not False}
+    given: dict[str, Any] = constraint.options | {"all_fields": options.all_fields is not False}
     given["documents"] = {uri: _schema(it) for uri, it in given.get("documents", {}).items()}
     source = _schema(constraint.source) if constraint.kind == "schema" else _ordered(constraint.source)
     model = posixpath.normpath(model)
@@ -93,7 +94,7 @@ def first_task_digests(
 def _first_sources(constraint: Constraint) -> Iterator[Any]:
     schema, tools = constraint.grammar._json, constraint.grammar._tools
     if schema is None:
-        yield tools.chat_tools if tools else constraint.source
+        yield tools.chat_tools if isinstance(tools, Description) else constraint.source
     elif is_type(constraint.source):
         from pydantic import TypeAdapter
 

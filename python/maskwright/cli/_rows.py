@@ -20,8 +20,8 @@ class Row(NamedTuple):
     number: int  # Counted from 1, without blank lines.
     place: str
     digest: str
-    #: A line that is not JSON is a row too, so that its error gets its place in the output.
-    value: Any | ValueError
+    #: For a line that is not JSON, a `ValueError`, so that it gets its place in the output.
+    value: Any
 
 
 @contextlib.contextmanager
