@@ -1,7 +1,6 @@
 """`generate` on transformers, llama.cpp and mlx-lm, each against that library's own loop."""
 
 import json
-import math
 import re
 from typing import Annotated, Literal
 
@@ -67,7 +66,8 @@ def check_against_own_loop(host, masker, generation):
 
     written = generation.token_ids[:-1]  # Hosts differ in which stop token they name.
     assert host.own_loop(generation.prompt_token_ids, mask, len(written)) == written
-    assert math.log(generation.fields[""].probability) == pytest.approx(sum(logprobs), abs=0.02)
+    found = [step.log_probability for step in generation._answer.steps[:-1]]
+    assert found == pytest.approx(logprobs[: len(found)], abs=0.02)
 
 
 @every_variant

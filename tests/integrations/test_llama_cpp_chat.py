@@ -43,7 +43,8 @@ def writing(llm, text):
 @pytest.mark.parametrize("max_tokens", [24, None])
 def test_a_budget_within_the_request_and_the_context(llm, format, max_tokens, monkeypatch):
     monkeypatch.setattr(llm, "chat_handler", ChatHandler(budget=True))
-    choice = ask(llm, response_format=format, max_tokens=max_tokens)
+    endless = dict.fromkeys(llm.tokenize(b"a", add_bos=False), 1000)
+    choice = ask(llm, response_format=format, max_tokens=max_tokens, logit_bias=endless)
     jsonschema.validate(json.loads(choice.message.content), STORY)
     assert choice.finish_reason == "length"
 
