@@ -21,6 +21,7 @@ from maskwright.tools._adapters import (
     read,
 )
 
+from ._cuts import control_names
 from ._host import Message, Tokenizer
 
 _MOST_KEPT = 16
@@ -70,14 +71,7 @@ class Template:
 
     @cached_property
     def control_names(self) -> re.Pattern[str]:
-        """Matches the name of a special token, or of an added one that the template writes as a marker."""
-        text = self.tokenizer.source.template or ""
-        names = [
-            name
-            for name, is_special in self.tokenizer.added_tokens().items()
-            if len(name) > 1 and (is_special or (name in text and name[0] in "<["))
-        ]
-        return re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)")
+        return control_names(self.tokenizer.added_tokens(), self.tokenizer.source.template or "")
 
     @cached_property
     def wants_parts(self) -> bool:

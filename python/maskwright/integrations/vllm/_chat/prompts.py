@@ -14,7 +14,7 @@ from typing import Any
 from vllm.utils.mistral import is_mistral_tokenizer
 
 from maskwright import Vocabulary
-from maskwright.generation.prompt._cuts import CUT, control_names, encode_cut, with_cuts
+from maskwright.generation._cuts import CUT, control_names, encode_cut, with_cuts
 from maskwright.tools._adapters import conversation_for, is_shown_whole, plain
 
 from .formats import Formats
