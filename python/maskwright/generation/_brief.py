@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from maskwright import Grammar
+from maskwright.tools._adapters import Description
 
 from ._constraint import read_constraint
 from ._host import Message
@@ -28,6 +29,11 @@ class Brief:
         self.outline = Outline(source.outline()) if source else None
         self.description = describe(self.outline) if is_shown and self.outline else ""
         self._examples = written_examples(options.examples, self.grammar) if options.examples else []
+
+    @property
+    def tools(self) -> Description | None:
+        """Of a grammar for tools, once that has a format."""
+        return self.grammar._tools if isinstance(self.grammar._tools, Description) else None
 
     def messages(
         self, prompt: Sequence[Message], *, has_system: bool = True, described: bool = True, last: str = ""

@@ -205,8 +205,9 @@ class Output:
         alternatives: Sequence[tuple[str, float]] = (),
     ) -> None:
         deltas = self.chat.push(token) if self.chat else []
-        for matcher in {self._matcher, self._budgeted} - {self.chat and self.chat.matcher}:
-            if not matcher.accept_token(token):  # type: ignore[union-attr]
+        # A chat stream has given the token to its own matcher.
+        for matcher in {self._matcher, self._budgeted} - ({self._budgeted} if self.chat else set()):
+            if not matcher.accept_token(token):
                 raise RuntimeError(f"token {token} was in the mask but was not accepted")
         ended = self._budgeted.is_finished
         text = self._utf8.decode(b"" if ended else self._vocabulary.token_bytes(token), ended)

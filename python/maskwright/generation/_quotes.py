@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from maskwright._grammar import bare_schema
+from maskwright.tools._adapters import Description
 
 from ._answer import Answer
 from ._cursor import Path, pointer_of
@@ -35,11 +36,12 @@ def quotes_of(answer: Answer) -> dict[str, QuoteSpan]:
     source, outlines = answer.grammar._json, {}
     if source:
         outlines[0] = answer.outline or Outline(source.outline())
-    elif answer.message:
-        tools = {tool.name: tool for tool in answer.grammar._tools.request.tools}
+    elif answer.message and isinstance(described := answer.grammar._tools, Description):
+        tools = {tool.name: tool for tool in described.request.tools}
         for index, call in enumerate(answer.message.get("tool_calls") or ()):
-            if (tool := tools.get(call.get("function", {}).get("name"))) and tool.parameters:
-                outlines[index] = Outline(bare_schema(tool.parameters, lenient=True)._json.outline())
+            tool = tools.get(call.get("function", {}).get("name"))
+            if tool and tool.parameters and (parameters := bare_schema(tool.parameters, lenient=True)._json):
+                outlines[index] = Outline(parameters.outline())
 
     def cases_at(path: Path) -> list[Keywords]:
         call, inner = (0, path) if source else (path[1], path[4:])

@@ -8,6 +8,7 @@ from typing import Any
 
 from maskwright import CompiledGrammar
 from maskwright._grammar import tools_grammar
+from maskwright.tools._adapters import Reasoning
 
 from ._answer import Answer
 from ._brief import Brief
@@ -37,7 +38,7 @@ class Task:
             brief.grammar = with_format(brief.grammar, tokenizer, options.template_options)
 
         self._max_tokens, self._thinking = options.max_tokens, None
-        cap, tools = options.thinking_tokens, brief.grammar._tools
+        cap, tools = options.thinking_tokens, brief.tools
         self._markers = self._template.think_markers if cap else None
         if self._markers and tools and tools.format.think:
             # The format has the block, and knows what may follow it.
@@ -88,7 +89,7 @@ class Task:
             thinking=self._thinking,
             # Only a `Generation` shows confidence, so no other call pays for this.
             weighs_nulls=options.stream and answer.outline is not None,
-            make_reviser=answer.outline and partial(Reviser, answer, answer.outline, masker, room),
+            make_reviser=partial(Reviser, answer, answer.outline, masker, room) if answer.outline else None,
         )
 
     def _given_tokens(self, ids: list[int]) -> tuple[list[int], list[Source]]:
@@ -125,9 +126,9 @@ class Task:
             described=described,
             last=INSTRUCTION if self._thinking and not self._markers else "",
         )
-        reasoning = "open" if self._markers else None
+        reasoning: Reasoning | None = "open" if self._markers else None
         limit = host.context_length if host.decoder_start is None else None
-        return self._opened(prompt_tokens(template, messages, self.brief.grammar._tools, reasoning, limit))
+        return self._opened(prompt_tokens(template, messages, self.brief.tools, reasoning, limit))
 
     def _opened(self, ids: list[int]) -> list[int]:
         """`ids`, ending inside the model's own reasoning block if that is to be used."""

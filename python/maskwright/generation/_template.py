@@ -71,7 +71,7 @@ class Template:
 
     @cached_property
     def control_names(self) -> re.Pattern[str]:
-        return control_names(self.tokenizer.added_tokens(), self.tokenizer.source.template or "")
+        return control_names(self.tokenizer.added_tokens(), str(self.tokenizer.source.template or ""))
 
     @cached_property
     def wants_parts(self) -> bool:

@@ -116,6 +116,7 @@ class _Server:
             if isinstance(messages[0], int):
                 raise ValueError("a server takes text or messages, not token ids")
             answer = Answer(self._brief.grammar_for(sources), self._options.max_tokens, sources=sources)
+            answer.outline = self._brief.outline
             self._read(self._ask(messages, [source.text for source in sources]), answer)
         except (ConnectionError, _Refused):
             raise

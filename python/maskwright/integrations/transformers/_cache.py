@@ -47,7 +47,9 @@ class Architecture:
         limit = getattr(self.config, "max_position_embeddings", None)
         self.context_length = limit if isinstance(limit, int) and limit > 0 else None
         if self.context_length and rope.get("rope_type") == "yarn":
-            self.context_length = max(limit, int((trained or limit) * (rope.get("factor") or 1)))
+            self.context_length = max(
+                self.context_length, int((trained or self.context_length) * (rope.get("factor") or 1))
+            )
         #: Beyond this many columns, Llama 4 scales attention by the column, in which padding counts.
         is_scaled = getattr(self.config, "attn_temperature_tuning", False)
         self.widest_batch = self.config.floor_scale - 1 if is_scaled else None

@@ -93,7 +93,7 @@ class GrammarLogitsProcessor(LogitsProcessor):
             self._warn_of_cut_rows(follower, masked, config)
         return masked
 
-    def _step(self, ids: torch.Tensor, scores: torch.Tensor, config: Any) -> tuple[TensorFollower, Any]:
+    def _step(self, ids: torch.Tensor, scores: torch.Tensor, config: Any) -> tuple[TensorFollower, torch.Tensor]:
         state = self._state
         follower, in_call = state.follower, config is not None
         if follower and (state.config and state.config() is config if in_call else state.config is None):
