@@ -93,7 +93,9 @@ class GrammarLogitsProcessor(LogitsProcessor):
             self._warn_of_cut_rows(follower, masked, config)
         return masked
 
-    def _step(self, ids: torch.Tensor, scores: torch.Tensor, config: Any) -> tuple[TensorFollower, torch.Tensor]:
+    def _step(
+        self, ids: torch.Tensor, scores: torch.Tensor, config: Any
+    ) -> tuple[TensorFollower, torch.Tensor]:
         state = self._state
         follower, in_call = state.follower, config is not None
         if follower and (state.config and state.config() is config if in_call else state.config is None):
@@ -105,7 +107,9 @@ class GrammarLogitsProcessor(LogitsProcessor):
         stops = as_token_ids(getattr(config, "eos_token_id", None))
         follower = TensorFollower(self._constraints, ids, stops)
         state.follower, state.config = follower, weakref.ref(config) if in_call else None
-        return follower, follower.mask(ids, scores, same_prompts=True)
+        masked = follower.mask(ids, scores, same_prompts=True)
+        assert masked is not None, "these are the follower's own prompts"
+        return follower, masked
 
     def _warn_of_cut_rows(self, follower: TensorFollower, masked: torch.Tensor, config: Any) -> None:
         """Runs at a call's last step. A processor never sees the token that is chosen there."""
