@@ -44,6 +44,7 @@ for tool_choice in ("required", "none"):
         tool_choice=tool_choice,
         parallel_tool_calls=False,
         response_format=Report,
+        whitespace="standard",  # Each turn is printed on one line.
     )
     turn = generate(model, tokenizer, messages, grammar, stream=True)
     for delta in turn:

@@ -43,7 +43,10 @@ fn byte_level_tokens_have_their_bytes() {
     let tokenizer = tokenizer(&pieces, BYTE_LEVEL, BYTE_LEVEL);
     let vocabulary = Vocabulary::from_tokenizer(&tokenizer, &["</s>"], Some(288)).unwrap();
     let lead = tokenizer.token_to_id("Ã").unwrap();
-    (0..261).for_each(|id| assert_decodes_alike(&tokenizer, &vocabulary, &[id, lead, id]));
+    (0..260).for_each(|id| assert_decodes_alike(&tokenizer, &vocabulary, &[id, lead, id]));
+    // The library's releases disagree on an added `Zü`: this one decodes it as its text, and Python's
+    // 0.23 as byte-level letters. Those bytes are never allowed as a `ü`, which is safe under both.
+    assert_eq!(vocabulary.token_bytes(TokenId(260)).unwrap(), b"Z\xfc");
     assert_eq!(vocabulary.token_bytes(TokenId(lead)).unwrap(), [0xc3]);
     assert_eq!(vocabulary.token_bytes(TokenId(256)).unwrap(), b" the");
     assert_eq!((vocabulary.size(), vocabulary.stop_token_ids()), (288, &[TokenId(258)][..]));
