@@ -254,3 +254,17 @@ def test_sampling_follows_the_logits() -> None:
         expected[kept] = chances[kept] / chances[kept].sum()
         shares = np.bincount([sample(logits) for _ in range(4000)], minlength=5) / 4000
         assert shares == pytest.approx(expected, abs=0.03) and set(np.flatnonzero(shares)) == set(kept)
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_real_model_fills_a_list(smollm2_model: Any, smollm2_tokenizer: Any, is_nested: bool) -> None:
+    class Item(BaseModel):
+        name: str
+        price: float
+
+    class Basket(BaseModel):
+        items: list[Item] = []
+
+    prompt, kind = "Extract the products: lamp $12, desk $80.", Basket if is_nested else list[Item]
+    value = generate(smollm2_model, smollm2_tokenizer, prompt, kind, max_tokens=120)
+    assert [item.price for item in (value.items if is_nested else value)] == [12, 80]

@@ -102,7 +102,7 @@ def test_the_description_gives_way_in_a_short_context(tiny: Any) -> None:
         ),
         (
             {"items": {"oneOf": [{"properties": {"k": {"const": k}, k: {}}, "required": [k]} for k in "ab"]}},
-            '- [].k: string\n- [].a (for "a"): any value\n- [].b (for "b"): any value',
+            '- k: string\n- a (for "a"): any value\n- b (for "b"): any value',
         ),
     ],
 )

@@ -67,8 +67,8 @@ class _Writer:
         holders = [it for it in parts if it.get("properties", {})]
         if len(holders) == 1:
             if id(holders[0]) in self._written:
-                return f"object like {self._written[id(holders[0])] or 'the whole answer'}"
-            self._written[id(holders[0])] = path + case
+                return f"object like {self._written[id(holders[0])]}"
+            self._written[id(holders[0])] = path + case or ("its items" if self._open else "the whole answer")
         self._phrases += 1
         is_recursive = bool(parts) and not holders and id(parts[-1]) in self._open
         if is_recursive or len(self._open) > _DEEPEST or self._phrases > _MOST_PHRASES:
@@ -128,8 +128,9 @@ class _Writer:
             kind = self._object(keywords, path, case, tag)
         elif kind == "array":
             items, first = keywords.get("items"), keywords.get("prefixItems", [])
+            # The items' fields stand under the list's own name. Shown `a[].b`, a small model writes `[]`.
             phrases = [self.phrase(it, f"{path}[{n}]", case) for n, it in enumerate(first)]
-            kind = f"[{', '.join(phrases)}]" if first else f"list of {self.phrase(items, path + '[]', case)}"
+            kind = f"[{', '.join(phrases)}]" if first else f"list of {self.phrase(items, path, case)}"
         elif kind == "number" and keywords.get("format") == "decimal":
             kind = "decimal number"
         elif kind == "string" and isinstance(name := keywords.get("format"), str):
@@ -150,7 +151,7 @@ class _Writer:
         phrase = self.phrase(schema, path, case)
         default = keywords.get("default")
         if default is not None and "const" not in keywords:
-            phrase += f"; {_json(default)} if the text does not give it"
+            phrase += f"; {'empty' if default in ([], {}) else _json(default)} if the text does not give it"
         elif phrase.endswith(" or null"):
             phrase = phrase.removesuffix(" or null") + ", or null if the text does not give it"
         # After the type, a small model would take the description for the value.
