@@ -155,3 +155,9 @@ def test_a_null_is_doubted_if_the_model_would_copy_unused_words_there(answer, se
     generation = answer(Event, '{"place": null, "topic": "art"}', {'"place": "': f'{second}"'})
     assert generation.result() == Event(place=None, topic="art")
     assert generation.fields["/place"].probability == pytest.approx(0 if is_doubted else 1, abs=0.01)
+
+
+def test_unions_that_double_at_each_level_are_not_spelled_out(answer):
+    levels = {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(40)}
+    schema = {"$ref": "#/$defs/d0", "$defs": levels | {"d40": {"type": "integer"}}}
+    assert answer(schema, "42").result() == 42

@@ -8,6 +8,9 @@ from typing import Any
 
 Keywords = dict[str, Any]
 
+# Unions of unions can double their cases at each level. The masks know the rest.
+_MOST_CASES = 1000
+
 
 class Outline:
     def __init__(self, root: Keywords) -> None:
@@ -43,7 +46,7 @@ class Outline:
             self._cases[id(schema)] = []  # A union that holds itself adds nothing by that.
             own = self.merged(schema)
             options = own.pop("anyOf", None) or own.pop("oneOf", None)
-            inner = [case for option in options or () for case in self.cases(option)]
+            inner = [case for option in options or () for case in self.cases(option)][:_MOST_CASES]
             self._cases[id(schema)] = (
                 [self.merged({"allOf": [it, own]}) for it in inner] if options else [own]
             )
