@@ -183,7 +183,9 @@ def test_a_gguf_file_runs_without_torch(tmp_path: Path) -> None:
 
 
 def test_explain_a_text(run: Any) -> None:
-    status, output, _ = run("explain --regex 'Count: [0-9]{2}' --text 'Count: 4x'")
+    # This tokenizer has a token for each digit, and none for several.
+    tokenizer = "--tokenizer HuggingFaceTB/SmolLM2-135M-Instruct"
+    status, output, _ = run(f"explain --regex 'Count: [0-9]{{2}}' --text 'Count: 4x' {tokenizer}")
     assert status == 1
     assert re.search(r"'Count' +text +\d+ +forced\n", output)
     assert re.search(r"'4' +text +10\n.*'x' +text +10 +rejected\nrejected at line 1, column 9", output)

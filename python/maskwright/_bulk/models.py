@@ -17,7 +17,8 @@ from maskwright.generation._hub_tokenizer import HubTokenizer
 from maskwright.generation._options import Options
 from maskwright.generation._task import Task
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+#: Of the small models in docs/performance.md, it gives the most right answers.
+DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 BACKENDS = ("transformers", "llama-cpp", "mlx", "vllm")
 #: llama.cpp allocates a whole context at once, which at a model's full length can be many gigabytes.
 GGUF_CONTEXT = 16_384
