@@ -35,7 +35,7 @@ def fields_of(answer: Answer) -> dict[str, FieldConfidence]:
     steps = answer.steps
     if any(step.log_probability is None for step in steps):
         return {}
-    text, offsets = "".join(step.text for step in steps), _offsets([step.text for step in steps])
+    text, offsets = "".join(step.text for step in steps), offsets_of([step.text for step in steps])
     fields = {}
     for path, (start, end), _ in values_of(answer):
         # A number, or plain text, is decided only by what follows it.
@@ -84,9 +84,9 @@ def _arguments(steps: Sequence[Step], text: str) -> Iterator[tuple[Path, Span, s
         for call in (call for delta in step.deltas for call in delta.get("tool_calls") or ()):
             parts = calls.setdefault(call["index"], {})
             parts[place] = parts.get(place, "") + (call.get("function", {}).get("arguments") or "")
-    offsets = _offsets([step.text for step in steps])
+    offsets = offsets_of([step.text for step in steps])
     for index, parts in calls.items():
-        arguments, places, own = "".join(parts.values()), list(parts), _offsets(list(parts.values()))
+        arguments, places, own = "".join(parts.values()), list(parts), offsets_of(list(parts.values()))
         for start, end, path in values_in(arguments, is_finished=False):
             first, last = (
                 places[bisect.bisect_right(own, start) - 1],
@@ -98,5 +98,6 @@ def _arguments(steps: Sequence[Step], text: str) -> Iterator[tuple[Path, Span, s
             yield ("tool_calls", index, "function", "arguments", *path), span, value
 
 
-def _offsets(pieces: Sequence[str]) -> list[int]:
+def offsets_of(pieces: Sequence[str]) -> list[int]:
+    """Where each piece starts in their joined text, and where the last one ends."""
     return [0, *itertools.accumulate(map(len, pieces))]

@@ -8,7 +8,6 @@ words of the text that no other field has, the null is doubted as much as the mo
 from __future__ import annotations
 
 import bisect
-import itertools
 import json
 import math
 from collections.abc import Generator
@@ -17,6 +16,7 @@ from maskwright import Vocabulary
 
 from ._answer import Answer
 from ._cursor import values_in
+from ._fields import offsets_of
 from ._host import Logits
 from ._outline import types_of
 from ._sampling import log_total
@@ -30,7 +30,7 @@ def look_at_nulls(
     """Fills `answer.missed`. `written` ends with the answer's tokens, and is used up."""
     assert answer.outline is not None
     text, before = "".join(step.text for step in answer.steps), len(written) - len(answer.steps)
-    offsets = [0, *itertools.accumulate(len(step.text) for step in answer.steps)]
+    offsets = offsets_of([step.text for step in answer.steps])
     values = values_in(text, is_finished=True)
     used = {json.loads(text[start:end]).casefold() for start, end, _ in values if text[start] == '"'} - {""}
     sources = [source.text.casefold() for source in answer.sources]
