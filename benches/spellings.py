@@ -2,7 +2,8 @@
 
 python benches/spellings.py [--model NAME] [--set N]
 
-The sentences and their values are model-labelled. The remedy was tuned on set 0, and set 1 is reported.
+The sentences and their values are model-labelled. The remedy was tuned on sets 0 and 1, and set 2 is
+reported.
 """
 
 import argparse
@@ -41,6 +42,16 @@ Thursday, 6 April 2023 = 2023-04-06; November 22nd, 2019 = 2019-11-22
 15-Mar-2025 = 2025-03-15; February third, 2024 = 2024-02-03
 29 August 2021 = 2021-08-29; Sunday, May 26, 2024 = 2024-05-26
 5 Jun 2020 = 2020-06-05; 31st January 2018 = 2018-01-31
+9 November 2021 = 2021-11-09; April 27, 2022 = 2022-04-27
+23rd of October 2024 = 2024-10-23; Jul 8, 2019 = 2019-07-08
+13 Feb 2023 = 2023-02-13; the tenth of June 2020 = 2020-06-10
+28/03/2025 = 2025-03-28; 12/18/2020 = 2020-12-18
+Tuesday, 2 May 2023 = 2023-05-02; January 21st, 2022 = 2022-01-21
+18.09.2019 = 2019-09-18; 2021/6/30 = 2021-06-30
+4 March 2015 = 2015-03-04; Oct. 15, 2023 = 2023-10-15
+26-Aug-2022 = 2022-08-26; December fifth, 2021 = 2021-12-05
+20 September 2024 = 2024-09-20; Saturday, March 8, 2025 = 2025-03-08
+1 Dec 2018 = 2018-12-01; 3rd August 2020 = 2020-08-03
 """
 NUMBERS = """
 three = 3; twelve = 12; twenty-five = 25; forty two = 42
@@ -53,6 +64,11 @@ half a dozen = 6; three dozen = 36; four hundred = 400; 4,750 = 4750
 six hundred and twenty = 620; thirteen = 13; 30,000 = 30000; two thousand = 2000
 eighty-one = 81; 5k = 5000; sixty = 60; one thousand two hundred = 1200
 2.5 million = 2500000; a hundred and five = 105; nineteen = 19; 1 800 = 1800
+nine = 9; fourteen = 14; forty-seven = 47; sixty three = 63
+four dozen = 48; five dozen = 60; eight hundred = 800; 6,300 = 6300
+three hundred and forty = 340; sixteen = 16; 75,000 = 75000; five thousand = 5000
+fifty-five = 55; 12k = 12000; ninety = 90; two thousand four hundred = 2400
+3.2 million = 3200000; a hundred and twenty = 120; seventeen = 17; 9 600 = 9600
 """
 BUYERS, GOODS = ["Ada", "Bo", "Carla", "Dev", "Emil"], ["lamps", "chairs", "bolts", "tickets"]
 
@@ -65,7 +81,7 @@ def pairs(text: str, number: int) -> list[list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
-    parser.add_argument("--set", type=int, choices=(0, 1), default=1)
+    parser.add_argument("--set", type=int, choices=(0, 1, 2), default=2)
     arguments = parser.parse_args()
     model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype="float32")
     wanted = {"day": pairs(DATES, arguments.set), "quantity": pairs(NUMBERS, arguments.set)}

@@ -1,6 +1,7 @@
 """Models with random weights: quick to run, and valid only if the masks make them so."""
 
 import functools
+import math
 from typing import Any
 
 import torch
@@ -55,24 +56,28 @@ def scripted(tokenizer: Any, prompt: list[int], script: list[int]) -> Any:
     return model
 
 
-def replying(tokenizer: Any, replies: dict[str, str]) -> Any:
+def replying(tokenizer: Any, replies: dict[str, str | dict[str, float]]) -> Any:
     """A model that goes on with the reply whose cue stands last in what it has read, for as long as it can.
 
-    Pushed off that reply, it wants to stop. It takes one row at a time.
+    Pushed off that reply, it wants to stop. It takes one row at a time. In place of a reply there may be
+    the probability of each next token.
     """
     model, cached = tiny_llama(len(tokenizer)), []
 
-    def wanted(read: str) -> int:
-        cue = max(replies, key=read.rfind)
-        written = read.rpartition(cue)[2]
-        rest = replies[cue][len(written) :] if replies[cue].startswith(written) else ""
-        return tokenizer.encode(rest)[0] if rest else tokenizer.eos_token_id
+    def wanted(read: str) -> dict[int, float]:
+        cue = max(replies, key=lambda it: (read.rfind(it), len(it)))
+        reply, written = replies[cue], read.rpartition(cue)[2]
+        if isinstance(reply, dict):
+            return {tokenizer.encode(text)[0]: share for text, share in reply.items()}
+        rest = reply[len(written) :] if reply.startswith(written) else ""
+        return {tokenizer.encode(rest)[0] if rest else tokenizer.eos_token_id: 1.0}
 
     def prefer(_: Any, __: Any, named: Any, output: Any) -> None:
         cache = output.get("cache") or output["past_key_values"]
         cached[cache.get_seq_length() - named["input_ids"].shape[1] :] = named["input_ids"][0].tolist()
         for back in range(output.logits.shape[1]):
-            output.logits[0, -1 - back, wanted(tokenizer.decode(cached[: len(cached) - back]))] = 50
+            for token, share in wanted(tokenizer.decode(cached[: len(cached) - back])).items():
+                output.logits[0, -1 - back, token] = 50 + math.log(share)
 
     model.register_forward_hook(prefer, with_kwargs=True)
     return model

@@ -48,6 +48,8 @@ def record(kind):
         (int, '"two dozen"', "24", 24),
         (int, "1,250", "1250", 1250),
         (int, '"42"', None, 42),
+        (str, "1996", None, "1996"),
+        (str | None, "2004", None, "2004"),
         (Decimal, "$12.50", "12.50", Decimal("12.50")),
         (int | None, '""', None, None),
         (Literal["coffee_shop", "Cafe"], '"Coffee shop"', None, "coffee_shop"),
@@ -161,3 +163,65 @@ def test_unions_that_double_at_each_level_are_not_spelled_out(answer):
     levels = {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(40)}
     schema = {"$ref": "#/$defs/d0", "$defs": levels | {"d40": {"type": "integer"}}}
     assert answer(schema, "42").result() == 42
+
+
+class Visit(BaseModel):
+    place: str | None
+    kind: Literal["party", "positive"] | None = None
+
+
+def torn(tokenizer, cue, null_share, string):
+    """A model that, after `cue`, gives null this share, and a string the rest."""
+    before = '{"place": null, ' if cue == '"kind":' else "{"
+    after = "}" if cue == '"kind":' else ', "kind": null}'
+    replies = {"assistant\n": before + cue, f"{cue} null": after, f'{cue} "': f'{string}"{after}'}
+    shares = {" null": null_share, ' "': 1 - null_share}
+    return replying(tokenizer, replies | {cue: shares})
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("field", "null_share", "string", "expected"),
+    [
+        ("place", 0.7, "Café Rouge", "Café Rouge"),
+        ("place", 0.95, "Café Rouge", None),
+        ("place", 0.7, "Paris", None),
+        ("place", 0.3, "Paris", None),
+        ("place", 0.05, "Paris", "Paris"),
+        ("place", 0.3, "Café Rouge", "Café Rouge"),
+        ("place", 0.3, "A long summary, in words of the model's own, of what is said", ...),
+        ("kind", 0.7, "party", "party"),
+        ("kind", 0.3, "positive", "positive"),
+    ],
+)
+def test_the_text_decides_between_null_and_a_string(
+    smollm2_tokenizer, field, null_share, string, expected, stream
+):
+    model = torn(smollm2_tokenizer, f'"{field}":', null_share, string)
+    result = generate(model, smollm2_tokenizer, TEXT, Visit, max_tokens=60, stream=stream)
+    if stream:
+        assert "".join(result) == smollm2_tokenizer.decode(result.token_ids[:-1])
+    assert getattr(result.result() if stream else result, field) == (string if expected is ... else expected)
+
+
+def test_a_sample_is_not_overruled(smollm2_tokenizer):
+    model = torn(smollm2_tokenizer, '"place":', 0.5, "Paris")
+    options = {"max_tokens": 60, "temperature": 1.0}
+    places = {generate(model, smollm2_tokenizer, TEXT, Visit, seed=n, **options).place for n in range(8)}
+    assert places == {None, "Paris"}
+
+
+def test_the_text_counts_in_a_values_probability(smollm2_tokenizer):
+    def probability(kind, value, text):
+        opened, first = ('"value": "', value[2:-1]) if value[1] == '"' else ('"value": ', value[1:])
+        replies = {"assistant\n": "{" + opened, opened: {first: 0.9, "7": 0.1}}
+        replies[opened + first] = value.partition(first)[2] + ', "last": true}'
+        model = replying(smollm2_tokenizer, replies)
+        generation = generate(model, smollm2_tokenizer, text, record(kind), stream=True, max_tokens=60)
+        assert generation.result().value == json.loads(value)
+        return generation.fields["/value"].probability
+
+    assert probability(str | None, ' "art"', TEXT) == pytest.approx(0.9, abs=0.01)
+    assert probability(str | None, ' "Paris"', TEXT) < 0.5 < probability(str, ' "Paris"', TEXT)
+    assert probability(int, " 1", "1 800 bolts") < 0.5 < probability(int, " 1", "1 box, 1 800 bolts")
+    assert probability(int, " 1", "$1.00") > 0.5

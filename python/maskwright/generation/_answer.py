@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from maskwright import Grammar
 
 from ._cursor import Path
+from ._evidence import Evidence
 from ._outline import Outline
 from .prompt import Source
 
@@ -30,6 +32,11 @@ class Step:
     #: The text and the probability of the other tokens that were likely there, before any mask.
     alternatives: Sequence[tuple[str, float]] = ()
 
+    @property
+    def null_share(self) -> float:
+        """The probability that the model would have written `null` instead."""
+        return sum(share for text, share in self.alternatives if text.lstrip().startswith("null"))
+
 
 @dataclass
 class Answer:
@@ -47,12 +54,16 @@ class Answer:
     reasoning: str | None = None
     #: For tools, the assistant's message once it is whole.
     message: dict[str, Any] | None = None
-    #: For a null, the probability that it hides a value which the text gives.
-    missed: dict[Path, float] = field(default_factory=dict)
+    #: For a null, the words of the text that the model would copy there if it had to, and how surely.
+    missed: dict[Path, tuple[str, float]] = field(default_factory=dict)
     forward_passes: int = 0
     #: `"stop"`, `"tool_calls"` or `"length"`, once the answer is over.
     finish_reason: str | None = None
     error: Exception | None = None
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return Evidence(self.sources)
 
     @property
     def is_over(self) -> bool:

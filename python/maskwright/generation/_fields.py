@@ -5,11 +5,13 @@ from __future__ import annotations
 import bisect
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ._answer import Answer, Step
 from ._cursor import Path, pointer_of, values_in
+from ._evidence import is_taken, strings_in, weighted
 
 Span = tuple[int, int]
 # No alternative to a token is longer than this, so no more of a value is compared with it.
@@ -23,6 +25,7 @@ class FieldConfidence:
     Attributes:
         span: Where the value is in `Generation.text`, as the start and end of a slice.
         probability: That the model writes this value of its own accord, with no mask and no budget.
+            For a number, an optional string or a null, the prompt's text counts for or against it too.
         removed: That the model would have written a token there which the masks removed.
     """
 
@@ -36,22 +39,27 @@ def fields_of(answer: Answer) -> dict[str, FieldConfidence]:
     if any(step.log_probability is None for step in steps):
         return {}
     text, offsets = "".join(step.text for step in steps), offsets_of([step.text for step in steps])
-    fields = {}
-    for path, (start, end), _ in values_of(answer):
+    fields, strings = {}, Counter(strings_in(text) if answer.outline else ())
+    for path, (start, end), value in values_of(answer):
         # A number, or plain text, is decided only by what follows it.
         is_open = not (answer.grammar._json or answer.grammar._tools) or text[end - 1 : end].isdigit()
         first = bisect.bisect_left(offsets, start)
         first -= offsets[first] > start
-        probability, allowed = 1.0 - answer.missed.get(path, 0.0), 0.0
+        probability, allowed = 1.0, 0.0
         for index in range(first, min(bisect.bisect_left(offsets, end + is_open), len(steps))):
             rest = text[offsets[index] : min(end, offsets[index + 1] + _LONGEST_TOKEN)]
-            probability *= _agreement(steps[index], rest, offsets[index] <= start, is_open)
+            probability *= agreement(steps[index], rest, offsets[index] <= start, is_open)
             allowed += steps[index].log_allowed
+        if answer.outline:
+            factor = answer.evidence.factor(value, answer.outline.cases_at(path), strings)
+            probability = weighted(probability, factor)
+        if (missed := answer.missed.get(path)) and not is_taken(missed[0], strings):
+            probability *= 1 - missed[1]
         fields[pointer_of(path)] = FieldConfidence((start, end), probability, max(1 - math.exp(allowed), 0.0))
     return fields
 
 
-def _agreement(step: Step, rest: str, is_first: bool, is_open: bool) -> float:
+def agreement(step: Step, rest: str, is_first: bool, is_open: bool = False) -> float:
     """The probability of all tokens that go on with `rest` of the value, however they split or follow it.
 
     So `"}` counts towards a string that ended with `",`, and a doubt about layout is none about the value.

@@ -5,16 +5,17 @@ from __future__ import annotations
 import codecs
 import math
 from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from maskwright import ChatStream, CompiledGrammar, Matcher, allocate_bitmask, apply_bitmask
 
 from ._answer import Answer, Step
+from ._editor import Editor
+from ._held import Held, Revised
 from ._host import Logits
-from ._revision import Reviser
 from ._sampling import log_total
-from ._second_look import look_at_nulls
 from ._thinking import Thinking, Thought
 
 #: A part of writing an output. It yields whenever it needs the logits that follow `Output.written`.
@@ -41,8 +42,7 @@ class Output:
         draft_tokens: int,
         steers: bool = True,
         thinking: Thinking | None = None,
-        weighs_nulls: bool = False,
-        make_reviser: Callable[[list[int]], Reviser] | None = None,
+        make_editor: Callable[[list[int]], Editor] | None = None,
     ) -> None:
         self.answer, self.prompt = answer, answer.prompt
         #: All that follows the prompt: reasoning, and then the answer.
@@ -62,14 +62,14 @@ class Output:
         self._bitmask = allocate_bitmask(1, size)
         self._utf8 = codecs.getincrementaldecoder("utf-8")("replace")
         self._drafter: Matcher | None = self._matcher
-        self._reviser = make_reviser(self.written) if make_reviser else None
+        self._editor = make_editor(self.written) if make_editor else None
         #: While a revised value is written: how many of its bytes are due, and the figures for its next step.
         self._due, self._figures = 0, (0.0, 0.0)
         #: The logits of the token that is being picked, from before any mask.
         self.logits: Logits = np.empty(0, np.float32)
         #: Whether the model's cache takes tokens back. If not, a second look would read everything again.
         self.can_rewind = False
-        self._writing = self._write(thinking, weighs_nulls)
+        self._writing = self._write(thinking)
         next(self._writing, None)
 
     @property
@@ -78,7 +78,7 @@ class Output:
 
     @property
     def _length(self) -> int:
-        return len(self.answer.steps) + (len(self._reviser.held) if self._reviser else 0)
+        return len(self.answer.steps) + (len(self._editor.held.steps) if self._editor else 0)
 
     def draft(self) -> list[int]:
         """No longer than the answer's budget, which is all that the model's context is sure to hold."""
@@ -105,7 +105,7 @@ class Output:
             if self.written != expected:
                 return
 
-    def _write(self, thinking: Thinking | None, weighs_nulls: bool) -> Writing:
+    def _write(self, thinking: Thinking | None) -> Writing:
         if thinking:
             yield from self._think(Thought(thinking))
         answer = self.answer
@@ -113,12 +113,9 @@ class Output:
             self._drafter = self._matcher
             self._matcher.fill_bitmask(self._bitmask)
             if (stop := self._certain_stop()) is not None:
-                self._accept(stop, 0.0, 0.0)
+                self._accept(Step(stop, "", 0.0))
             else:
                 yield from self._pick((yield))
-        if weighs_nulls and self.can_rewind:
-            self._drafter = None
-            yield from look_at_nulls(answer, self._vocabulary, self.written)
         if self.chat:
             answer.message = self.chat.message()
             answer.reasoning = answer.reasoning or answer.message["reasoning"]
@@ -139,43 +136,47 @@ class Output:
     def _pick(self, logits: Logits) -> Writing:
         masked, total = self._masked(logits), log_total(logits)
         allowed = log_total(masked)
-        reviser, log_allowed = self._reviser, allowed - total
-        is_bent = log_allowed < _BENT and not self._is_shortened and self._due <= 0
-        if (
-            is_bent
-            and reviser
-            and reviser.may_revise
-            and (yield from self._revise(reviser, logits, log_allowed))
-        ):
-            return
+        editor = self._editor if not self._is_shortened and self._due <= 0 else None
+        if editor and allowed - total < _BENT:
+            revision = editor.reviser.revision(self._matcher, logits, allowed - total)
+            if (yield from self._revise(editor.held, revision)):
+                return
         token = self._sample(masked)
         if self._matcher is not self._budgeted and not self._budgeted.validate_tokens([token]):
-            self._matcher, self._is_shortened, self._due = self._budgeted, True, 0
+            self._matcher, self._is_shortened, self._due, editor = self._budgeted, True, 0, None
             self._matcher.fill_bitmask(self._bitmask)
             masked = self._masked(logits)
             token, allowed = self._sample(masked), log_total(masked)
         if self._due > 0:
             figures, self._figures = self._figures, (0.0, 0.0)
             self._due -= len(self._vocabulary.token_bytes(token))
-            self._accept(token, *figures)
+            self._accept(Step(token, "", *figures))
             return
         likely = np.flatnonzero(logits[: self._vocabulary.size] > total + _LEAST_ALTERNATIVE).tolist()
-        alternatives = [(self._text_of(it), math.exp(logits[it] - total)) for it in likely if it != token]
-        self._accept(token, float(masked[token]) - allowed, allowed - total, alternatives)
+        others = [(self._text_of(it), math.exp(logits[it] - total)) for it in likely if it != token]
+        step = Step(token, self._text_of(token), float(masked[token]) - allowed, allowed - total, (), others)
+        if editor:
+            wants_doubts = editor.wants_doubts and self.can_rewind
+            revision = editor.nulls.revision(self._matcher, step, logits, wants_doubts)
+            if (yield from self._revise(editor.held, revision)):
+                return
+        self._accept(step)
 
-    def _revise(self, reviser: Reviser, logits: Logits, log_allowed: float) -> Generator[None, Logits, bool]:
-        """If the value has a better form, takes its tokens back and makes the masks allow only that."""
+    def _revise(
+        self, held: Held, revision: Generator[None, Logits, Revised | None]
+    ) -> Generator[None, Logits, bool]:
+        """If the value is to be another, takes its tokens back and makes the masks allow only that."""
         length, self._drafter = len(self.written), None
-        revised = yield from reviser.revision(self._matcher, logits)
-        count = len(reviser.held) if revised else 0
+        revised = yield from revision
+        count = len(held.steps) if revised else 0
         del self.written[length - count :]
         if revised:
             for matcher in {self._matcher, self._budgeted}:
                 matcher.rollback(count)
-            reviser.held.clear()
+            held.steps.clear()
             self._utf8.reset()
             self._matcher._require([revised.data])
-            self._due, self._figures = len(revised.data), (revised.log_probability - log_allowed, log_allowed)
+            self._due, self._figures = len(revised.data), (revised.log_probability, revised.log_allowed)
         return revised is not None
 
     def _text_of(self, token: int) -> str:
@@ -197,13 +198,9 @@ class Output:
         # In a chat format, which stop token ends the output can say whether it was a call.
         return stops[0] if is_certain and (len(stops) == 1 or not self.chat) else None
 
-    def _accept(
-        self,
-        token: int,
-        log_probability: float,
-        log_allowed: float,
-        alternatives: Sequence[tuple[str, float]] = (),
-    ) -> None:
+    def _accept(self, step: Step) -> None:
+        """Adds the token of `step`, whose text and deltas are worked out here."""
+        token = step.token
         deltas = self.chat.push(token) if self.chat else []
         # A chat stream has given the token to its own matcher.
         for matcher in {self._matcher, self._budgeted} - ({self._budgeted} if self.chat else set()):
@@ -212,7 +209,7 @@ class Output:
         ended = self._budgeted.is_finished
         text = self._utf8.decode(b"" if ended else self._vocabulary.token_bytes(token), ended)
         self.written.append(token)
-        step = Step(token, text, log_probability, log_allowed, deltas, alternatives)
-        for final in self._reviser.add(step, is_last=ended) if self._reviser else [step]:
+        step = replace(step, text=text, deltas=deltas)
+        for final in self._editor.held.add(step, is_last=ended) if self._editor else [step]:
             self.answer.steps.append(final)
             self.answer.pieces += final.deltas if self.chat else filter(None, [final.text])

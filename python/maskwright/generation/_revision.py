@@ -13,14 +13,16 @@ import json
 import math
 import re
 from collections.abc import Generator, Iterator
-from typing import NamedTuple
+from functools import partial
 
 from maskwright import Grammar, Masker, Matcher, allocate_bitmask, apply_bitmask
 
-from ._answer import Answer, Step
-from ._cursor import Cursor, Path
+from ._answer import Answer
+from ._cursor import Path
+from ._evidence import WEIGHT, weighted
+from ._held import Held, Revised
 from ._host import Logits
-from ._outline import Keywords, Outline, values_of
+from ._outline import Keywords, values_of
 from ._sampling import log_total
 from ._spellings import Form, form_of
 
@@ -34,117 +36,62 @@ _ROOM = 256
 _LEAST_SURE = math.log(1e-3)
 
 
-class Revised(NamedTuple):
-    """The text for the held steps, and the logarithm of how sure the model was of the value in it."""
-
-    data: bytes
-    log_probability: float
-
-
-class _Place(NamedTuple):
-    """A value that is being written, and the schemas that it may satisfy."""
-
-    start: int
-    path: Path
-    cases: list[Keywords]
+def has_spellings(cases: list[Keywords]) -> bool:
+    """Whether such a value may be revised at any of its tokens. Any other may be at its first."""
+    return any(case.get("x-quote") or values_of(case) or form_of(case) for case in cases)
 
 
 class Reviser:
-    """Holds an answer's newest steps back for as long as their value may be revised."""
-
     def __init__(
-        self, answer: Answer, outline: Outline, masker: Masker, room: int | None, written: list[int]
+        self, answer: Answer, held: Held, masker: Masker, room: int | None, written: list[int]
     ) -> None:
         """`written` is the sequence after the prompt, for which the model's context has `room`."""
-        self._answer, self._outline, self._masker, self._written = answer, outline, masker, written
+        self._answer, self._held, self._masker, self._written = answer, held, masker, written
         self._room = math.inf if room is None else room
-        self.held: list[Step] = []
-        #: The cursor before the held steps, and the text between it and them.
-        self._cursor, self._between = Cursor(), ""
         #: The last value that was looked at. None is revised twice.
         self._revised: Path | None = None
-        self._place = self._place_at(0, ())
 
-    @property
-    def may_revise(self) -> bool:
-        has_room = len(self._written) + _ROOM <= self._room
-        return has_room and self._place is not None and self._place.path != self._revised
-
-    def add(self, step: Step, is_last: bool) -> list[Step]:
-        """Takes a step, and returns those that are now final."""
-        self.held.append(step)
-        text, offset = self._text(), self._cursor.offset
-        cursor, values = self._cursor.advanced(text)
-        self._place = None
-        if values and cursor.path[-1:] == (None,) and re.search(r"\d,\Z", text):
-            # In `{"total": 1,` the comma may yet turn out to group digits.
-            self._place = self._place_at(values[-1].start, values[-1].path)
-        elif cursor.is_value_due and not is_last:
-            begun = text[cursor.offset - offset :].lstrip()
-            self._place = self._place_at(offset + len(text) - len(begun), cursor.path)
-
-        count, end = 0, offset + len(self._between)
-        for held in self.held:
-            # A step without text has begun a character.
-            if self._place and end + max(len(held.text), 1) > self._place.start:
-                break
-            count, end = count + 1, end + len(held.text)
-        final, self.held = self.held[:count], self.held[count:]
-        self._cursor = self._cursor.advanced(text[: end - offset])[0]
-        self._between = text[self._cursor.offset - offset : end - offset]
-        return final
-
-    def revision(self, matcher: Matcher, logits: Logits) -> Generator[None, Logits, Revised | None]:
+    def revision(
+        self, matcher: Matcher, logits: Logits, log_allowed: float
+    ) -> Generator[None, Logits, Revised | None]:
         """What to write in place of the held steps, if anything.
 
-        `logits` follow them. The caller takes back what this adds to the sequence.
+        `logits` follow them, and the mask leaves `log_allowed` of those. The caller takes back what this adds
+        to the sequence.
         """
-        assert self._place is not None
-        (start, self._revised, cases), held = self._place, "".join(step.text for step in self.held)
-        begun = self._text()[start - self._cursor.offset :]
-        before = matcher.fork()
-        before.rollback(len(self.held))
-
-        def fitted(value: str) -> bytes | None:
-            """The held steps' text with `value` in it, if the grammar takes that as a whole value."""
-            lead = held[: len(held) - len(begun)]
-            for space in ("",) if begun or self._between.endswith(" ") or not start else (" ", ""):
-                trial, data = before.fork(), (lead + space + value).encode(errors="replace")
-                if trial.accept_bytes(data) and (
-                    trial.is_complete or any(map(trial.accept_bytes, (b",", b"}", b"]")))
-                ):
-                    return data
+        held = self._held
+        if not held.place or held.place.path == self._revised or len(self._written) + _ROOM > self._room:
             return None
-
+        (_, self._revised, cases), fitted = held.place, partial(held.fitted, matcher)
         form = next(filter(None, map(form_of, cases)), None)
-        own, is_whole, sure = yield from self._own_value(begun, logits, cases, has_form=form is not None)
+        own, is_whole, sure = yield from self._own_value(held.begun, logits, cases, has_form=form is not None)
         if not own or own[0] in "[]{}" or (is_whole and fitted(own)):
             return None
         words = _words_of(own)
-        sure += sum((step.log_probability or 0.0) + step.log_allowed for step in self.held)
+        begun = sum((step.log_probability or 0.0) + step.log_allowed for step in held.steps)
+
+        def revised(data: bytes, also: float = 0.0) -> Revised:
+            # Other spellings of the same value compete with this one, so the text's support counts.
+            own = weighted(math.exp(begun + sure), WEIGHT if self._answer.evidence.has(words) else 1.0)
+            return Revised.of(data, own * math.exp(also), log_allowed)
+
         if is_whole:
             if data := next(filter(None, map(fitted, self._respelled(words, cases))), None):
-                return Revised(data, sure)
+                return revised(data)
             if form and words:
                 if data := fitted(words):
-                    return Revised(data, sure)
+                    return revised(data)
                 value, also = yield from self._converted(words, form)
                 if value and (data := fitted(value) or fitted(json.dumps(value))):
-                    return Revised(data, sure + also)
+                    return revised(data, also)
+            if own[0].isdigit() and (data := fitted(json.dumps(words))):
+                return revised(data)
         is_absent = any(it.get("x-quote") for it in cases) and (
             is_whole or not self._could_begin(words, cases)
         )
         if (is_absent or (is_whole and not words)) and (data := fitted("null")):
-            return Revised(data, -math.inf)
+            return Revised.of(data, held.steps[0].null_share if held.steps else 0.0, log_allowed)
         return None
-
-    def _text(self) -> str:
-        return self._between + "".join(step.text for step in self.held)
-
-    def _place_at(self, start: int, path: Path) -> _Place | None:
-        cases = self._outline.cases_at(path)
-        is_revisable = any(case.get("x-quote") or values_of(case) or form_of(case) for case in cases)
-        return _Place(start, path, cases) if is_revisable else None
 
     def _own_value(
         self, text: str, logits: Logits, cases: list[Keywords], has_form: bool
@@ -162,7 +109,9 @@ class Reviser:
             text += "\n" if is_special else utf8.decode(vocabulary.token_bytes(token))
             if match := _OWN_VALUE.match(text):
                 return match[0].strip(), True, sure
-            is_promising = (has_form and sure > _LEAST_SURE) or self._could_begin(_words_of(text), cases)
+            # A bare number may be meant for a string, such as a year or a postcode.
+            is_convertible = (has_form or text.lstrip()[:1].isdigit()) and sure > _LEAST_SURE
+            is_promising = is_convertible or self._could_begin(_words_of(text), cases)
             if is_special or not is_promising or text.lstrip()[:1] in tuple("[]{}"):
                 break
             logits = yield

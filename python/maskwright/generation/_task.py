@@ -13,10 +13,10 @@ from maskwright.tools._adapters import Reasoning
 from ._answer import Answer
 from ._brief import Brief
 from ._constraint import checked, warn, with_format
+from ._editor import Editor
 from ._host import Host
 from ._options import Options
 from ._output import Output
-from ._revision import Reviser
 from ._sampling import Sampler
 from ._template import Template
 from ._thinking import INSTRUCTION, Thinking
@@ -87,9 +87,7 @@ class Task:
             Sampler(options),
             draft_tokens=options.draft_tokens,
             thinking=self._thinking,
-            # Only a `Generation` shows confidence, so no other call pays for this.
-            weighs_nulls=options.stream and answer.outline is not None,
-            make_reviser=partial(Reviser, answer, answer.outline, masker, room) if answer.outline else None,
+            make_editor=partial(Editor, answer, masker, room, options) if answer.outline else None,
         )
 
     def _given_tokens(self, ids: list[int]) -> tuple[list[int], list[Source]]:

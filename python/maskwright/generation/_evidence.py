@@ -1,0 +1,85 @@
+"""What the prompt's own text says for or against a value, as a factor on its odds.
+
+The factors were chosen on the tasks in docs/performance.md, where half or twice each does about as well.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from ._cursor import values_in
+from ._outline import Keywords, types_of, values_of
+from ._spellings import form_of
+from .prompt import Source
+
+#: For a value that the text has. Its inverse counts against one.
+WEIGHT = 4.0
+
+# A number with its groups of digits, and with a word or a letter that multiplies it.
+_NUMERAL = re.compile(r"\d+(?:[.,'’]\d+|\s\d{3}(?!\d))*(?:k\b|\s(?:dozen|hundred|thousand|[mb]illion))?")
+
+
+def weighted(probability: float, factor: float) -> float:
+    """The probability whose odds are `factor` times as high."""
+    return probability * factor / (1 + (factor - 1) * probability)
+
+
+def is_optional_string(cases: Sequence[Keywords]) -> bool:
+    """A date or the like does not count, since the text may give it in another spelling."""
+    kinds = {kind for case in cases for kind in types_of(case)}
+    values = {type(value) for case in cases for value in values_of(case)}
+    is_either = ("null" in kinds or type(None) in values) and ("string" in kinds or str in values)
+    return is_either and not any(map(form_of, cases))
+
+
+def is_option(words: str, cases: Sequence[Keywords]) -> bool:
+    return any(words in values_of(case) for case in cases)
+
+
+def strings_in(answer: str) -> list[str]:
+    """The strings of a JSON text that is valid as far as it goes, less its keys, in lower case."""
+    values = (answer[start:end] for start, end, _ in values_in(answer, is_finished=False))
+    return [json.loads(value).casefold() for value in values if value[0] == '"' and len(value) > 2]
+
+
+def is_taken(words: str, strings: Iterable[str]) -> bool:
+    """Whether one of `strings` holds `words`, or is a part of them."""
+    words = words.casefold()
+    return any(words in other or other in words for other in strings)
+
+
+class Evidence:
+    """The texts of one prompt."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._sources = sources
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        return [source.text.casefold() for source in self._sources]
+
+    @cached_property
+    def _cut_numbers(self) -> set[str]:
+        """Those that the text has only as the start of another, as 1 is of "1 800" and 2.5 of "2.5k"."""
+        numerals = {found for text in self._texts for found in _NUMERAL.findall(text)}
+        cuts = ((it, cut.start()) for it in numerals for cut in re.finditer(r"[.,'’](?=0*[1-9])|[\sk]", it))
+        return {numeral[:end] for numeral, end in cuts} - numerals
+
+    def has(self, words: str) -> bool:
+        """Whatever the case."""
+        return bool(words.strip()) and any(words.casefold() in text for text in self._texts)
+
+    def factor(self, value: str, cases: Sequence[Keywords], strings: Counter[str]) -> float:
+        """For the JSON text `value`, in an answer that has these `strings`."""
+        if value[0].isdigit():
+            return WEIGHT**-2 if value in self._cut_numbers else 1.0
+        if value[0] != '"' or not is_optional_string(cases):
+            return 1.0
+        if not self.has(words := json.loads(value)):
+            return WEIGHT**-2
+        # Any words can be copied, so only finding an option speaks for a value.
+        return WEIGHT if is_option(words, cases) else 1 / WEIGHT if strings[words.casefold()] > 1 else 1.0
