@@ -20,6 +20,12 @@ pub(crate) struct Compiled {
     pub estimates: Estimates,
 }
 
+impl Drop for Compiled {
+    fn drop(&mut self) {
+        self.mask_cache.clear(&self.shared.store);
+    }
+}
+
 impl CompiledGrammar {
     pub(crate) fn new(grammar: &Grammar, shared: Arc<Shared>, names: Names) -> Result<Self> {
         let program = Program::new(grammar, &shared, names)?;

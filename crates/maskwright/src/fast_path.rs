@@ -27,6 +27,8 @@ fast_paths! {
     ClassTries,
     /// A sweep skips the children of a stretch of nodes that are all dead.
     PrunedSweep,
+    /// A narrow table, or a name's, is built by a walk along the live paths of the trie.
+    Walks,
     /// Digits that any remainder of a `multipleOf` has room to make up for are not followed.
     FreeDigits,
     /// If no text can make a string invalid before it closes, only the tokens with a quote are swept.
@@ -41,6 +43,8 @@ fast_paths! {
     LargeExits,
     /// Leftovers are dropped if they start with a kind of byte that cannot follow their terminal.
     Followers,
+    /// A thread finds the tables that it has used lately without the store.
+    RecentTables,
 
     // The parser and the search.
     /// Bytes that cannot end any item's literal or terminal are read without expanding the items.

@@ -70,6 +70,10 @@ impl Weighter<u64, Entry> for ByBytes {
 #[derive(Debug)]
 pub(crate) struct Store(Cache<u64, Entry, ByBytes, FxBuildHasher>);
 
+/// Names an entry, for removing it.
+#[derive(Debug)]
+pub(crate) struct Receipt(u64);
+
 #[inline]
 fn hash<V: Stored>(key: &(impl Hash + ?Sized)) -> u64 {
     FxBuildHasher.hash_one((TypeId::of::<V>(), key))
@@ -98,8 +102,14 @@ impl Store {
     }
 
     /// An entry is weighed only here, so one that has grown must be inserted again.
-    pub fn insert<V: Stored>(&self, key: V::Key, value: Arc<V>) {
-        self.0.insert(hash::<V>(&key), Entry::new(key, value));
+    pub fn insert<V: Stored>(&self, key: V::Key, value: Arc<V>) -> Receipt {
+        let receipt = Receipt(hash::<V>(&key));
+        self.0.insert(receipt.0, Entry::new(key, value));
+        receipt
+    }
+
+    pub fn remove(&self, receipt: Receipt) {
+        self.0.remove(&receipt.0);
     }
 
     /// The value for `key`, which is built and stored if it is missing. Threads that miss it at the
@@ -119,7 +129,7 @@ impl Store {
         let value = Arc::new(build(&key)?);
         match outcome {
             GuardResult::Guard(guard) => _ = guard.insert(Entry::new(key, value.clone())),
-            _ => self.insert(key, value.clone()),
+            _ => _ = self.insert(key, value.clone()),
         }
         Ok(value)
     }

@@ -78,7 +78,8 @@ pub struct Automaton {
     counting: Counting,
     window: Window,
     is_plain: bool,
-    pub(super) has_remainders: bool,
+    /// Whether it checks a `multipleOf`.
+    pub has_remainders: bool,
     pub(super) quote: Option<Arc<Spans>>,
     pub(super) index_bytes: usize,
     limits: Limits,
@@ -395,6 +396,8 @@ impl Automaton {
             return Err(GrammarError::limit("an automaton's size", "automaton_states", most));
         }
         let is_between = matches!(place, Place::Between { .. });
+        let first = it.first_bytes(term, place);
+        let target = |&class| if (first & class).is_empty() { StateId::DEAD.0 } else { UNKNOWN };
         let index = self.states.push(State {
             accepting: place == Place::AfterQuote
                 || (is_between && it.terms[term].nullable && !it.speller.is_quoted()),
@@ -402,7 +405,7 @@ impl Automaton {
                 Place::Between { counts } => counts,
                 _ => self.counting == Counting::Bytes,
             },
-            first: it.first_bytes(term, place),
+            first,
             shortest: facts.shortest,
             first_text: enough,
             lengths: match self.counting {
@@ -411,7 +414,7 @@ impl Automaton {
             },
             term,
             place,
-            next: self.classes.iter().map(|_| AtomicU32::new(UNKNOWN)).collect(),
+            next: self.classes.iter().map(|class| target(class).into()).collect(),
         });
         it.terms.work += 8 + self.classes.len() / 4;
         it.ids.insert((term, place), StateId(index as u32));

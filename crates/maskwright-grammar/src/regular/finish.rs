@@ -110,6 +110,11 @@ impl Construction {
                 let widest = self.decoder.letters().iter().map(|it| it.bytes).max().unwrap_or(1);
                 self.terms.spans[index as usize].longest_chunk.saturating_mul(widest)
             }
+            // A loop comes back here only in tail position, where the bound is a maximum anyway.
+            Term::Variable(index) if self.terms[term].is_plain => {
+                known.insert(term, 0);
+                deeper(|| self.longest_finish(self.terms.body(index), known, fuel))?
+            }
             Term::And(_) | Term::Minus(..) | Term::Variable(_) | Term::Remainder { .. } => {
                 let widest = self.decoder.letters().iter().map(|it| it.bytes).max().unwrap_or(1);
                 match self.terms[term].most.saturating_mul(widest) {

@@ -257,6 +257,10 @@ impl Terms {
         self.intern(Term::Variable(self.bodies.len() as u32 - 1), |_| facts)
     }
 
+    pub fn body(&self, variable: u32) -> TermId {
+        self.bodies[variable as usize]
+    }
+
     pub fn define(&mut self, variable: TermId, body: TermId) {
         if let Term::Variable(index) = *self.term(variable) {
             self.bodies[index as usize] = body;

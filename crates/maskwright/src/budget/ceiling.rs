@@ -3,8 +3,9 @@
 //! A completion is the sum over the stack's frames of what each still owes. So the bound is the
 //! longest path through the graph of calls, each weighing the most that its caller can owe. Recursion
 //! cuts a path into pieces that each end in a call back to a frame above, and a token can add only so
-//! many of those as it has bytes.
+//! many of those as it has bytes that start one, such as JSON's opening brackets.
 
+use maskwright_grammar::regular::ByteSet;
 use maskwright_grammar::work::deeper;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -12,7 +13,7 @@ use super::prices::Unit;
 use super::{ENDLESS, Pricing};
 use crate::Result;
 use crate::parser::{Arena, FrameId, Item, KeySet, NONE, Register};
-use crate::program::{List, Node, NodeId, Span, TerminalId};
+use crate::program::{List, Node, NodeId, Program, Span, TerminalId};
 use crate::vocabulary::Trie;
 
 /// The parts of an output that make its completion longer than the grammar alone can tell.
@@ -90,6 +91,20 @@ struct Heights {
     terminals: FxHashMap<TerminalId, u64>,
 }
 
+/// Holds the first byte of each text from `entry` within which another frame may open.
+fn nesting_bytes(program: &Program, entry: NodeId) -> ByteSet {
+    let options = match program[entry] {
+        Node::Fork(branches) => program.branches(branches),
+        _ => std::slice::from_ref(&entry),
+    };
+    let may_nest = |&&node: &&NodeId| {
+        let mut goes_on = !matches!(program[node], Node::Terminal { .. } | Node::Literals(_));
+        program.successors(node, |next| goes_on |= next != NodeId::RETURN);
+        goes_on
+    };
+    options.iter().filter(may_nest).fold(ByteSet::NONE, |all, &it| all | program.first_bytes(it))
+}
+
 impl Pricing<'_, '_> {
     pub(super) fn ceiling(&mut self) -> Result<Ceiling> {
         let program = self.parser.program;
@@ -97,15 +112,21 @@ impl Pricing<'_, '_> {
             Heights { visited: vec![false; program.nodes.len()], ..Heights::default() };
         let root = self.height(program.start, &mut heights)?;
         let whole = root.whole.max(self.most_owed(program.start, &mut heights)?);
-        let recursive = heights.recursive.iter().filter_map(|entry| heights.frames[entry]);
-        let last_piece = recursive.clone().map(|height| height.whole).max().unwrap_or(0);
-        let pieces = recursive.filter_map(|height| height.to_recursion);
-        let longest_token = u64::from(self.parser.vocabulary.trie().node(Trie::ROOT).height) + 1;
-        let new_pieces = pieces.clone().fold(0, u64::saturating_add).saturating_mul(longest_token);
+        let (vocabulary, mut last_piece, mut new_pieces, mut per_frame) =
+            (self.parser.vocabulary, 0, 0u64, 0);
+        for &entry in &heights.recursive {
+            let Some(Height { whole, to_recursion }) = heights.frames[&entry] else { continue };
+            // Beside those that read a byte, a frame may open at each end of a named token.
+            let times = 2 + u64::from(vocabulary.most_in_a_token(nesting_bytes(program, entry)));
+            let piece = to_recursion.unwrap_or(0);
+            (last_piece, per_frame) = (whole.max(last_piece), piece.max(per_frame));
+            new_pieces = new_pieces.saturating_add(piece.saturating_mul(times));
+        }
+        let longest_token = u64::from(vocabulary.trie().node(Trie::ROOT).height) + 1;
         let per_key_byte = u64::from(program.lists.iter().any(|list| list.distinct));
         let parts = [whole, last_piece, new_pieces, per_key_byte * longest_token];
         let fixed = parts.into_iter().fold(0, u64::saturating_add);
-        Ok(Ceiling { fixed, per_frame: pieces.max().unwrap_or(0), per_key_byte })
+        Ok(Ceiling { fixed, per_frame, per_key_byte })
     }
 
     fn height(&mut self, entry: NodeId, heights: &mut Heights) -> Result<Height> {

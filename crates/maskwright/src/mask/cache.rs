@@ -5,8 +5,8 @@
 //! Of a list's undeclared keys it holds only whether there are any.
 
 use std::hash::BuildHasher;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
@@ -17,7 +17,7 @@ use crate::TokenId;
 use crate::parser::{Arena, FrameId, KeySet, NONE, Parser, Register};
 use crate::program::Program;
 use crate::shared::Shared;
-use crate::store::{Store, Stored, share_of};
+use crate::store::{Receipt, Store, Stored, share_of};
 use crate::tables::{Table, Tables};
 use crate::vocabulary::TokenSet;
 
@@ -30,6 +30,8 @@ const LONGEST_KEY: usize = 1024;
 /// fresh memory would cost a step of JSON more than its search did. Past a few, one row is quicker.
 const LARGEST_COPIED: usize = 256;
 const MOST_REFERRED: usize = 4;
+/// A grammar that has made more entries than this leaves the later ones to eviction.
+const MOST_RECEIPTS: usize = 4096;
 
 /// The fields mean what those of a [`Mask`] do.
 #[derive(Debug)]
@@ -77,17 +79,25 @@ pub(crate) struct MaskCache {
     /// A Bloom filter on the first item of each key. Most steps of a new grammar miss, and this
     /// tells them so before they have written a key.
     filter: [AtomicU64; 64],
+    receipts: Mutex<Vec<Receipt>>,
 }
 
 impl Default for MaskCache {
     fn default() -> Self {
         static NEXT_GRAMMAR: AtomicU64 = AtomicU64::new(0);
         let filter = [const { AtomicU64::new(0) }; 64];
-        Self { grammar: NEXT_GRAMMAR.fetch_add(1, Relaxed), filter }
+        Self { grammar: NEXT_GRAMMAR.fetch_add(1, Relaxed), filter, receipts: Mutex::default() }
     }
 }
 
 impl MaskCache {
+    /// Frees the entries of a grammar that is gone. The next grammar then writes its own to memory
+    /// that is at hand, and the system need not be asked for more.
+    pub fn clear(&mut self, store: &Store) {
+        let receipts = self.receipts.get_mut().unwrap_or_else(PoisonError::into_inner);
+        receipts.drain(..).for_each(|receipt| store.remove(receipt));
+    }
+
     #[inline]
     fn filter_bit(&self, Waiting { position, item, .. }: &Waiting) -> (&AtomicU64, u64) {
         let progress = item.state.0 ^ item.literals.start << 8 ^ item.depth << 24;
@@ -124,7 +134,12 @@ impl MaskCache {
             && let Some(first) = items.next()
         {
             let cached = CachedMask::of(mask, start, &shared.tables, parser.program);
-            shared.store.insert(key.numbers[..].into(), Arc::new(cached));
+            let receipt = shared.store.insert(key.numbers[..].into(), Arc::new(cached));
+            if let Ok(mut receipts) = self.receipts.try_lock()
+                && receipts.len() < MOST_RECEIPTS
+            {
+                receipts.push(receipt);
+            }
             let (bits, bit) = self.filter_bit(&first);
             bits.fetch_or(bit, Relaxed);
         }

@@ -16,7 +16,7 @@ use crate::tables::{Leftovers, Table, TableQuery};
 /// The fuel that looking up a table costs.
 const TABLE_STEPS: usize = 3;
 /// The most entries over which a quick search builds a table, which takes some tens of microseconds.
-const QUICK_SOURCE: usize = 2_000;
+const QUICK_SOURCE: usize = 4_000;
 /// The tables of one position that are looked through for an equal one. More would be quadratic.
 const RECENT_TABLES: usize = 32;
 
@@ -221,7 +221,7 @@ impl Search<'_, '_> {
             return Ok(table);
         }
         let source = self.mask.source(tables, position);
-        let size = source.trie.node(source.node).size();
+        let size = source.behind(terminal.automaton.state(query.state).first);
         if self.effort == Effort::Quick && size > self.shared.paths.threshold(QUICK_SOURCE, 100) {
             return Err(Halt::GaveUp);
         }

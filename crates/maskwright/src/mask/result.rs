@@ -119,13 +119,10 @@ impl Mask {
         let of_tables = self.all_tables(Start::default()).map(|table| &table.accepted);
         let sets = of_tables.chain(self.cached.iter().map(|cached| &cached.tokens));
         // The row is written once where that is possible: a dense set is copied instead of zeros.
-        let copied = sets.clone().enumerate().find_map(|(index, set)| match set {
-            TokenSet::Dense(bits) => Some((index, &bits[..])),
-            _ => None,
-        });
-        let (copied, bits) = copied.unzip();
-        reset_row(row, bits);
-        sets.enumerate().filter(|set| Some(set.0) != copied).for_each(|set| set.1.add_to(row));
+        let copied = sets.clone().map(|set| set.parts().1).find(|bits| !bits.is_empty());
+        reset_row(row, copied);
+        let is_copied = |set: &TokenSet| copied.is_some_and(|it| std::ptr::eq(it, set.parts().1));
+        sets.filter(|set| !is_copied(set)).for_each(|set| set.add_to(row));
         self.named.iter().for_each(|&tokens| program[tokens].add_to(row));
         self.tokens.iter().for_each(|&token| set_bit(row, token));
         self.refused.iter().for_each(|&token| clear_bit(row, token));

@@ -1,18 +1,21 @@
 //! The table builder: a sweep finds each token's outcome, and the window picks among those.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use maskwright_grammar::regular::{Automaton, Counting, StateId, Window};
 use maskwright_grammar::work::Meter;
+use rustc_hash::FxBuildHasher;
 
-use super::outcomes::{Departures, Outcomes, Selection};
+use super::departures::Departures;
+use super::outcomes::{Outcomes, Selection};
 use super::{
     Exits, Leftovers, SharedAutomaton, Skipped, Source, SourceId, Table, TableKey, TableQuery,
     Tables,
 };
 use crate::Result;
 use crate::fast_path::FastPath;
-use crate::vocabulary::{TokenSet, Trie};
+use crate::vocabulary::{Row, TokenSet, Trie};
 
 /// Following this many tokens one by one takes about as long as a sweep for one window.
 const MOST_FOLLOWED: usize = 1024;
@@ -73,7 +76,20 @@ impl Tables {
         let known = self.table_of_open_string(source, automaton, query)?;
         let table = known.map_or_else(|| self.swept_table(source, automaton, query), Ok)?;
         Meter::mask(&self.limits).spend(table.accepted.heap_bytes() / BYTES_PER_STEP)?;
-        Ok(table)
+        Ok(Table { accepted: self.shared(table.accepted), ..table })
+    }
+
+    /// Two of three wide tables accept what an earlier one does: all numbers start with the same
+    /// digits. One row serves those, which spares the page faults of fresh memory.
+    fn shared(&self, tokens: TokenSet) -> TokenSet {
+        let TokenSet::Dense(bits) = tokens else { return tokens };
+        let hash = FxBuildHasher.hash_one(&bits);
+        let known = self.store.get::<Row, _>(&hash).filter(|known| known.0 == bits);
+        TokenSet::Shared(known.unwrap_or_else(|| {
+            let row = Arc::new(Row(bits));
+            self.store.insert(hash, row.clone());
+            row
+        }))
     }
 
     pub(super) fn swept_table(
@@ -97,8 +113,15 @@ impl Tables {
         }
         if selected.is_none() {
             let needs_ends = query.window != Window::ANY;
-            selected =
-                select(Arc::new(self.sweep(source, automaton, query, needs_ends)?), usize::MAX)?;
+            let outcomes = self.sweep_classes(source, automaton, query, needs_ends)?;
+            if outcomes.is_none()
+                && let Some((accepted, departures)) = self.walk(source, automaton, query)?
+            {
+                let exits = self.exits(&departures, query.window, Skipped::default())?;
+                return Ok(Table { exits, accepted });
+            }
+            let over_bytes = || self.sweep_bytes(source, automaton, query, needs_ends);
+            selected = select(Arc::new(outcomes.map_or_else(over_bytes, Ok)?), usize::MAX)?;
         }
         let (outcomes, Selection { tokens, could_have_left }) =
             selected.expect("its patience has no end");
@@ -135,8 +158,9 @@ impl Tables {
     ) -> Result<Arc<Outcomes>> {
         let query = TableQuery { window: Window::ANY, ..query };
         self.store.get_or_build(TableKey::new(source.source_id(), automaton, query), |_| {
-            let outcomes =
-                self.sweep(source, automaton, query, true)?.measured(self, source, automaton);
+            let over_bytes = || self.sweep_bytes(source, automaton, query, true);
+            let outcomes = self.sweep_classes(source, automaton, query, true)?;
+            let outcomes = outcomes.map_or_else(over_bytes, Ok)?.measured(self, source, automaton);
             self.charge_growth(automaton);
             Ok(outcomes)
         })

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{SharedAutomaton, Source, SourceId, Table, TableKey, TableQuery};
-use crate::fast_path::FastPaths;
+use super::{SharedAutomaton, Source, SourceId, Table, TableKey, TableQuery, recent};
+use crate::fast_path::{FastPath, FastPaths};
 use crate::store::Store;
 use crate::{Limits, Result, Vocabulary};
 
@@ -35,8 +35,14 @@ impl Tables {
         automaton: &SharedAutomaton,
         query: TableQuery,
     ) -> Result<Option<Arc<Table>>> {
-        let Some(query) = self.known_canonical(source, automaton, query)? else { return Ok(None) };
-        Ok(self.store.get(&TableKey::new(source, automaton, query)))
+        let in_store = || {
+            let query = self.known_canonical(source, automaton, query)?;
+            Ok(query.and_then(|query| self.store.get(&TableKey::new(source, automaton, query))))
+        };
+        match self.paths.take(FastPath::RecentTables) {
+            true => recent::get_or_find(TableKey::new(source, automaton, query), in_store),
+            false => in_store(),
+        }
     }
 
     /// The table for `query`, which [`Tables::find`] did not find.

@@ -6,14 +6,17 @@
 
 mod automata;
 mod build;
+mod departures;
 mod lookup;
 mod open_strings;
 mod outcomes;
 mod quotes;
+mod recent;
 mod state_sets;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod walk;
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -25,7 +28,7 @@ pub(crate) use automata::SharedAutomaton;
 pub(crate) use lookup::Tables;
 
 use crate::store::{Stored, share_of};
-use crate::vocabulary::{Entry, TokenId, TokenSet, Trie, TrieId, TrieNodeId};
+use crate::vocabulary::{Entry, Row, TokenId, TokenSet, Trie, TrieId, TrieNodeId};
 
 /// The entries that go on past one node of a trie, less the `depth` bytes that lead to it.
 #[derive(Clone, Copy)]
@@ -38,6 +41,13 @@ pub(crate) struct Source<'a> {
 impl Source<'_> {
     fn source_id(&self) -> SourceId {
         (self.trie.id, self.node)
+    }
+
+    /// How many of its entries go on with one of `bytes`.
+    pub fn behind(&self, bytes: ByteSet) -> usize {
+        let node = self.trie.node(self.node);
+        let children = (node.children & bytes).iter().filter_map(|byte| node.child(byte));
+        children.map(|child| self.trie.node(child).size()).sum()
     }
 }
 
@@ -90,7 +100,7 @@ impl Followers {
 }
 
 /// A source, an automaton and a query, packed to be quick to hash and compare.
-#[derive(Clone, Copy, Debug, Eq)]
+#[derive(Clone, Copy, Debug, Default, Eq)]
 pub(crate) struct TableKey([u64; 4]);
 
 impl TableKey {
@@ -136,7 +146,11 @@ impl Table {
         let leftovers =
             self.exits.leftovers.as_ref().map_or(0, |it| share_of(&it.trie, Trie::heap_bytes));
         let skipped = self.exits.skipped.as_ref().map_or(0, |it| size_of_val(&it.tokens[..]));
-        self.accepted.heap_bytes() + leftovers + skipped
+        let accepted = match &self.accepted {
+            TokenSet::Shared(row) => share_of(row, Row::heap_bytes),
+            own => own.heap_bytes(),
+        };
+        accepted + leftovers + skipped
     }
 }
 
@@ -196,6 +210,15 @@ impl Stored for Table {
 
     fn weight(self: &Arc<Self>, _: &TableKey) -> usize {
         self.heap_bytes()
+    }
+}
+
+/// Rows are stored by the hash of their bits.
+impl Stored for Row {
+    type Key = u64;
+
+    fn weight(self: &Arc<Self>, _: &u64) -> usize {
+        share_of(self, Self::heap_bytes)
     }
 }
 

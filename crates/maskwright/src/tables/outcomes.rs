@@ -10,12 +10,13 @@ use maskwright_grammar::regular::{Automaton, StateId, Window};
 use maskwright_grammar::work::Meter;
 use rustc_hash::FxHashMap;
 
+use super::departures::Departures;
 use super::state_sets::{Outcome, Past, StateSet, fits};
 use super::{Skipped, Source, TableKey, TableQuery, Tables};
 use crate::Result;
 use crate::fast_path::FastPath;
 use crate::store::Stored;
-use crate::vocabulary::{Entry, TokenSet, Trie, TrieNodeId};
+use crate::vocabulary::{TokenSet, Trie};
 
 /// The spans that are judged in the time of one step of the meter.
 const SPANS_PER_STEP: usize = 8;
@@ -25,14 +26,6 @@ const SPANS_PER_STEP: usize = 8;
 pub(super) struct Span {
     pub entries: Range<u32>,
     pub outcome: Outcome,
-}
-
-/// Where refused tokens may leave the terminal, each with the count added up to there.
-#[derive(Debug, Default)]
-pub(super) struct Departures {
-    pub children: Vec<(TrieNodeId, u32)>,
-    pub entries: Vec<(Entry, u32)>,
-    pub skipped: Skipped,
 }
 
 #[derive(Debug)]
@@ -72,14 +65,8 @@ impl Outcomes {
         class_trie: Option<usize>,
         sets: Vec<StateSet>,
         spans: Vec<Span>,
-        mut departures: Departures,
+        departures: Departures,
     ) -> Self {
-        // The order no longer depends on the trie, so that equal leftovers are found to be equal.
-        departures
-            .entries
-            .sort_unstable_by_key(|(it, _)| u64::from(it.token.0) << 32 | u64::from(it.len));
-        departures.children.sort_unstable();
-        departures.children.dedup();
         Self {
             class_trie,
             sets,

@@ -11,7 +11,7 @@ use maskwright_grammar::regular::{Automaton, QuoteState, StateId, Window};
 use maskwright_grammar::work::Meter;
 use rustc_hash::FxHashMap;
 
-use super::outcomes::Departures;
+use super::departures::Departures;
 use super::state_sets::{counted, fits};
 use super::{Source, TableQuery, Tables};
 use crate::Result;

@@ -4,14 +4,14 @@
 //! automaton's. Text that must not contain "sorry" tells `s` from `t`, yet whatever three letters
 //! follow, every state of the set is live, and so all such tokens are accepted together.
 
-use maskwright_grammar::regular::{Automaton, Counting, StateId, Window};
+use maskwright_grammar::regular::{Automaton, ByteSet, Counting, StateId, Window};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Followers, TableQuery};
 use crate::Result;
 use crate::fast_path::{FastPath, FastPaths};
-use crate::vocabulary::{ClassTrie, Link};
+use crate::vocabulary::{ClassTrie, Link, Members};
 
 /// A set this large means that the automaton does tell the members of classes apart, as a
 /// `multipleOf` does digits. Following it further would cost more than following its tokens.
@@ -64,6 +64,15 @@ impl SetId {
     const UNKNOWN: Self = Self(3);
     /// The first real set, which holds just the state that the table is for.
     pub const START: Self = Self(4);
+
+    /// The verdict where no state is left.
+    fn refused(past: Past) -> Self {
+        match past {
+            Past::Start | Past::Inside => Self::DEAD,
+            Past::CouldLeave => Self::LEFT,
+            Past::Unclear => Self::UNDECIDED,
+        }
+    }
 }
 
 /// A set, and the characters that were counted on the way to it.
@@ -90,7 +99,7 @@ pub(super) struct StateSets<'a> {
     /// The switches, unless the state in which each token ends must be known.
     shortcuts: Option<&'a FastPaths>,
     /// The members of each class, and those few that the automaton needs to see, once known.
-    members: &'a [Vec<char>],
+    members: &'a [Members],
     samples: Vec<Vec<char>>,
     /// Where each state leads on each class, since a state is often in many sets.
     successors: FxHashMap<(StateId, usize), States>,
@@ -105,7 +114,7 @@ impl<'a> StateSets<'a> {
     pub fn new(
         automaton: &'a Automaton,
         query: TableQuery,
-        members: &'a [Vec<char>],
+        members: &'a [Members],
         shortcuts: Option<&'a FastPaths>,
     ) -> Self {
         let mut columns = automaton.class_indexes().map(|it| members.len() as u16 + u16::from(it));
@@ -136,12 +145,42 @@ impl<'a> StateSets<'a> {
     }
 
     pub fn id_of(&mut self, set: StateSet) -> SetId {
-        *self.ids.entry(set).or_insert_with_key(|set| {
-            self.sets.push(set.clone());
-            let unknown = Outcome { set: SetId::UNKNOWN, count: 0 };
-            self.next.resize(self.sets.len() * self.width, unknown);
-            SetId(self.sets.len() as u32 - 1)
-        })
+        let new = SetId(self.sets.len() as u32);
+        let id = *self.ids.entry(set.clone()).or_insert(new);
+        if id == new {
+            self.add_row(&set);
+            self.sets.push(set);
+        }
+        id
+    }
+
+    /// Most symbols are settled by the set's first bytes, without a look at the automaton.
+    fn add_row(&mut self, set: &StateSet) {
+        let start = if set.free_digits > 0 { ByteSet::ALL } else { ByteSet::NONE };
+        let first = set.states.iter().fold(start, |all, &it| all | self.automaton.state(it).first);
+        let refused = SetId::refused(self.past_after(set));
+        let of_members = self.members.iter().map(|it| match it.first & first {
+            shared if shared.is_empty() => refused,
+            shared if shared == it.first => SetId::UNKNOWN,
+            _ => SetId::UNDECIDED,
+        });
+        let of_bytes = self.automaton.classes().iter();
+        let of_bytes =
+            of_bytes.map(|&it| if (it & first).is_empty() { refused } else { SetId::UNKNOWN });
+        self.next.extend(of_members.map(|set| Outcome { set, count: 0 }));
+        self.next.extend(of_bytes.map(|set| Outcome { set, count: 0 }));
+    }
+
+    /// The past of the texts of `set`, with one more symbol.
+    fn past_after(&self, set: &StateSet) -> Past {
+        let accepting = set.states.iter().filter(|&&it| self.automaton.state(it).accepting).count();
+        match set.past {
+            _ if self.is_last => Past::Inside,
+            Past::Start => Past::Inside,
+            past if accepting == 0 => past,
+            past if accepting == set.states.len() => past.max(Past::CouldLeave),
+            _ => Past::Unclear,
+        }
     }
 
     /// Writes the outcome of each of `links` to `below`, for as long as it is known to be live or
@@ -182,7 +221,7 @@ impl<'a> StateSets<'a> {
         let is_digit = self
             .members
             .get(column)
-            .map_or(symbol.is_ascii_digit(), |it| it.iter().all(char::is_ascii_digit));
+            .map_or(symbol.is_ascii_digit(), |it| it.characters.iter().all(char::is_ascii_digit));
         if let Some(paths) = self.shortcuts.filter(|_| is_digit)
             && let [state] = from.states[..]
             && from.free_digits < automaton.free_digits(state)?
@@ -201,7 +240,7 @@ impl<'a> StateSets<'a> {
                 continue;
             };
             if samples.is_empty() {
-                *samples = automaton.samples(&self.members[column]);
+                *samples = automaton.samples(&self.members[column].characters);
             }
             let known = self.successors.entry((state, column)).or_default();
             for sample in if known.is_empty() { &samples[..] } else { &[] } {
@@ -217,21 +256,13 @@ impl<'a> StateSets<'a> {
         }
         states.sort_unstable();
         states.dedup();
-        let accepting = from.states.iter().filter(|&&it| automaton.state(it).accepting).count();
-        let past = match from.past {
-            _ if self.is_last => Past::Inside,
-            Past::Start => Past::Inside,
-            past if accepting == 0 => past,
-            past if accepting == from.states.len() => past.max(Past::CouldLeave),
-            _ => Past::Unclear,
-        };
+        let past = self.past_after(from);
         let count = counted(automaton, states[0]);
         let is_mixed = states[0] == StateId::DEAD
             || states.len() > LARGEST_SET
             || states.iter().any(|&state| counted(automaton, state) != count);
         let set = match (&states[..], past) {
-            ([StateId::DEAD], Past::Inside) => SetId::DEAD,
-            ([StateId::DEAD], Past::CouldLeave) => SetId::LEFT,
+            ([StateId::DEAD], _) => SetId::refused(past),
             _ if is_mixed => SetId::UNDECIDED,
             _ => self.id_of(StateSet {
                 states,

@@ -11,12 +11,13 @@ use maskwright_grammar::regular::{Automaton, ByteSet, Window};
 use maskwright_grammar::work::Meter;
 use smallvec::{SmallVec, smallvec};
 
-use super::outcomes::{Departures, Outcomes, Span};
+use super::departures::{Exit, FoundExits};
+use super::outcomes::{Outcomes, Span};
 use super::state_sets::{Outcome, Past, SetId, StateSet, StateSets, counted, fits};
 use super::{Followers, Source, TableQuery, Tables};
 use crate::Result;
 use crate::fast_path::FastPath;
-use crate::vocabulary::{Entry, Link, Trie, TrieNodeId, prefetch};
+use crate::vocabulary::{ClassTrie, Link, Trie, TrieNodeId, prefetch};
 
 /// With fewer tokens behind a state's first bytes, the bytes are as quick to sweep as the classes.
 const FEWEST_FOR_CLASSES: usize = 512;
@@ -26,77 +27,63 @@ const SWEPT_PER_FOLLOWED: usize = 32;
 /// Dead nodes are skipped in stretches of this many. Starting a new stretch costs about as much as
 /// sweeping the children of these would.
 const STRETCH: usize = 16;
-/// A child of the source with this many departing entries is referred to, not copied. Each
-/// reference is one more position for every mask to search, so smaller ones do not pay.
-const LARGE_DEPARTURE: usize = 1024;
-/// A token such as a run of spaces and then a line end may leave at every byte, and its leftovers
-/// may again, which is quadratic. With more exits than this, a token keeps only its last.
-const MOST_EXITS: usize = 8;
-/// Sorting this many leftovers takes several sweeps' time. With more, none is kept.
-const MOST_LEFTOVERS: usize = 16 << 10;
 /// The nodes that are swept in the time of one step of the meter.
 const NODES_PER_STEP: usize = 8;
 /// The steps that allocating and storing even the smallest table take, and filling in one set's row.
-const STEPS_PER_TABLE: usize = 150;
+pub(super) const STEPS_PER_TABLE: usize = 150;
 const STEPS_PER_SET: usize = 12;
 
 impl Tables {
-    /// Sweeps the coarsest trie that decides nearly all of the source's tokens. Unless the
-    /// caller `needs_ends`, an outcome may say no more than that its tokens are accepted.
-    pub(super) fn sweep(
+    /// Sweeps the coarsest trie that decides nearly all of the source's tokens, if a class
+    /// trie does. Unless the caller `needs_ends`, an outcome may say only that its tokens are accepted.
+    pub(super) fn sweep_classes(
+        &self,
+        source: Source,
+        automaton: &Automaton,
+        query: TableQuery,
+        needs_ends: bool,
+    ) -> Result<Option<Outcomes>> {
+        let (vocabulary, first) = (&self.vocabulary, automaton.state(query.state).first);
+        if source.trie.id != vocabulary.trie().id || !self.paths.is_on(FastPath::ClassTries) {
+            return Ok(None);
+        }
+        let reached = source.behind(first);
+        if reached < self.paths.threshold(FEWEST_FOR_CLASSES, 1) {
+            return Ok(None);
+        }
+        let entry = source.trie.through(source.trie.node(source.node))[0];
+        let path = &vocabulary.suffix(entry)[..source.depth as usize];
+        for (index, it) in vocabulary.class_tries().iter().enumerate() {
+            // Only bytes with edges of their own lead to the same tokens as in the source.
+            let has_edge = |byte: &u8| byte.is_ascii() && !it.merged.contains(*byte);
+            if path.iter().chain(&query.without).all(has_edge)
+                && !it.splits_every_class(first)
+                && let Some(root) = it.trie.find(path)
+            {
+                let patience = reached / self.paths.threshold(SWEPT_PER_FOLLOWED, 2);
+                let classes = Some((index, it, patience));
+                let sweep = Sweep::new(self, source, automaton, query, needs_ends, classes);
+                if let Some(outcomes) = sweep.run(root, reached / 16)?
+                    && self.paths.take(FastPath::ClassTries)
+                {
+                    return Ok(Some(outcomes));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn sweep_bytes(
         &self,
         source: Source,
         automaton: &Automaton,
         query: TableQuery,
         needs_ends: bool,
     ) -> Result<Outcomes> {
-        let (node, vocabulary) = (source.trie.node(source.node), &self.vocabulary);
-        let children = (node.children & automaton.state(query.state).first).iter();
-        let sizes = children.filter_map(|it| node.child(it)).map(|it| source.trie.node(it).size());
-        let reached = if source.trie.id == vocabulary.trie().id { sizes.sum() } else { 0 };
-        let shortcuts = (!needs_ends).then_some(&*self.paths);
-        let sweep = |class_trie: Option<usize>, trie, members, merged, patience, root| {
-            // Growing would copy megabytes, where a span stands for one token and not for dozens.
-            let room = if class_trie.is_none() { reached } else { reached / 16 };
-            Sweep {
-                tables: self,
-                source,
-                automaton,
-                query,
-                class_trie,
-                trie,
-                merged,
-                patience,
-                sets: StateSets::new(automaton, query, members, shortcuts),
-                spans: Vec::with_capacity(room.max(64)),
-                stops: Vec::new(),
-                exits: Vec::new(),
-                skipped: Vec::new(),
-                after_skipped: ByteSet::NONE,
-                fuel: Meter::mask(&self.limits),
-            }
-            .run(root)
-        };
-        if reached >= self.paths.threshold(FEWEST_FOR_CLASSES, 1)
-            && self.paths.is_on(FastPath::ClassTries)
-        {
-            let path = &vocabulary.suffix(source.trie.through(node)[0])[..source.depth as usize];
-            let patience = reached / self.paths.threshold(SWEPT_PER_FOLLOWED, 2);
-            for (index, it) in vocabulary.class_tries().iter().enumerate() {
-                // Only bytes with edges of their own lead to the same tokens as in the source.
-                let has_edge = |byte: &u8| byte.is_ascii() && !it.merged.contains(*byte);
-                if path.iter().chain(&query.without).all(has_edge)
-                    && let Some(root) = it.trie.find(path)
-                    && let Some(outcomes) =
-                        sweep(Some(index), &it.trie, &it.members, it.merged, patience, root)?
-                    && self.paths.take(FastPath::ClassTries)
-                {
-                    return Ok(outcomes);
-                }
-            }
-        }
-        let outcomes = sweep(None, source.trie, &[], ByteSet::NONE, usize::MAX, source.node)?;
-        Ok(outcomes.expect("a sweep over bytes never runs out of patience"))
+        // Growing would copy megabytes, where a span stands for one token and not for dozens.
+        let room = source.behind(automaton.state(query.state).first);
+        let sweep = Sweep::new(self, source, automaton, query, needs_ends, None);
+        Ok(sweep.run(source.node, room)?.expect("a sweep over bytes never runs out of patience"))
     }
 }
 
@@ -116,16 +103,6 @@ fn add_spans(spans: &mut Vec<Span>, links: &[Link], outcomes: &[Outcome]) {
     }
 }
 
-/// Entries that the automaton refuses, though it could have ended after `offset` of their bytes.
-struct Exit {
-    entries: Range<u32>,
-    first_byte: u8,
-    /// The byte after the exit. In the other entries it is one of the same class.
-    next_byte: u8,
-    offset: u32,
-    count: u32,
-}
-
 struct Sweep<'a> {
     tables: &'a Tables,
     source: Source<'a>,
@@ -142,16 +119,41 @@ struct Sweep<'a> {
     /// Groups of entries that fare alike: all those below a node whose outcome is [`SetId::LEFT`],
     /// and each by itself below one that is [`SetId::UNDECIDED`].
     stops: Vec<Range<u32>>,
-    exits: Vec<Exit>,
-    /// The entries that have exits which are not kept, and the bytes that may follow those exits.
-    skipped: Vec<Range<u32>>,
-    after_skipped: ByteSet,
+    exits: FoundExits,
     fuel: Meter,
 }
 
-impl Sweep<'_> {
-    /// `None` if the sweep runs out of patience.
-    fn run(mut self, root: TrieNodeId) -> Result<Option<Outcomes>> {
+impl<'a> Sweep<'a> {
+    /// Over the source's own trie, or else over a class trie, with its index and the patience for it.
+    fn new(
+        tables: &'a Tables,
+        source: Source<'a>,
+        automaton: &'a Automaton,
+        query: TableQuery,
+        needs_ends: bool,
+        classes: Option<(usize, &'a ClassTrie, usize)>,
+    ) -> Self {
+        let members = classes.map_or(&[][..], |it| &it.1.members);
+        Self {
+            tables,
+            source,
+            automaton,
+            query,
+            class_trie: classes.map(|it| it.0),
+            trie: classes.map_or(source.trie, |it| &it.1.trie),
+            merged: classes.map_or(ByteSet::NONE, |it| it.1.merged),
+            patience: classes.map_or(usize::MAX, |it| it.2),
+            sets: StateSets::new(automaton, query, members, (!needs_ends).then_some(&tables.paths)),
+            spans: Vec::new(),
+            stops: Vec::new(),
+            exits: FoundExits::default(),
+            fuel: Meter::mask(&tables.limits),
+        }
+    }
+
+    /// `None` if the sweep runs out of patience. It starts with `room` for so many spans.
+    fn run(mut self, root: TrieNodeId, room: usize) -> Result<Option<Outcomes>> {
+        self.spans.reserve(room.max(64));
         // The outcomes of a level's swept nodes. Each stretch of nodes that has live ones is
         // listed with the index of its first outcome.
         let (mut level, mut below) = (Vec::with_capacity(256), Vec::with_capacity(256));
@@ -198,7 +200,8 @@ impl Sweep<'_> {
             return Ok(None);
         }
         self.fuel.spend(STEPS_PER_TABLE + STEPS_PER_SET * self.sets.sets.len())?;
-        let departures = self.departures()?;
+        let (paths, fuel) = (&self.tables.paths, &mut self.fuel);
+        let departures = self.exits.departures(self.source, trie, self.merged, paths, fuel)?;
         Ok(Some(Outcomes::new(self.class_trie, self.sets.sets, self.spans, departures)))
     }
 
@@ -216,10 +219,10 @@ impl Sweep<'_> {
         let start = below.len();
         below.resize(start + children.len(), Outcome::DEAD);
         let (below, mut index) = (&mut below[start..], 0);
-        // The first level is taken slowly throughout, since it may have to leave out a byte.
-        let is_top = above[0].set == SetId::START;
+        // A level that has to leave out a byte is taken slowly throughout.
+        let without = self.query.without.filter(|_| above[0].set == SetId::START);
         while self.patience > 0 {
-            if !is_top {
+            if without.is_none() {
                 index += self.sets.advance(
                     &children[index..],
                     above,
@@ -228,7 +231,7 @@ impl Sweep<'_> {
                 );
             }
             let Some(link) = children.get(index) else { break };
-            if !is_top || self.query.without != Some(link.symbol) {
+            if without != Some(link.symbol) {
                 below[index] =
                     self.sets.next(above[link.parent as usize - parents.start], link.symbol)?;
             }
@@ -252,7 +255,7 @@ impl Sweep<'_> {
     fn follow(&mut self, entries: Range<u32>, text: &[u8]) -> Result<()> {
         let automaton = self.automaton;
         self.fuel.spend(1 + text.len() / 4)?;
-        let (mut state, mut count, known) = (self.query.state, 0, self.exits.len());
+        let (mut state, mut count, known) = (self.query.state, 0, self.exits.all.len());
         // Where one class holds letters and punctuation, this text says nothing of the others' bytes.
         let is_coarse = self.merged.contains(b'.') && self.query.followers != Followers::NONE;
         let followers = if is_coarse { Followers::ALL } else { self.query.followers };
@@ -260,77 +263,24 @@ impl Sweep<'_> {
             let from = automaton.state(state);
             if from.accepting && offset > 0 && followers.may_hold(byte) {
                 let (entries, first_byte) = (entries.clone(), text[0]);
-                self.exits.push(Exit { entries, first_byte, next_byte: byte, offset, count });
+                self.exits.all.push(Exit { entries, first_byte, next_byte: byte, offset, count });
             }
             state = automaton.next(from, byte)?;
             count += counted(automaton, state);
             if !fits(automaton, self.query.window, state, count)? {
                 // With several first bytes, these cannot be referred to as a child of the source.
-                let is_early = self.exits.get(known).is_some_and(|exit| exit.offset == 1);
+                let is_early = self.exits.all.get(known).is_some_and(|exit| exit.offset == 1);
                 if is_early && self.merged.contains(text[0]) {
                     self.patience = self.patience.saturating_sub(entries.len() / 4);
                 }
-                if self.exits.len() - known > self.tables.paths.threshold(MOST_EXITS, 2) {
-                    let dropped = self.exits.drain(known..self.exits.len() - 1);
-                    self.after_skipped =
-                        self.after_skipped | dropped.map(|it| it.next_byte).collect();
-                    self.skipped.push(entries);
-                }
+                self.exits.keep_few(known, &self.tables.paths);
                 return Ok(());
             }
         }
-        let past = if self.exits.len() > known { Past::CouldLeave } else { Past::Inside };
-        self.exits.truncate(known);
+        let past = if self.exits.all.len() > known { Past::CouldLeave } else { Past::Inside };
+        self.exits.all.truncate(known);
         let set = self.sets.id_of(StateSet::of(state, past, Window::ANY));
         self.spans.push(Span { entries, outcome: Outcome { set, count } });
         Ok(())
-    }
-
-    fn departures(&mut self) -> Result<Departures> {
-        let (source, paths, mut departures) =
-            (self.source, &self.tables.paths, Departures::default());
-        if self.exits.is_empty() {
-            return Ok(departures);
-        }
-        let is_child = |exit: &Exit| exit.offset == 1 && !self.merged.contains(exit.first_byte);
-        let mut totals = [0; 256];
-        for exit in self.exits.iter().filter(|exit| is_child(exit)) {
-            totals[usize::from(exit.first_byte)] += exit.entries.len();
-        }
-        let mut copied = Vec::new();
-        for exit in &self.exits {
-            if is_child(exit)
-                && totals[usize::from(exit.first_byte)] >= paths.threshold(LARGE_DEPARTURE, 16)
-                && let Some(child) = source.trie.node(source.node).child(exit.first_byte)
-                && paths.take(FastPath::LargeExits)
-            {
-                departures.children.push((child, exit.count));
-            } else {
-                copied.push(exit);
-            }
-        }
-        let count: usize = copied.iter().map(|exit| exit.entries.len()).sum();
-        self.fuel.spend(count / 2)?;
-        if count > paths.threshold(MOST_LEFTOVERS, 200) {
-            for exit in copied.drain(..) {
-                self.after_skipped.insert(exit.next_byte);
-                self.skipped.push(exit.entries.clone());
-            }
-            self.skipped.dedup();
-        }
-        for exit in copied {
-            let rest = |it: &Entry| Entry { len: it.len - source.depth - exit.offset, ..*it };
-            let entries = self.trie.entries_in(exit.entries.clone());
-            departures.entries.extend(entries.iter().map(|entry| (rest(entry), exit.count)));
-        }
-        let skipped = self.skipped.iter().flat_map(|it| self.trie.entries_in(it.clone()));
-        departures.skipped.tokens = skipped.map(|entry| entry.token).collect();
-        // A byte of a class stands for all the others.
-        let classes =
-            self.class_trie.map_or(ByteSet::NONE, |_| self.merged | ByteSet::range(128..=255));
-        let has_class = !(self.after_skipped & classes).is_empty();
-        departures.skipped.first =
-            self.after_skipped | if has_class { classes } else { ByteSet::NONE };
-        Ok(departures)
     }
 }

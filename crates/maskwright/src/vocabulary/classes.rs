@@ -25,14 +25,34 @@ pub(crate) struct ClassTrie {
     pub trie: Trie,
     /// The characters of each class that occur in tokens, in order. A class is split by the
     /// length of its characters, so that all tokens at a node have the same number of bytes.
-    pub members: Vec<Vec<char>>,
+    pub members: Vec<Members>,
     /// The ASCII bytes that are in a class, and so have no edge of their own.
     pub merged: ByteSet,
+}
+
+#[derive(Debug)]
+pub(crate) struct Members {
+    pub characters: Vec<char>,
+    /// The first byte of each.
+    pub first: ByteSet,
+}
+
+impl Members {
+    fn of(characters: BTreeSet<char>) -> Self {
+        let first = characters.iter().map(|c| c.encode_utf8(&mut [0; 4]).as_bytes()[0]).collect();
+        Self { characters: Vec::from_iter(characters), first }
+    }
 }
 
 impl ClassTrie {
     /// Classes are numbered from this symbol on. Letters are always merged, so theirs are free.
     pub const FIRST_CLASS: u8 = b'a';
+
+    /// Whether `bytes` hold a part of some class, and the whole of none, as a keyword's first do.
+    pub fn splits_every_class(&self, bytes: ByteSet) -> bool {
+        let is_whole = |it: &Members| !it.first.is_empty() && (it.first & !bytes).is_empty();
+        !(bytes & self.merged).is_empty() && !self.members.iter().any(is_whole)
+    }
 
     pub(super) fn new<'a>(
         classes: &[&str],
@@ -75,7 +95,7 @@ impl ClassTrie {
         let is_merged = |&byte: &u8| classes.iter().any(|it| holds(it, byte.into()));
         Self {
             trie: Trie::new(spelled).with_prefix_rows(),
-            members: members.into_iter().map(Vec::from_iter).collect(),
+            members: members.into_iter().map(Members::of).collect(),
             merged: (0..0x80).filter(is_merged).collect(),
         }
     }

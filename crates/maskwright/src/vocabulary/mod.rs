@@ -1,6 +1,7 @@
 //! The bytes of each token, indexed for walking.
 
 mod classes;
+mod kinds;
 mod memory;
 mod prefix_rows;
 mod row;
@@ -10,13 +11,14 @@ mod trie;
 use std::fmt;
 use std::sync::Arc;
 
-use maskwright_grammar::regular::Alphabet;
+use maskwright_grammar::regular::{Alphabet, ByteSet};
 use rustc_hash::FxHashMap;
 
-pub(crate) use classes::ClassTrie;
+pub(crate) use classes::{ClassTrie, Members};
+pub(crate) use kinds::Kinds;
 pub(crate) use memory::prefetch;
 pub(crate) use row::{clear_bit, has_bit, reset_row, set_bit};
-pub(crate) use token_set::{TokenSet, sort_tokens};
+pub(crate) use token_set::{Row, TokenSet, sort_tokens};
 pub(crate) use trie::{Entry, Link, Trie, TrieId, TrieNode, TrieNodeId};
 
 use crate::Error;
@@ -48,6 +50,8 @@ struct Tokens {
     class_tries: [ClassTrie; 2],
     stop: Vec<TokenId>,
     alphabet: Alphabet,
+    /// How often each byte occurs in one token at most.
+    repeats: [u32; 256],
 }
 
 #[derive(Clone, Copy, Default)]
@@ -141,6 +145,7 @@ impl Vocabulary {
             class_tries: [classes::COARSE, classes::FINE]
                 .map(|classes| ClassTrie::new(classes, &ordinary, text, alphabet)),
             stop: stop_once,
+            repeats: most_repeats(ordinary.iter().map(|&it| text(it))),
             alphabet,
         })))
     }
@@ -237,6 +242,12 @@ impl Vocabulary {
         &self.0.trie
     }
 
+    /// No ordinary token has more of `bytes`.
+    pub(crate) fn most_in_a_token(&self, bytes: ByteSet) -> u32 {
+        let repeats = bytes.iter().map(|byte| self.0.repeats[usize::from(byte)]);
+        repeats.fold(0, u32::saturating_add).min(self.trie().node(Trie::ROOT).height)
+    }
+
     /// The coarsest comes first.
     pub(crate) fn class_tries(&self) -> &[ClassTrie] {
         &self.0.class_tries
@@ -246,6 +257,16 @@ impl Vocabulary {
     pub(crate) fn alphabet(&self) -> Alphabet {
         self.0.alphabet
     }
+}
+
+fn most_repeats<'a>(texts: impl Iterator<Item = &'a [u8]>) -> [u32; 256] {
+    let (mut most, mut counts) = ([0; 256], [0; 256]);
+    for text in texts {
+        let bytes = text.iter().map(|&byte| usize::from(byte));
+        bytes.clone().for_each(|byte| counts[byte] += 1);
+        bytes.for_each(|byte| most[byte] = std::mem::take(&mut counts[byte]).max(most[byte]));
+    }
+    most
 }
 
 impl fmt::Debug for Vocabulary {

@@ -1,5 +1,7 @@
 //! Sets of tokens, as bitmask rows or as lists.
 
+use std::sync::Arc;
+
 use super::TokenId;
 use super::row::{self, has_bit, set_bit};
 
@@ -10,6 +12,17 @@ const WORDS_PER_LISTED_TOKEN: usize = 8;
 pub(crate) enum TokenSet {
     Listed(Vec<TokenId>),
     Dense(Vec<u32>),
+    /// A row that other sets hold too.
+    Shared(Arc<Row>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Row(pub Vec<u32>);
+
+impl Row {
+    pub fn heap_bytes(&self) -> usize {
+        size_of_val(&self.0[..])
+    }
 }
 
 impl Default for TokenSet {
@@ -44,28 +57,38 @@ impl TokenSet {
     pub fn unite(&mut self, other: &Self, words: usize) {
         match other {
             Self::Listed(list) => self.extend(list.iter().copied(), words),
-            Self::Dense(_) => other.add_to(self.make_dense(words)),
+            _ => other.add_to(self.make_dense(words)),
         }
     }
 
     #[inline]
     pub fn make_dense(&mut self, words: usize) -> &mut [u32] {
-        if let Self::Listed(_) = self {
+        if !matches!(self, Self::Dense(_)) {
             let mut row = vec![0; words];
             self.add_to(&mut row);
             *self = Self::Dense(row);
         }
         match self {
             Self::Dense(row) => row,
-            Self::Listed(_) => unreachable!("it was made dense above"),
+            _ => unreachable!("it was made dense above"),
+        }
+    }
+
+    /// The set as a list and a row, one of which is empty.
+    #[inline]
+    pub fn parts(&self) -> (&[TokenId], &[u32]) {
+        match self {
+            Self::Listed(list) => (list, &[]),
+            Self::Dense(row) => (&[], row),
+            Self::Shared(row) => (&[], &row.0),
         }
     }
 
     #[inline]
     pub fn add_to(&self, row: &mut [u32]) {
-        match self {
-            Self::Listed(list) => row::add_tokens(row, list),
-            Self::Dense(bits) => row::add_row(row, bits),
+        match self.parts() {
+            (list, []) => row::add_tokens(row, list),
+            (_, bits) => row::add_row(row, bits),
         }
     }
 
@@ -75,17 +98,14 @@ impl TokenSet {
     }
 
     pub fn contains(&self, token: TokenId) -> bool {
-        match self {
-            Self::Listed(list) => list.contains(&token),
-            Self::Dense(row) => has_bit(row, token),
+        match self.parts() {
+            (list, []) => list.contains(&token),
+            (_, row) => has_bit(row, token),
         }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = TokenId> {
-        let (list, row): (&[TokenId], &[u32]) = match self {
-            Self::Listed(list) => (list, &[]),
-            Self::Dense(row) => (&[], row),
-        };
+        let (list, row) = self.parts();
         let ids = (0..)
             .step_by(32)
             .zip(row)
@@ -97,7 +117,7 @@ impl TokenSet {
     pub fn heap_bytes(&self) -> usize {
         match self {
             Self::Listed(list) => list.capacity() * size_of::<TokenId>(),
-            Self::Dense(row) => size_of_val(&row[..]),
+            _ => size_of_val(self.parts().1),
         }
     }
 }

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::memory::{prefetch, with_huge_pages};
 use super::prefix_rows::PrefixRows;
-use super::{TokenId, TokenSet};
+use super::{Kinds, TokenId, TokenSet};
 use crate::fast_path::{FastPath, FastPaths};
 
 /// The last `len` bytes of a token.
@@ -60,7 +60,8 @@ impl TrieNode {
     /// that is what delimits things.
     #[inline]
     pub fn may_hold(&self, byte: u8) -> bool {
-        self.marks & mark(byte) == mark(byte)
+        let mark = Kinds::of(byte).marks();
+        self.marks & mark == mark
     }
 
     /// The number of entries that end here or below.
@@ -72,18 +73,6 @@ impl TrieNode {
     /// The indexes of those entries.
     pub fn indexes(&self) -> Range<u32> {
         self.start..self.end
-    }
-}
-
-/// One bit for each of ASCII's 32 punctuation marks, and none for any other byte.
-#[inline]
-fn mark(byte: u8) -> u32 {
-    match byte {
-        b'!'..=b'/' => 1 << (byte - b'!'),
-        b':'..=b'@' => 1 << (byte - b':' + 15),
-        b'['..=b'`' => 1 << (byte - b'[' + 22),
-        b'{'..=b'~' => 1 << (byte - b'{' + 28),
-        _ => 0,
     }
 }
 
@@ -107,6 +96,8 @@ pub(crate) struct Trie {
     nodes: Vec<TrieNode>,
     /// One for each node, and one more that marks the end of the last node's children.
     pub links: Vec<Link>,
+    /// What occurs below each node.
+    pub below: Vec<Kinds>,
     /// In the order of their texts.
     entries: Vec<Entry>,
     prefix_rows: Option<PrefixRows>,
@@ -162,15 +153,16 @@ impl Trie {
             (links[index].first_child, links[index].end) = (node.first_child, node.own_end);
             nodes[index] = node;
         }
+        let mut below = vec![Kinds::default(); count];
         for (index, link) in links.iter().enumerate().skip(1).rev() {
-            let TrieNode { marks, height, .. } = nodes[index];
-            let parent = &mut nodes[link.parent as usize];
-            parent.marks |= marks | mark(link.symbol);
-            parent.height = parent.height.max(height + 1);
+            let (height, parent) = (nodes[index].height, link.parent as usize);
+            below[parent].0 |= below[index].0 | Kinds::of(link.symbol).0;
+            nodes[parent].marks = below[parent].marks();
+            nodes[parent].height = nodes[parent].height.max(height + 1);
         }
         links.push(Link { first_child: count as u32, ..Link::default() });
         let id = TrieId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
-        Self { id, nodes, links, entries, prefix_rows: None }
+        Self { id, nodes, links, below, entries, prefix_rows: None }
     }
 
     /// Makes [`Trie::tokens_in`] quick for large sets. No token may have two entries.
@@ -273,6 +265,7 @@ impl Trie {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        size_of_val(&self.nodes[..]) + size_of_val(&self.links[..]) + size_of_val(&self.entries[..])
+        let per_node = size_of::<TrieNode>() + size_of::<Link>() + size_of::<Kinds>();
+        self.nodes.len() * per_node + size_of_val(&self.entries[..])
     }
 }

@@ -1,0 +1,168 @@
+//! Builds a table by following only the live paths of a trie, depth first.
+//!
+//! A sweep is quicker for each node, but has to restate the automaton first, and passes over the dead
+//! siblings of each live node. Most tables are narrow, and a walk is done before a sweep has begun.
+//! It also serves a name that no class trie does, since a few letters rule out every keyword, and
+//! whole subtrees then leave the state as it is.
+
+use std::ops::Range;
+
+use maskwright_grammar::regular::{Automaton, StateId, Window};
+use maskwright_grammar::work::{Meter, deeper};
+use rustc_hash::FxHashMap;
+
+use super::departures::{Departures, Exit, FoundExits};
+use super::sweep::STEPS_PER_TABLE;
+use super::{Source, TableQuery, Tables};
+use crate::Result;
+use crate::fast_path::FastPath;
+use crate::vocabulary::{Kinds, TokenSet};
+
+/// After this many live nodes, which take about a third of a sweep over all bytes, a walk is given up.
+const MOST_NODES: usize = 48_000;
+/// Under a bound on the length no subtree is taken whole, so a wide state is left to the sweep.
+const MOST_BOUNDED_ENTRIES: usize = 16_000;
+
+impl Tables {
+    /// The accepted tokens and the departures for `query`, unless a sweep would be quicker.
+    pub(super) fn walk(
+        &self,
+        source: Source,
+        automaton: &Automaton,
+        query: TableQuery,
+    ) -> Result<Option<(TokenSet, Departures)>> {
+        let is_wide = query.window != Window::ANY
+            && source.behind(automaton.state(query.state).first) > MOST_BOUNDED_ENTRIES;
+        // A sweep can leave out the thousand remainders that three digits lead to.
+        if is_wide || automaton.has_remainders || !self.paths.is_on(FastPath::Walks) {
+            return Ok(None);
+        }
+        let most = self.paths.threshold(MOST_NODES, 60);
+        let (accepted, exits, path, loops) = Default::default();
+        let mut walk =
+            Walk { tables: self, source, automaton, query, left: most, accepted, exits, path, loops };
+        let end = source.trie.node(source.node).indexes().end;
+        walk.below(source.node.0 as usize, end, At { state: query.state, ..At::START })?;
+        let mut fuel = Meter::mask(&self.limits);
+        fuel.spend(STEPS_PER_TABLE + (most - walk.left) / 2)?;
+        if walk.left == 0 || !self.paths.take(FastPath::Walks) {
+            return Ok(None);
+        }
+        let (trie, words) = (source.trie, self.vocabulary.bitmask_words());
+        let departures =
+            walk.exits.departures(source, trie, Default::default(), &self.paths, &mut fuel)?;
+        Ok(Some((trie.tokens_in(walk.accepted.into_iter(), words, &self.paths), departures)))
+    }
+}
+
+/// Where the bytes of a path have led.
+#[derive(Clone, Copy)]
+struct At {
+    state: StateId,
+    offset: u32,
+    count: u32,
+    first_byte: u8,
+}
+
+impl At {
+    const START: Self = Self { state: StateId::DEAD, offset: 0, count: 0, first_byte: 0 };
+}
+
+struct Walk<'a> {
+    tables: &'a Tables,
+    source: Source<'a>,
+    automaton: &'a Automaton,
+    query: TableQuery,
+    /// How many more live nodes may be visited.
+    left: usize,
+    /// In order, so that neighbours join.
+    accepted: Vec<Range<u32>>,
+    exits: FoundExits,
+    /// The places on the current path at which the terminal could have ended, each with the next byte.
+    path: Vec<(At, u8)>,
+    /// For a state, the kinds of byte that are known to lead back to it, and known not to.
+    loops: FxHashMap<StateId, (Kinds, Kinds)>,
+}
+
+impl Walk<'_> {
+    /// Visits the children of the node `index`, whose entries reach to `end`.
+    fn below(&mut self, index: usize, end: u32, at: At) -> Result<()> {
+        let (automaton, links, query) = (self.automaton, &self.source.trie.links, self.query);
+        let (first, last) = (links[index].first_child as usize, links[index + 1].first_child as usize);
+        let (state, known) = (automaton.state(at.state), self.path.len());
+        let (may_end, window) = (state.accepting && at.offset > 0, query.window.after(at.count));
+        for (child, link) in (first..).zip(&links[first..last]) {
+            let byte = link.symbol;
+            let may_go_on = state.first.contains(byte);
+            if !(may_go_on || may_end || known > 0) || (at.offset == 0 && query.without == Some(byte)) {
+                continue;
+            }
+            self.path.truncate(known);
+            if may_end && query.followers.may_hold(byte) {
+                self.path.push((at, byte));
+            }
+            let end = if child + 1 < last { links[child + 1].start } else { end };
+            let next = match window.filter(|_| may_go_on) {
+                Some(Window::ANY) => automaton.next(state, byte)?,
+                Some(window) => automaton.step(at.state, window, byte)?.map_or(StateId::DEAD, |it| it.0),
+                None => StateId::DEAD,
+            };
+            if next == StateId::DEAD {
+                self.leave(link.start..end);
+            } else if self.left == 0 {
+                break;
+            } else if link.end == end || (next == at.state && self.absorbs(next, child)?) {
+                self.accept(link.start..end);
+            } else {
+                self.accept(link.start..link.end);
+                let counts = query.window != Window::ANY && automaton.state(next).counts;
+                let first_byte = if at.offset == 0 { byte } else { at.first_byte };
+                let count = at.count + u32::from(counts);
+                let at = At { state: next, offset: at.offset + 1, count, first_byte };
+                match at.offset % 32 {
+                    0 => deeper(|| self.below(child, end, at))?,
+                    _ => self.below(child, end, at)?,
+                }
+            }
+        }
+        self.path.truncate(known);
+        Ok(())
+    }
+
+    #[inline]
+    fn accept(&mut self, entries: Range<u32>) {
+        self.left -= 1;
+        match self.accepted.last_mut() {
+            Some(last) if last.end == entries.start => last.end = entries.end,
+            _ if entries.is_empty() => {}
+            _ => self.accepted.push(entries),
+        }
+    }
+
+    /// Notes the exits of refused `entries`.
+    #[inline]
+    fn leave(&mut self, entries: Range<u32>) {
+        let known = self.exits.all.len();
+        self.exits.all.extend(self.path.iter().map(|&(at, next_byte)| {
+            let At { first_byte, offset, count, .. } = at;
+            Exit { entries: entries.clone(), first_byte, next_byte, offset, count }
+        }));
+        self.exits.keep_few(known, &self.tables.paths);
+    }
+
+    /// Whether every byte below the node `index` leads from `state` back to it.
+    fn absorbs(&mut self, state: StateId, index: usize) -> Result<bool> {
+        let (automaton, kinds) = (self.automaton, self.source.trie.below[index]);
+        if self.query.window != Window::ANY {
+            return Ok(false);
+        }
+        let (Kinds(looping), Kinds(leaving)) = self.loops.entry(state).or_default();
+        while kinds.0 & *leaving == 0 && kinds.0 & !*looping != 0 {
+            let (kind, bytes) = Kinds(kinds.0 & !*looping).first();
+            let stays = |all: bool, byte| Ok(all && automaton.after(state, &[byte])? == state);
+            let is_loop: Result<bool> = bytes.iter().try_fold(true, stays);
+            *if is_loop? { &mut *looping } else { &mut *leaving } |= kind.0;
+        }
+        Ok(kinds.0 & *leaving == 0)
+    }
+}
