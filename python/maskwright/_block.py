@@ -235,7 +235,8 @@ class Block:
     @classmethod
     def _from_schema(cls, schema: Any, options: SchemaOptions) -> Self:
         if is_type(schema):
-            return cls._from_json(JsonSource(schema, describe_type(schema, options.limits), options))
+            text = describe_type(schema, options.limits)
+            return cls._from_json(JsonSource(schema, text, options._replace(whole_words=True)))
         return cls._from_json(JsonSource(None, json_text(schema, "schema", options.limits), options))
 
     @classmethod

@@ -30,6 +30,8 @@ class SchemaOptions(NamedTuple):
     all_fields: bool = False
     #: The texts for the quotes that have no source of their own.
     quote_sources: tuple[str, ...] | None = None
+    #: Whether a quote with a source of its own keeps to word boundaries, as it does in a bare schema.
+    whole_words: bool = False
 
 
 class JsonSource(NamedTuple):

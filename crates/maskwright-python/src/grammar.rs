@@ -31,6 +31,7 @@ impl<'py> FromPyObject<'_, 'py> for SchemaOptions {
         options.limits = field(6)?.extract::<Chosen>()?.0;
         options.all_fields = field(8)?.is_truthy()?;
         options.quote_sources = field(9)?.extract()?;
+        options.whole_words |= field(10)?.is_truthy()?;
         Ok(Self(options))
     }
 }

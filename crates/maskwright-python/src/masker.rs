@@ -64,6 +64,8 @@ impl Masker {
             options.cache_bytes = bytes.count("cache_bytes")?;
         }
         options.limits = limits.unwrap_or_default().0;
+        // Every mask goes to a NumPy array. The import takes 0.1 s, which no request should wait for.
+        vocabulary.py().import("numpy")?;
         let tokens = vocabulary.get().core.clone();
         let core =
             gil::released(vocabulary.py(), || maskwright::Masker::with_options(tokens, options))?;

@@ -68,6 +68,9 @@ pub struct Options {
     pub all_fields: bool,
     /// The texts that `"x-quote": true` quotes from. Without them such a grammar does not compile.
     pub quote_sources: Option<Vec<String>>,
+    /// Whether a quote from a text that the schema gives starts and ends at word boundaries. One
+    /// from `quote_sources` always does.
+    pub whole_words: bool,
     /// Reads a schema as people write one for a model: where there is no `type`, `properties` means
     /// an object and `items` an array, and a nested object with empty `properties` is a free-form
     /// map, which `closed_objects` spares.
@@ -90,6 +93,7 @@ impl Default for Options {
             limits: Limits::default(),
             all_fields: false,
             quote_sources: None,
+            whole_words: false,
             nested_maps: false,
             max_whitespace: None,
             excludes: Vec::new(),
@@ -98,10 +102,10 @@ impl Default for Options {
 }
 
 impl Options {
-    /// For a bare schema, such as a request's response format: objects are closed, and where there
-    /// is no `type`, `properties` means an object and `items` an array.
+    /// For a bare schema, such as a request's response format: objects are closed, quotes are whole
+    /// words, and where there is no `type`, `properties` means an object and `items` an array.
     pub fn bare() -> Self {
-        Self { closed_objects: true, nested_maps: true, ..Self::default() }
+        Self { closed_objects: true, nested_maps: true, whole_words: true, ..Self::default() }
     }
 
     /// Reads a JSON object whose keys are the fields' names. `documents` maps URIs to schemas, and

@@ -174,7 +174,10 @@ impl<'a> Sets<'a> {
         let shared = self.options.quote_sources.iter().flatten().map(String::as_str);
         let texts = source.map_or_else(|| shared.collect(), |text| vec![text]);
         self.meter.spend(texts.iter().map(|text| text.len() / 4).sum())?;
-        let piece = self.matching(Regex::quotes(&texts));
+        let piece = self.matching(match source.filter(|_| !self.options.whole_words) {
+            Some(text) => Regex::substrings(&Vec::from_iter(text.split_inclusive(|_| true))),
+            None => Regex::quotes(&texts),
+        });
         self.quotes.insert(source, piece.clone());
         Ok(piece)
     }
