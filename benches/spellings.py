@@ -2,7 +2,7 @@
 
 python benches/spellings.py [--model NAME] [--set N]
 
-The sentences and their values are model-labelled. The remedy was tuned on sets 0 and 1, and set 2 is
+The sentences and their values are model-labelled. The remedy was tuned on sets 0 to 3, and set 4 is
 reported.
 """
 
@@ -52,6 +52,26 @@ Tuesday, 2 May 2023 = 2023-05-02; January 21st, 2022 = 2022-01-21
 26-Aug-2022 = 2022-08-26; December fifth, 2021 = 2021-12-05
 20 September 2024 = 2024-09-20; Saturday, March 8, 2025 = 2025-03-08
 1 Dec 2018 = 2018-12-01; 3rd August 2020 = 2020-08-03
+11 April 2020 = 2020-04-11; August 30, 2023 = 2023-08-30
+2nd of February 2022 = 2022-02-02; Nov 17, 2025 = 2025-11-17
+25 Jul 2021 = 2021-07-25; the ninth of May 2024 = 2024-05-09
+16/01/2023 = 2023-01-16; 03/29/2024 = 2024-03-29
+Wednesday, 12 June 2024 = 2024-06-12; September 3rd, 2018 = 2018-09-03
+21.10.2020 = 2020-10-21; 2022/12/6 = 2022-12-06
+8 January 2017 = 2017-01-08; Mar. 14, 2021 = 2021-03-14
+7-Feb-2024 = 2024-02-07; July second, 2022 = 2022-07-02
+19 December 2019 = 2019-12-19; Monday, October 9, 2023 = 2023-10-09
+6 Sep 2025 = 2025-09-06; 24th May 2016 = 2016-05-24
+14 June 2021 = 2021-06-14; February 8, 2025 = 2025-02-08
+27th of March 2019 = 2019-03-27; Oct 3, 2022 = 2022-10-03
+9 Apr 2024 = 2024-04-09; the sixth of November 2023 = 2023-11-06
+30/05/2022 = 2022-05-30; 08/21/2023 = 2023-08-21
+Friday, 13 December 2024 = 2024-12-13; May 19th, 2020 = 2020-05-19
+17.07.2018 = 2018-07-17; 2025/1/28 = 2025-01-28
+5 October 2021 = 2021-10-05; Feb. 26, 2019 = 2019-02-26
+22-Jun-2023 = 2023-06-22; April eleventh, 2024 = 2024-04-11
+12 August 2022 = 2022-08-12; Tuesday, January 7, 2025 = 2025-01-07
+28 Nov 2017 = 2017-11-28; 1st July 2026 = 2026-07-01
 """
 NUMBERS = """
 three = 3; twelve = 12; twenty-five = 25; forty two = 42
@@ -69,6 +89,16 @@ four dozen = 48; five dozen = 60; eight hundred = 800; 6,300 = 6300
 three hundred and forty = 340; sixteen = 16; 75,000 = 75000; five thousand = 5000
 fifty-five = 55; 12k = 12000; ninety = 90; two thousand four hundred = 2400
 3.2 million = 3200000; a hundred and twenty = 120; seventeen = 17; 9 600 = 9600
+eight = 8; twenty = 20; sixty-four = 64; seventy two = 72
+ten dozen = 120; a couple of = 2; seven hundred = 700; 2,950 = 2950
+nine hundred and five = 905; a score of = 20; 140,000 = 140000; ten thousand = 10000
+twenty-nine = 29; 40k = 40000; eighty = 80; four thousand and fifty = 4050
+1.8 million = 1800000; a hundred and sixty = 160; fifteen hundred = 1500; 15 000 = 15000
+six = 6; thirty = 30; seventy-eight = 78; ninety one = 91
+six dozen = 72; a pair of = 2; five hundred = 500; 8,125 = 8125
+seven hundred and thirty = 730; four = 4; 250,000 = 250000; twelve thousand = 12000
+forty-four = 44; 7k = 7000; fifty = 50; six thousand three hundred = 6300
+4.5 million = 4500000; a hundred and one = 101; twelve hundred = 1200; 3 750 = 3750
 """
 BUYERS, GOODS = ["Ada", "Bo", "Carla", "Dev", "Emil"], ["lamps", "chairs", "bolts", "tickets"]
 
@@ -81,7 +111,7 @@ def pairs(text: str, number: int) -> list[list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
-    parser.add_argument("--set", type=int, choices=(0, 1, 2), default=2)
+    parser.add_argument("--set", type=int, choices=range(5), default=4)
     arguments = parser.parse_args()
     model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype="float32")
     wanted = {"day": pairs(DATES, arguments.set), "quantity": pairs(NUMBERS, arguments.set)}

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 import maskwright as mw
 from maskwright.generation import QuoteSpan
+from maskwright.generation._numerals import numerals_in
 from maskwright.integrations.transformers import generate
 from support.tiny_models import replying, tiny_llama
 
@@ -45,7 +46,8 @@ def record(kind):
         (date, '"01/02/2024"', "2024-02-01", date(2024, 2, 1)),
         (date, '"01/02/2024"', "2024-01-02", date(2024, 1, 2)),
         (date, '"4 May"', "2021-05-04", date(2021, 5, 4)),
-        (int, '"two dozen"', "24", 24),
+        (int, '"two dozen"', None, 24),
+        (int, '"zwei Dutzend"', "24", 24),
         (int, "1,250", "1250", 1250),
         (int, '"42"', None, 42),
         (str, "1996", None, "1996"),
@@ -213,15 +215,71 @@ def test_a_sample_is_not_overruled(smollm2_tokenizer):
 
 def test_the_text_counts_in_a_values_probability(smollm2_tokenizer):
     def probability(kind, value, text):
-        opened, first = ('"value": "', value[2:-1]) if value[1] == '"' else ('"value": ', value[1:])
+        opened, first = (
+            ('"value": "', value[2:-1].partition("017")[0]) if value[1] == '"' else ('"value": ', value[1:])
+        )
         replies = {"assistant\n": "{" + opened, opened: {first: 0.9, "7": 0.1}}
         replies[opened + first] = value.partition(first)[2] + ', "last": true}'
         model = replying(smollm2_tokenizer, replies)
         generation = generate(model, smollm2_tokenizer, text, record(kind), stream=True, max_tokens=60)
-        assert generation.result().value == json.loads(value)
+        assert str(generation.result().value) == str(json.loads(value))
         return generation.fields["/value"].probability
 
     assert probability(str | None, ' "art"', TEXT) == pytest.approx(0.9, abs=0.01)
     assert probability(str | None, ' "Paris"', TEXT) < 0.5 < probability(str, ' "Paris"', TEXT)
-    assert probability(int, " 1", "1 800 bolts") < 0.5 < probability(int, " 1", "1 box, 1 800 bolts")
+    assert probability(int, " 1", "1 800 bolts") < 0.5 < probability(int, " 1", "one box, 1 800 bolts")
     assert probability(int, " 1", "$1.00") > 0.5
+    assert probability(date, ' "2017-01-01"', "8 Jan 2017") < probability(date, ' "2017-01-01"', "1 Jan 2017")
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("forty-two and sixty three, or nineteen", [42, 63, 19]),
+        ("half a dozen, a hundred and five, a cat, fifteen hundred", [6, 105, 1500]),
+        ("two hundred thousand and one; 3.2 million; 12k", [200_001, 3_200_000, 12_000]),
+        ("one million two hundred thousand; two thousand million", [1_200_000, 2 * 10**9]),
+        ("1 800 or $12,500.25 on 1 march 2024", [1800, Decimal("12500.25"), 1, 2024]),
+        ("one two someone tent a4 5kg", [1, 2, 5]),
+    ],
+)
+def test_the_numbers_of_a_text(text, values):
+    assert [numeral.value for numeral in numerals_in(text)] == values
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "share", "expected"),
+    [
+        ("count", "four dozen eggs", 0.7, 48),
+        ("count", "forty eggs", 0.7, 40),
+        ("count", "four thousand eggs", 0.7, 4000),
+        ("count", "forty-one eggs", 0.7, 4),
+        ("count", "4 200 eggs", 0.7, 4200),
+        ("count", "four dozen eggs", 0.9, 4),
+        ("dozens", "four dozen eggs", 0.7, 4),
+        ("count", "4 boxes, four dozen eggs", 0.7, 4),
+        ("count", "four dozen eggs and four hundred nails", 0.7, 4),
+        ("count", "400 cents", 0.7, 4),
+    ],
+)
+def test_the_text_decides_a_number_that_the_model_is_unsure_of(smollm2_tokenizer, key, text, share, expected):
+    cue = f'"{key}": '
+    replies = {
+        "assistant\n": "{" + cue,
+        cue: {"4": share, "7": 1 - share},
+        cue + "4": "}",
+        cue + str(expected): "}",
+    }
+    schema = {"properties": {key: {"type": "integer"}}, "required": [key]}
+    model = replying(smollm2_tokenizer, replies)
+    assert generate(model, smollm2_tokenizer, text, schema, max_tokens=30) == {key: expected}
+
+
+@pytest.mark.parametrize("own", ["4", '"forty"'])
+def test_a_revised_number_gets_no_more_digits(smollm2_tokenizer, own):
+    cue = '"count": '
+    replies = {"assistant\n": "{" + cue, cue: {own[0]: 0.7, "7": 0.3}, cue + own[0]: own[1:] + "}"}
+    replies[cue + "40"] = {"0": 0.9, "}": 0.1}
+    schema = {"properties": {"count": {"type": "integer"}}, "required": ["count"]}
+    model = replying(smollm2_tokenizer, replies)
+    assert generate(model, smollm2_tokenizer, "forty eggs", schema, max_tokens=300) == {"count": 40}

@@ -9,9 +9,11 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from functools import cached_property
 
-from ._cursor import values_in
+from ._cursor import Path, values_in
+from ._numerals import Numeral, numerals_in
 from ._outline import Keywords, types_of, values_of
 from ._spellings import form_of
 from .prompt import Source
@@ -19,8 +21,9 @@ from .prompt import Source
 #: For a value that the text has. Its inverse counts against one.
 WEIGHT = 4.0
 
-# A number with its groups of digits, and with a word or a letter that multiplies it.
-_NUMERAL = re.compile(r"\d+(?:[.,'’]\d+|\s\d{3}(?!\d))*(?:k\b|\s(?:dozen|hundred|thousand|[mb]illion))?")
+# The year and the day. A month is often a word.
+_DATE = re.compile(r'"(\d{4})-\d\d-(\d\d)')
+_PLAIN_NUMBER, _WORD = re.compile(r"\d{1,24}(\.\d{1,24})?"), re.compile(r"[A-Za-z][a-z]*")
 
 
 def weighted(probability: float, factor: float) -> float:
@@ -63,20 +66,35 @@ class Evidence:
         return [source.text.casefold() for source in self._sources]
 
     @cached_property
-    def _cut_numbers(self) -> set[str]:
-        """Those that the text has only as the start of another, as 1 is of "1 800" and 2.5 of "2.5k"."""
-        numerals = {found for text in self._texts for found in _NUMERAL.findall(text)}
-        cuts = ((it, cut.start()) for it in numerals for cut in re.finditer(r"[.,'’](?=0*[1-9])|[\sk]", it))
-        return {numeral[:end] for numeral, end in cuts} - numerals
+    def _numerals(self) -> dict[Decimal, Numeral]:
+        return {numeral.value: numeral for text in self._texts for numeral in numerals_in(text)}
+
+    @cached_property
+    def _digit_runs(self) -> set[str]:
+        return {run.zfill(2) for text in self._texts for run in re.findall(r"\d+", text)}
+
+    def misread(self, value: str, path: Path, cases: Sequence[Keywords]) -> list[Decimal]:
+        """The text's numbers that the JSON number `value` may be a misreading of, unless the text has it.
+
+        A field that names its unit, as `revenue_millions` does, is meant to take a part.
+        """
+        if not _PLAIN_NUMBER.fullmatch(value) or (number := Decimal(value)) in self._numerals:
+            return []
+        about = " ".join([*map(str, path[-1:]), *(str(case.get("description", "")) for case in cases)])
+        units = {word.removesuffix("s") for word in map(str.lower, _WORD.findall(about))}
+        numerals = (it for it in self._numerals.values() if it.is_misread_as(number))
+        return [it.value for it in numerals if units.isdisjoint(it.scales)]
 
     def has(self, words: str) -> bool:
         """Whatever the case."""
         return bool(words.strip()) and any(words.casefold() in text for text in self._texts)
 
-    def factor(self, value: str, cases: Sequence[Keywords], strings: Counter[str]) -> float:
+    def factor(self, value: str, path: Path, cases: Sequence[Keywords], strings: Counter[str]) -> float:
         """For the JSON text `value`, in an answer that has these `strings`."""
         if value[0].isdigit():
-            return WEIGHT**-2 if value in self._cut_numbers else 1.0
+            return WEIGHT**-2 if self.misread(value, path, cases) else 1.0
+        if (day := _DATE.match(value)) and any(map(form_of, cases)):
+            return 1.0 if {day[1], day[2]} <= self._digit_runs else 1 / WEIGHT
         if value[0] != '"' or not is_optional_string(cases):
             return 1.0
         if not self.has(words := json.loads(value)):

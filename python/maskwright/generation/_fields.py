@@ -51,7 +51,7 @@ def fields_of(answer: Answer) -> dict[str, FieldConfidence]:
             probability *= agreement(steps[index], rest, offsets[index] <= start, is_open)
             allowed += steps[index].log_allowed
         if answer.outline:
-            factor = answer.evidence.factor(value, answer.outline.cases_at(path), strings)
+            factor = answer.evidence.factor(value, path, answer.outline.cases_at(path), strings)
             probability = weighted(probability, factor)
         if (missed := answer.missed.get(path)) and not is_taken(missed[0], strings):
             probability *= 1 - missed[1]

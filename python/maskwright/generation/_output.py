@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import math
+import re
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 
@@ -25,6 +26,7 @@ Writing = Generator[None, Logits, None]
 _LEAST_ALTERNATIVE = math.log(0.005)
 # A mask bends a value if it leaves less than this share of what the model wants.
 _BENT = math.log(0.5)
+_GOES_ON = re.compile(r"[0-9.eE]")
 
 
 class Output:
@@ -65,6 +67,8 @@ class Output:
         self._editor = make_editor(self.written) if make_editor else None
         #: While a revised value is written: how many of its bytes are due, and the figures for its next step.
         self._due, self._figures = 0, (0.0, 0.0)
+        #: Whether that value is a number, and nothing has come after it yet.
+        self._is_ending = False
         #: The logits of the token that is being picked, from before any mask.
         self.logits: Logits = np.empty(0, np.float32)
         #: Whether the model's cache takes tokens back. If not, a second look would read everything again.
@@ -136,17 +140,18 @@ class Output:
     def _pick(self, logits: Logits) -> Writing:
         masked, total = self._masked(logits), log_total(logits)
         allowed = log_total(masked)
-        editor = self._editor if not self._is_shortened and self._due <= 0 else None
+        editor = self._editor if not self._is_shortened and not self._is_ending and self._due <= 0 else None
         if editor and allowed - total < _BENT:
             revision = editor.reviser.revision(self._matcher, logits, allowed - total)
             if (yield from self._revise(editor.held, revision)):
                 return
-        token = self._sample(masked)
+        token = self._sample_past_revised(masked) if self._is_ending else self._sample(masked)
         if self._matcher is not self._budgeted and not self._budgeted.validate_tokens([token]):
             self._matcher, self._is_shortened, self._due, editor = self._budgeted, True, 0, None
             self._matcher.fill_bitmask(self._bitmask)
             masked = self._masked(logits)
             token, allowed = self._sample(masked), log_total(masked)
+        self._is_ending = self._is_ending and len(self._vocabulary.token_bytes(token)) <= self._due
         if self._due > 0:
             figures, self._figures = self._figures, (0.0, 0.0)
             self._due -= len(self._vocabulary.token_bytes(token))
@@ -156,11 +161,18 @@ class Output:
         others = [(self._text_of(it), math.exp(logits[it] - total)) for it in likely if it != token]
         step = Step(token, self._text_of(token), float(masked[token]) - allowed, allowed - total, (), others)
         if editor:
-            wants_doubts = editor.wants_doubts and self.can_rewind
-            revision = editor.nulls.revision(self._matcher, step, logits, wants_doubts)
+            revision = editor.instead_of(step, self._matcher, logits, self.can_rewind)
             if (yield from self._revise(editor.held, revision)):
                 return
         self._accept(step)
+
+    def _sample_past_revised(self, masked: Logits) -> int:
+        """The masks would let a revised number go on with more digits, which would make it another."""
+        while True:
+            token = self._sample(masked)
+            if not _GOES_ON.match(self._text_of(token), self._due):
+                return token
+            masked[token] = -np.inf
 
     def _revise(
         self, held: Held, revision: Generator[None, Logits, Revised | None]
@@ -176,6 +188,7 @@ class Output:
             held.steps.clear()
             self._utf8.reset()
             self._matcher._require([revised.data])
+            self._is_ending = revised.data[-1:].isdigit()
             self._due, self._figures = len(revised.data), (revised.log_probability, revised.log_allowed)
         return revised is not None
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import datetime
+from decimal import Decimal
 from typing import NamedTuple
 
+from ._numerals import value_of
 from ._outline import Keywords, types_of, values_of
 
 
@@ -19,9 +21,10 @@ class Form(NamedTuple):
     part: Callable[[datetime], str] | None = None
 
     def parsed(self, words: str) -> str | None:
-        """The value, if a parser reads it in only one way. A small model often miscounts months."""
+        """The value, if a parser reads it in only one way. A small model often miscounts months and zeros."""
         if self.part is None:
-            return None
+            number = value_of(words) if self is _FORMS["number"] else None
+            return None if number is None else digits_of(number)
         from dateutil.parser import parse
 
         # What the words leave out comes from the default, and so shows as a difference.
@@ -36,6 +39,10 @@ class Form(NamedTuple):
     def question(self, words: str) -> str:
         lines = (f"{given} = {converted}" for given, converted in self.examples.items())
         return "\n".join([f"\n\n{self.heading}", *lines, f"{' '.join(words.split())} ="])
+
+
+def digits_of(number: Decimal) -> str:
+    return f"{number.normalize():f}"
 
 
 def _zone(name: str | None, offset: int | None) -> int | None:
