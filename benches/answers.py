@@ -18,6 +18,8 @@ from maskwright.integrations.transformers import generate_many
 from support.workloads import CORPORA
 
 WAYS = ("unshown", "defaults", "quotes", "examples")
+#: Each changes one default.
+OTHER_WAYS = {"some-fields": {"all_fields": False}, "think": {"think": 48}}
 
 
 def with_quotes(schema: dict[str, Any]) -> dict[str, Any]:
@@ -37,13 +39,15 @@ def ask(loaded: tuple[Any, Any], task: dict[str, Any], way: str) -> list[Any]:
     if way == "examples":
         options["examples"] = task["examples"]
     schema = with_quotes(task["schema"]) if way == "quotes" else task["schema"]
-    return list(generate_many(*loaded, texts, schema, max_tokens=MAX_TOKENS, **options))
+    return list(
+        generate_many(*loaded, texts, schema, max_tokens=MAX_TOKENS, **options, **OTHER_WAYS.get(way, {}))
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--models", nargs="+", default=["HuggingFaceTB/SmolLM2-360M-Instruct"])
-    parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
+    parser.add_argument("--ways", nargs="+", choices=[*WAYS, *OTHER_WAYS], default=WAYS)
     parser.add_argument("--tasks", nargs="+")
     arguments = parser.parse_args()
     tasks = list(map(json.loads, (CORPORA / "labelled_tasks.jsonl").read_text("utf-8").splitlines()))

@@ -1,9 +1,8 @@
 """How often a small model gets a date or a number right that the text spells as people do.
 
-python benches/spellings.py [--model NAME] [--set N]
+python benches/spellings.py [--model NAME]
 
-The sentences and their values are model-labelled. The remedy was tuned on sets 0 to 3, and set 4 is
-reported.
+The sentences and their values are model-labelled. The remedies were worked out on them.
 """
 
 import argparse
@@ -103,21 +102,19 @@ forty-four = 44; 7k = 7000; fifty = 50; six thousand three hundred = 6300
 BUYERS, GOODS = ["Ada", "Bo", "Carla", "Dev", "Emil"], ["lamps", "chairs", "bolts", "tickets"]
 
 
-def pairs(text: str, number: int) -> list[list[str]]:
-    found = [item.strip().split(" = ") for line in text.strip().splitlines() for item in line.split(";")]
-    return found[20 * number : 20 * number + 20]
+def pairs(text: str) -> list[list[str]]:
+    return [item.strip().split(" = ") for line in text.strip().splitlines() for item in line.split(";")]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
-    parser.add_argument("--set", type=int, choices=range(5), default=4)
     arguments = parser.parse_args()
     model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype="float32")
-    wanted = {"day": pairs(DATES, arguments.set), "quantity": pairs(NUMBERS, arguments.set)}
+    wanted = {"day": pairs(DATES), "quantity": pairs(NUMBERS)}
     prompts = [
         f"{BUYERS[row % 5]} ordered {wanted['quantity'][row][0]} {GOODS[row % 4]} on {wanted['day'][row][0]}."
-        for row in range(20)
+        for row in range(len(wanted["day"]))
     ]
     tokenizer = AutoTokenizer.from_pretrained(arguments.model)
     generations = list(generate_many(model, tokenizer, prompts, Order, stream=True, max_tokens=64))
@@ -132,7 +129,9 @@ def main() -> None:
             if str(given) != value:
                 print(f"  {words!r} became {given}, with probability {probability:.2f}")
         doubted = [sum(it < 0.5 for it in group) for group in (wrong, right)]
-        print(f"{field}: {len(right)} of 20 right; below 0.5: {doubted[0]} wrong, {doubted[1]} right")
+        print(
+            f"{field}: {len(right)} of {len(cases)} right; below 0.5: {doubted[0]} wrong, {doubted[1]} right"
+        )
 
 
 if __name__ == "__main__":

@@ -228,7 +228,8 @@ def test_the_text_counts_in_a_values_probability(smollm2_tokenizer):
     assert probability(str | None, ' "art"', TEXT) == pytest.approx(0.9, abs=0.01)
     assert probability(str | None, ' "Paris"', TEXT) < 0.5 < probability(str, ' "Paris"', TEXT)
     assert probability(int, " 1", "1 800 bolts") < 0.5 < probability(int, " 1", "one box, 1 800 bolts")
-    assert probability(int, " 1", "$1.00") > 0.5
+    assert probability(int, " 1", "$1.00") == pytest.approx(0.9, abs=0.01)
+    assert probability(int, " 1", TEXT) < 0.7 < probability(Annotated[int, Field(le=9)], " 1", TEXT)
     assert probability(date, ' "2017-01-01"', "8 Jan 2017") < probability(date, ' "2017-01-01"', "1 Jan 2017")
 
 

@@ -89,10 +89,20 @@ class Evidence:
         """Whatever the case."""
         return bool(words.strip()) and any(words.casefold() in text for text in self._texts)
 
-    def factor(self, value: str, path: Path, cases: Sequence[Keywords], strings: Counter[str]) -> float:
-        """For the JSON text `value`, in an answer that has these `strings`."""
-        if value[0].isdigit():
-            return WEIGHT**-2 if self.misread(value, path, cases) else 1.0
+    def adjusted(
+        self, probability: float, value: str, path: Path, cases: Sequence[Keywords], strings: Counter[str]
+    ) -> float:
+        """The `probability` of the JSON text `value`, in an answer that has these `strings`."""
+        # A model can be quite sure of a misread number.
+        if self.misread(value, path, cases):
+            return probability / WEIGHT
+        return weighted(probability, self._factor(value, cases, strings))
+
+    def _factor(self, value: str, cases: Sequence[Keywords], strings: Counter[str]) -> float:
+        if _PLAIN_NUMBER.fullmatch(value):
+            # A score or a rating is the model's own judgement.
+            is_judged = any(values_of(case) or "maximum" in case for case in cases)
+            return 1.0 if is_judged or Decimal(value) in self._numerals else 1 / WEIGHT
         if (day := _DATE.match(value)) and any(map(form_of, cases)):
             return 1.0 if {day[1], day[2]} <= self._digit_runs else 1 / WEIGHT
         if value[0] != '"' or not is_optional_string(cases):

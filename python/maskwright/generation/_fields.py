@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from ._answer import Answer, Step
 from ._cursor import Path, pointer_of, values_in
-from ._evidence import is_taken, strings_in, weighted
+from ._evidence import is_taken, strings_in
 
 Span = tuple[int, int]
 # No alternative to a token is longer than this, so no more of a value is compared with it.
@@ -25,7 +25,7 @@ class FieldConfidence:
     Attributes:
         span: Where the value is in `Generation.text`, as the start and end of a slice.
         probability: That the model writes this value of its own accord, with no mask and no budget.
-            For a number, an optional string or a null, the prompt's text counts for or against it too.
+            For a number, a date, an optional string or a null, the prompt's text counts too.
         removed: That the model would have written a token there which the masks removed.
     """
 
@@ -51,8 +51,8 @@ def fields_of(answer: Answer) -> dict[str, FieldConfidence]:
             probability *= agreement(steps[index], rest, offsets[index] <= start, is_open)
             allowed += steps[index].log_allowed
         if answer.outline:
-            factor = answer.evidence.factor(value, path, answer.outline.cases_at(path), strings)
-            probability = weighted(probability, factor)
+            cases = answer.outline.cases_at(path)
+            probability = answer.evidence.adjusted(probability, value, path, cases, strings)
         if (missed := answer.missed.get(path)) and not is_taken(missed[0], strings):
             probability *= 1 - missed[1]
         fields[pointer_of(path)] = FieldConfidence((start, end), probability, max(1 - math.exp(allowed), 0.0))

@@ -127,7 +127,7 @@ pub(crate) struct Literal {
     pub ordinal: u32,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct CompiledTerminal {
     pub automaton: Arc<SharedAutomaton>,
     /// The automaton's start, its first bytes, and whether the terminal may end there.

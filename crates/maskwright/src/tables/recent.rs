@@ -12,7 +12,6 @@ use rustc_hash::FxBuildHasher;
 
 use super::{Table, TableKey};
 use crate::Result;
-use crate::vocabulary::prefetch;
 
 /// JSON's punctuation and values need about a thousand tables.
 const SLOTS: usize = 4096;
@@ -40,7 +39,7 @@ pub(super) fn get_or_find(
         let slot = &mut slots[FxBuildHasher.hash_one(key) as usize % SLOTS];
         if slot.key == key
             && slot.hits_left > 0
-            && let Some(table) = upgrade(&slot.table)
+            && let Some(table) = slot.table.upgrade()
         {
             slot.hits_left -= 1;
             return Ok(Some(table));
@@ -51,12 +50,4 @@ pub(super) fn get_or_find(
         }
         Ok(found)
     })
-}
-
-/// Sends for the table's end while its count, which lies before its start, is on the way.
-#[inline]
-fn upgrade(table: &Weak<Table>) -> Option<Arc<Table>> {
-    prefetch(table.as_ptr().wrapping_byte_add(size_of::<Table>() / 2));
-    prefetch(table.as_ptr().wrapping_byte_add(size_of::<Table>() - 1));
-    table.upgrade()
 }

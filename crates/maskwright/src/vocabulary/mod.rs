@@ -16,7 +16,6 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use classes::{ClassTrie, Members};
 pub(crate) use kinds::Kinds;
-use memory::Paged;
 pub(crate) use memory::prefetch;
 pub(crate) use row::{clear_bit, has_bit, reset_row, set_bit};
 pub(crate) use token_set::{Row, TokenSet, sort_tokens};
@@ -41,7 +40,7 @@ struct Tokens {
     /// Token `i` is `text[starts[i]..starts[i + 1]]`.
     starts: Vec<u32>,
     /// The texts again, where they are short: accepting a token then waits for one load, not three.
-    short: Paged<ShortText>,
+    short: Vec<ShortText>,
     special: Vec<u32>,
     special_ids: FxHashMap<Box<[u8]>, TokenId>,
     /// The special tokens by name, and the ordinary ones by text.
@@ -125,14 +124,16 @@ impl Vocabulary {
             *end += bytes.len() as u32;
             Some(*end)
         });
-        let short = Vec::from_iter((0..).zip(&tokens).map(|(id, text)| {
-            ShortText::of(if has_bit(&special_bits, TokenId(id)) { &[] } else { text })
-        }));
         Ok(Self(Arc::new(Tokens {
             size,
             text: tokens.concat(),
             starts: [0].into_iter().chain(ends).collect(),
-            short: Paged::new(&short),
+            short: (0..)
+                .zip(&tokens)
+                .map(|(id, text)| {
+                    ShortText::of(if has_bit(&special_bits, TokenId(id)) { &[] } else { text })
+                })
+                .collect(),
             special: special_bits,
             special_ids: named
                 .iter()

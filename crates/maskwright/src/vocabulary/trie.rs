@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use maskwright_grammar::regular::ByteSet;
 use smallvec::SmallVec;
 
-use super::memory::{Paged, prefetch};
+use super::memory::{prefetch, with_huge_pages};
 use super::prefix_rows::PrefixRows;
 use super::{Kinds, TokenId, TokenSet};
 use crate::fast_path::{FastPath, FastPaths};
@@ -26,7 +26,7 @@ pub(crate) struct TrieNodeId(pub u32);
 pub(crate) struct TrieId(pub u64);
 
 /// One cache line. Siblings are adjacent, and so are the entries of a subtree.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[repr(align(64))]
 pub(crate) struct TrieNode {
     pub children: ByteSet,
@@ -93,9 +93,9 @@ pub(crate) struct Link {
 #[derive(Debug)]
 pub(crate) struct Trie {
     pub id: TrieId,
-    nodes: Paged<TrieNode>,
+    nodes: Vec<TrieNode>,
     /// One for each node, and one more that marks the end of the last node's children.
-    pub links: Paged<Link>,
+    pub links: Vec<Link>,
     /// What occurs below each node.
     pub below: Vec<Kinds>,
     /// In the order of their texts.
@@ -125,7 +125,7 @@ impl Trie {
             |pair: &[&[u8]]| pair[0].iter().zip(pair[1]).take_while(|(a, b)| a == b).count();
         let count = 1 + texts.iter().map(|text| text.len()).sum::<usize>()
             - texts.windows(2).map(shared).sum::<usize>();
-        let (mut nodes, mut links) = (Vec::with_capacity(count), Vec::with_capacity(count + 1));
+        let (mut nodes, mut links) = (with_huge_pages(count), with_huge_pages(count + 1));
         nodes.push(TrieNode { end: entries.len() as u32, ..TrieNode::default() });
         links.push(Link::default());
         let (mut depth, mut level_end) = (0, 1);
@@ -133,7 +133,7 @@ impl Trie {
             if index == level_end {
                 (depth, level_end) = (depth + 1, nodes.len());
             }
-            let mut node = nodes[index];
+            let mut node = nodes[index].clone();
             let texts = &texts[node.start as usize..node.end as usize];
             let own = texts.iter().take_while(|text| text.len() == depth).count();
             (node.own_end, node.first_child) = (node.start + own as u32, nodes.len() as u32);
@@ -162,7 +162,6 @@ impl Trie {
         }
         links.push(Link { first_child: count as u32, ..Link::default() });
         let id = TrieId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
-        let (nodes, links) = (Paged::new(&nodes), Paged::new(&links));
         Self { id, nodes, links, below, entries, prefix_rows: None }
     }
 
