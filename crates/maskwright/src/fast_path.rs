@@ -43,6 +43,8 @@ fast_paths! {
     LargeExits,
     /// Leftovers are dropped if they start with a kind of byte that cannot follow their terminal.
     Followers,
+    /// Edges lead past tail calls, and to the first of the nodes that behave alike.
+    Shortcuts,
     /// A thread finds the tables that it has used lately without the store.
     RecentTables,
 

@@ -10,7 +10,7 @@ use super::{Effort, Position, Scratch, Search, TokenOrigin, Waiting};
 use crate::Result;
 use crate::fast_path::FastPath;
 use crate::parser::{Excluded, Item, Phase};
-use crate::program::{CompiledTerminal, Node, NodeId};
+use crate::program::{CompiledTerminal, Initials, Node, NodeId};
 use crate::tables::{Leftovers, Table, TableQuery};
 
 /// The fuel that looking up a table costs.
@@ -170,7 +170,7 @@ impl Search<'_, '_> {
                 self.scratch.waiting.push(wait_at(child));
             }
             if let Some(Leftovers { id, height, first, .. }) = table.exits.leftovers
-                && !(self.parser.program.cannot_start_with(after.node, &first)
+                && !(self.parser.program.cannot_start_with(after.node, Initials::of(&first))
                     && self.shared.paths.take(FastPath::Lookahead))
             {
                 self.scratch.waiting.push(wait_at(Position::root(id, height, Some(index))));

@@ -35,12 +35,15 @@ impl Search<'_, '_> {
         let vocabulary = &self.shared.vocabulary;
         let rest = |it: Entry| (it.token, &vocabulary.suffix(it)[position.depth as usize..]);
         let dfa = self.shallow.get_or_insert_with(|| LazyDfa::shallow(self.parser));
+        let before = context_dependent.len();
         let report = |token, after: Option<&[Item]>| match after {
             Some([]) => {}
             Some(_) => tokens.push(token),
             None => context_dependent.push(token),
         };
-        Ok(dfa.read_all(self.parser, &self.scratch.seeds, entries.into_iter().map(rest), report)?)
+        dfa.read_all(self.parser, &self.scratch.seeds, entries.into_iter().map(rest), report)?;
+        self.too_deep += context_dependent.len() - before;
+        Ok(())
     }
 
     /// Whether shallow stacks may be tried. A trace needs the whole stack after each token.
@@ -51,7 +54,8 @@ impl Search<'_, '_> {
     /// Completes a mask that has context-dependent tokens.
     pub(super) fn finish(&mut self, items: &[Item]) -> Result<(), Halt> {
         let (shared, program) = (self.shared, self.parser.program);
-        let are_many = self.mask.context_dependent.len() > shared.paths.threshold(FEW_TOKENS, 4);
+        let are_many = self.mask.context_dependent.len() - self.too_deep
+            > shared.paths.threshold(FEW_TOKENS, 4);
         self.check_effort(TOKEN_FUEL * self.mask.context_dependent.len())?;
         let Mask { context_dependent, named, .. } = &mut *self.mask;
         context_dependent.retain(|&token| !named.iter().any(|&set| program[set].contains(token)));

@@ -36,6 +36,8 @@ pub(crate) struct Workspace {
     /// The result of the last search.
     pub mask: Mask,
     scratch: Scratch,
+    /// Goes up with each search that is too long to be quick, and down with each other one.
+    long_searches: u8,
 }
 
 /// Buffers whose contents mean nothing between searches.
@@ -54,7 +56,7 @@ impl Workspace {
     /// With room for a typical mask, so that the first steps of an output do not pay for growth.
     pub fn with_room() -> Self {
         let mut workspace = Self::default();
-        let Self { mask, scratch } = &mut workspace;
+        let Self { mask, scratch, .. } = &mut workspace;
         mask.tables.reserve(24);
         mask.tokens.reserve(96);
         scratch.waiting.reserve(24);

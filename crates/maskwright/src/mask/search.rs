@@ -8,6 +8,7 @@ use super::result::Start;
 use super::{Mask, MaskCache, Position, Scratch, TokenOrigin, Waiting, Workspace};
 use crate::fast_path::FastPath;
 use crate::parser::{Item, NONE, Parser, Reliance};
+use crate::program::Initials;
 use crate::shared::Shared;
 use crate::tables::Source;
 use crate::vocabulary::Trie;
@@ -25,6 +26,8 @@ const MOST_CARRIED: usize = 40_000;
 const MOST_SEEDS: usize = 12;
 /// A quick search gives up after this much fuel, which is some tens of microseconds.
 const QUICK_FUEL: usize = 4_000;
+/// While most searches are long, none is tried quickly, since its work would be done again.
+const MOST_LONG_SEARCHES: u8 = 6;
 /// A search that took less fuel is as quick to repeat as to keep and find again.
 const FUEL_WORTH_CACHING: usize = 40;
 /// Merging the items at a position costs more than it saves unless there are more than this.
@@ -74,12 +77,15 @@ pub(crate) struct Search<'s, 'a> {
     cache: &'s MaskCache,
     pub(super) mask: &'s mut Mask,
     pub(super) scratch: &'s mut Scratch,
+    long_searches: &'s mut u8,
     pub(super) effort: Effort,
     pub(super) trace: Option<Trace<'s>>,
     /// How many tokens the tables so far have left over.
     pub(super) carried: usize,
     /// Made when it is first needed.
     pub(super) shallow: Option<LazyDfa>,
+    /// How many tokens it has left undecided. A second pass with it would do no better.
+    pub(super) too_deep: usize,
     pub(super) hits: u64,
     pub(super) misses: u64,
 }
@@ -89,7 +95,7 @@ impl<'s, 'a> Search<'s, 'a> {
         parser: &'s mut Parser<'a>,
         shared: &'s Shared,
         cache: &'s MaskCache,
-        Workspace { mask, scratch }: &'s mut Workspace,
+        Workspace { mask, scratch, long_searches }: &'s mut Workspace,
         effort: Effort,
     ) -> Self {
         Self {
@@ -98,10 +104,12 @@ impl<'s, 'a> Search<'s, 'a> {
             cache,
             mask,
             scratch,
+            long_searches,
             effort,
             trace: None,
             carried: 0,
             shallow: None,
+            too_deep: 0,
             hits: 0,
             misses: 0,
         }
@@ -115,8 +123,17 @@ impl<'s, 'a> Search<'s, 'a> {
     /// Fills the workspace's mask with the tokens that may follow `items`. The caller truncates
     /// the arena afterwards.
     pub fn run(mut self, items: &[Item]) -> Result<Progress> {
+        if self.effort == Effort::Quick && *self.long_searches > MOST_LONG_SEARCHES / 2 {
+            return Ok(Progress::GaveUp);
+        }
         let (progress, hits) = match self.search(items) {
-            Ok(()) => (Progress::Done, self.hits),
+            Ok(()) => {
+                *self.long_searches = match self.parser.fuel.spent() > QUICK_FUEL {
+                    true => MOST_LONG_SEARCHES.min(*self.long_searches + 2),
+                    false => self.long_searches.saturating_sub(1),
+                };
+                (Progress::Done, self.hits)
+            }
             // The full search that follows will count the same hits.
             Err(Halt::GaveUp) => (Progress::GaveUp, 0),
             Err(Halt::Failed(error)) => return Err(error),
@@ -266,7 +283,7 @@ impl<'s, 'a> Search<'s, 'a> {
         }
         parser.unsure = Reliance::None;
         let bytes = self.mask.bytes_at(tables, position);
-        parser.expand_before(seeds, Some(&bytes))?;
+        parser.expand_before(seeds, Some(Initials::of(&bytes)))?;
         self.settle_reliance(position);
         // An expansion that needed the text of a key may be wrong, so whole tokens must decide.
         match self.parser.unsure == Reliance::Always {

@@ -6,7 +6,7 @@ use super::arena::Trail;
 use super::{Edge, Excluded, FrameId, Item, NONE, Parser, Phase, Register, Reliance, TrailId};
 use crate::Result;
 use crate::fast_path::FastPath;
-use crate::program::{CompiledTerminal, Node, NodeId};
+use crate::program::{CompiledTerminal, Initials, Node, NodeId};
 
 /// More marks than any grammar has reason to pass at one position.
 const MOST_NEW_MARKS: usize = 4096;
@@ -46,7 +46,7 @@ impl Parser<'_> {
     }
 
     /// As [`Parser::expand`], but may leave out items that can read none of the `next` bytes.
-    pub fn expand_before(&mut self, items: &[Item], next_bytes: Option<&ByteSet>) -> Result<()> {
+    pub fn expand_before(&mut self, items: &[Item], next_bytes: Option<Initials>) -> Result<()> {
         self.scratch.clear();
         for item in items {
             let mut next = match item.has_just_arrived() {
@@ -70,7 +70,7 @@ impl Parser<'_> {
     /// Whether `item` may lead to one that reads one of `bytes`. This overwrites `scratch.ready`.
     pub fn may_read(&mut self, item: Item, bytes: &ByteSet) -> Result<bool> {
         self.unsure = Reliance::None;
-        self.expand_before(&[item], Some(bytes))?;
+        self.expand_before(&[item], Some(Initials::of(bytes)))?;
         let reads = |item: &Item| match self.terminal_of(item.node) {
             Some(terminal) => !(item.next_bytes(terminal) & *bytes).is_empty(),
             None => !self.program.next_bytes(item.literals, item.depth, bytes).is_empty(),
@@ -80,12 +80,18 @@ impl Parser<'_> {
 
     /// Returns the first arrival that follows, and leaves any others in `scratch.open`.
     #[inline(always)]
-    fn arrive(&mut self, at: Arrival, next_bytes: Option<&ByteSet>) -> Result<Option<Arrival>> {
-        let program = self.program;
-        if next_bytes.is_some_and(|bytes| program.cannot_start_with(at.node, bytes))
-            && self.paths.take(FastPath::Lookahead)
-        {
+    fn arrive(&mut self, at: Arrival, next_bytes: Option<Initials>) -> Result<Option<Arrival>> {
+        let (program, paths) = (self.program, self.paths);
+        let is_ruled_out = |node| {
+            next_bytes.is_some_and(|bytes| program.cannot_start_with(node, bytes))
+                && paths.take(FastPath::Lookahead)
+        };
+        if is_ruled_out(at.node) {
             return Ok(None);
+        }
+        // A tail call: the callee returns to this frame's callers. A repeat is noticed at its entry.
+        if let Node::Call { entry, next: NodeId::RETURN } = program[at.node] {
+            return Ok(Some(Arrival { register: Register::FRESH, ..at.to(entry) }));
         }
         // The trail is no part of the key: of two parses with the same future, the first one stays.
         if !self.scratch.arrivals.add((at.node, at.register, at.stack), ()) {
@@ -107,20 +113,18 @@ impl Parser<'_> {
                 }
                 return Ok(terminal.may_be_empty.then_some(at.to(next)));
             }
-            Node::Fork(branches) => self
-                .scratch
-                .open
-                .extend(program.branches(branches).iter().rev().map(|&node| at.to(node))),
-            // A tail call: the callee returns to this frame's callers.
-            Node::Call { entry, next: NodeId::RETURN } => {
-                return Ok(Some(Arrival { register: Register::FRESH, ..at.to(entry) }));
+            Node::Fork(branches) => {
+                let open = program.branches(branches).iter().rev();
+                let open = open.filter(|&&node| !is_ruled_out(node));
+                self.scratch.open.extend(open.map(|&node| at.to(node)))
             }
             Node::Call { entry, next } => return Ok(self.call(at, entry, next)),
             Node::Return => {
                 debug_assert!(at.stack.0 != NONE, "the outermost code ends, and never returns");
                 self.scratch.returned.add(at.stack, at.trail);
                 self.oldest_frame = self.oldest_frame.min(at.stack.0);
-                for Edge { node, register, stack, .. } in self.arena.callers(at.stack) {
+                let callers = self.arena.callers(at.stack).filter(|it| !is_ruled_out(it.node));
+                for Edge { node, register, stack, .. } in callers {
                     self.scratch.open.push(Arrival { node, register, stack, ..at });
                 }
             }

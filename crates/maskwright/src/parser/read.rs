@@ -1,10 +1,10 @@
 //! Advances items by bytes and tokens.
 
-use maskwright_grammar::regular::{ByteSet, StateId, Window};
+use maskwright_grammar::regular::{StateId, Window};
 
 use super::{Item, Parser, Phase, Symbol};
 use crate::fast_path::FastPath;
-use crate::program::{CompiledTerminal, Node, NodeId, Span};
+use crate::program::{CompiledTerminal, Initials, Node, NodeId, Span};
 use crate::{Result, TokenId};
 
 /// Up to this many items are advanced in place, where they stay within their nodes.
@@ -46,7 +46,7 @@ impl Parser<'_> {
     /// Advances `items` by one byte of a token.
     #[inline]
     pub fn step(&mut self, items: &mut Vec<Item>, byte: u8) -> Result<()> {
-        self.expand_before(items, Some(&ByteSet::from_iter([byte])))?;
+        self.expand_before(items, Some(Initials::of_byte(byte)))?;
         self.read_ready(items, byte)
     }
 
@@ -106,13 +106,13 @@ impl Parser<'_> {
         match program[item.node] {
             _ if item.has_just_arrived() => Ok(Some((0, *item))),
             Node::Terminal { terminal, next } => {
-                read_within_terminal(item, &program[terminal], bytes, || program.first_bytes(next))
+                read_within_terminal(item, &program[terminal], bytes, || program.initials(next))
             }
             Node::Other { list, class } => {
                 let list = &program[list];
                 let terminal = &program[list.others[class as usize].key];
                 let Some((read, next)) =
-                    read_within_terminal(item, terminal, bytes, || ByteSet::ALL)?
+                    read_within_terminal(item, terminal, bytes, || Initials::ALL)?
                 else {
                     return Ok(None);
                 };
@@ -230,13 +230,13 @@ fn read_within_terminal(
     item: &Item,
     terminal: &CompiledTerminal,
     bytes: &[u8],
-    follow: impl Fn() -> ByteSet,
+    follow: impl Fn() -> Initials,
 ) -> Result<Option<(usize, Item)>> {
     let (automaton, mut item, mut known) = (&terminal.automaton, *item, None);
     let is_unbounded = terminal.window == Window::ANY && !terminal.counts_tokens;
     let mut state = automaton.state(item.state);
     for (read, &byte) in bytes.iter().enumerate() {
-        if state.accepting && known.get_or_insert_with(&follow).contains(byte) {
+        if state.accepting && known.get_or_insert_with(&follow).meets(Initials::of_byte(byte)) {
             return Ok(Some((read, item)));
         }
         let before = item.state;

@@ -1,7 +1,8 @@
 //! FIRST sets: the bytes that can be read on arriving at a node, whatever the stack holds. And
 //! FOLLOW sets: the kinds of byte that can come after a terminal.
 
-use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use maskwright_grammar::regular::ByteSet;
 use smallvec::SmallVec;
@@ -13,97 +14,177 @@ use crate::tables::Followers;
 /// of a programming language. Where it is not, it is enough for what follows a JSON value.
 const MOST_NODES: usize = 512;
 const FEW_NODES: usize = 8;
-/// The passes over all nodes in which FOLLOW sets must settle. A programming language takes about ten.
+/// The passes over all nodes in which sets must settle. A programming language takes about ten.
 const MOST_PASSES: usize = 32;
 
-/// What can be read on arriving at a node.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Sets {
-    /// Within the node's frame, and whether that can end first.
-    first: Followers,
-    may_return: bool,
-    /// By any caller, once it has ended.
-    after_frame: Followers,
+/// A set of bytes folded into 64 bits, so that those of a large grammar's nodes stay in the CPU's
+/// cache. Both cases of a letter share a bit, as do a few other bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Initials(u64);
+
+impl Initials {
+    pub const ALL: Self = Self(u64::MAX);
+
+    #[inline]
+    pub fn of(&ByteSet([low, letters, high, higher]): &ByteSet) -> Self {
+        // Control characters count as a space, and all bytes past ASCII as `@`.
+        let signs = low >> 32 | u64::from(low as u32 != 0);
+        let letters = letters | letters >> 32 | u64::from(high | higher != 0);
+        Self(signs | letters << 32)
+    }
+
+    #[inline]
+    pub fn of_byte(byte: u8) -> Self {
+        Self(
+            1 << match byte {
+                0..32 => 0,
+                32..64 => byte - 32,
+                64..128 => 32 + byte % 32,
+                _ => 32,
+            },
+        )
+    }
+
+    #[inline]
+    pub fn meets(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
 }
 
-impl Sets {
+/// A node's [`Initials`], or 0 until they are known.
+#[derive(Debug, Default)]
+pub(super) struct KnownInitials(AtomicU64);
+
+impl KnownInitials {
+    /// An empty set is kept as that of the rarest bytes, `_` and DEL.
+    fn set(&self, Initials(bits): Initials) {
+        self.0.store(if bits == 0 { 1 << 63 } else { bits }, Relaxed)
+    }
+}
+
+/// What can be read on arriving at a node, within its frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct First {
+    initials: Initials,
+    kinds: Followers,
+    /// Whether the frame can end first.
+    may_return: bool,
+}
+
+impl First {
+    fn or(self, other: Self) -> Self {
+        Self {
+            initials: Initials(self.initials.0 | other.initials.0),
+            kinds: self.kinds.or(other.kinds),
+            may_return: self.may_return | other.may_return,
+        }
+    }
+
     /// All that can be read, if `after_frame` can once the frame has ended.
     fn then(self, after_frame: Followers) -> Followers {
-        if self.may_return { self.first.or(after_frame) } else { self.first }
+        if self.may_return { self.kinds.or(after_frame) } else { self.kinds }
     }
 }
 
 impl Program {
     /// Holds every byte that can be read first on arriving at `node`.
-    #[inline]
     pub fn first_bytes(&self, node: NodeId) -> ByteSet {
-        let find = |most| self.find_first_bytes(node, most).unwrap_or(ByteSet::ALL);
-        match self.first_bytes.get(node.0 as usize) {
-            Some(known) => *known.get_or_init(|| find(MOST_NODES)),
-            None => find(FEW_NODES),
-        }
+        let most = if self.initials.is_empty() { FEW_NODES } else { MOST_NODES };
+        self.find_first_bytes(node, most).unwrap_or(ByteSet::ALL)
     }
 
-    /// Whether arriving at `node` is known to lead to no item that reads one of `bytes`.
+    /// The same, folded, and kept where that is worth it.
     #[inline]
-    pub fn cannot_start_with(&self, node: NodeId, bytes: &ByteSet) -> bool {
-        !self.first_bytes.is_empty() && (self.first_bytes(node) & *bytes).is_empty()
+    pub fn initials(&self, node: NodeId) -> Initials {
+        let known = self.initials.get(node.0 as usize);
+        if let Some(bits @ 1..) = known.map(|it| it.0.load(Relaxed)) {
+            return Initials(bits);
+        }
+        let found = Initials::of(&self.first_bytes(node));
+        known.inspect(|it| it.set(found));
+        found
     }
 
-    /// Narrows each terminal's followers, in a program without lists.
+    /// Whether arriving at `node` is known to lead to no item that reads one of the `next` bytes.
+    #[inline]
+    pub fn cannot_start_with(&self, node: NodeId, next: Initials) -> bool {
+        !self.initials.is_empty() && !self.initials(node).meets(next)
+    }
+
+    /// Narrows each terminal's followers, in a program without lists, and keeps the FIRST sets
+    /// that this takes.
     pub(super) fn find_followers(&mut self) {
-        let kinds = |bytes: ByteSet| bytes.iter().fold(Followers::NONE, Followers::with);
-        let mut sets = Vec::from_iter(self.nodes.iter().map(|node| {
-            let first = match *node {
-                Node::Literals(literals) => kinds(self.next_bytes(literals, 0, &ByteSet::ALL)),
-                Node::Terminal { terminal, .. } => kinds(self[terminal].first),
-                _ => Followers::NONE,
-            };
-            Sets { first, may_return: matches!(node, Node::Return), after_frame: Followers::NONE }
-        }));
-        // One kind of set flows with the program and one against it, so a pass goes both ways.
-        let ids = (0..self.nodes.len() as u32).map(NodeId);
-        let is_settled = (0..MOST_PASSES).any(|_| {
-            let before = sets.clone();
-            ids.clone().chain(ids.clone().rev()).for_each(|node| self.update(node, &mut sets));
-            sets == before
-        });
-        if is_settled {
-            self.terminals.iter_mut().for_each(|terminal| terminal.followers = Followers::NONE);
-            for (node, own) in self.nodes.iter().zip(&sets) {
-                if let Node::Terminal { terminal, next } = *node {
-                    let followers = &mut self.terminals[terminal.0 as usize].followers;
-                    *followers = followers.or(sets[next.0 as usize].then(own.after_frame));
-                }
+        let Some(first) = self.first_sets() else { return };
+        for (known, first) in self.initials.iter().zip(&first) {
+            known.set(if first.may_return { Initials::ALL } else { first.initials });
+        }
+        let Some(after_frame) = self.follow_sets(&first) else { return };
+        self.terminals.iter_mut().for_each(|terminal| terminal.followers = Followers::NONE);
+        for (node, &after_frame) in self.nodes.iter().zip(&after_frame) {
+            if let Node::Terminal { terminal, next } = *node {
+                let followers = &mut self.terminals[terminal.0 as usize].followers;
+                *followers = followers.or(first[next.0 as usize].then(after_frame));
             }
         }
     }
 
-    /// Brings the sets of `node` and of its neighbours into line.
-    fn update(&self, node: NodeId, sets: &mut [Sets]) {
-        let mut own = sets[node.0 as usize];
-        let may_read_nothing = match self[node] {
-            Node::Literals(_) | Node::Token { .. } => false,
-            Node::Terminal { terminal, .. } => self[terminal].may_be_empty,
-            Node::Call { entry, next } => {
-                let after_call = sets[next.0 as usize].then(own.after_frame);
-                let callee = &mut sets[entry.0 as usize];
-                callee.after_frame = callee.after_frame.or(after_call);
-                own.first = own.first.or(callee.first);
-                callee.may_return
-            }
-            _ => true,
+    /// Updates all nodes until `update` changes none, and returns whether that came about. A rule's
+    /// nodes lead to earlier ones and its calls mostly to later ones, so passes go both ways.
+    fn settle(&self, mut update: impl FnMut(NodeId) -> bool) -> bool {
+        let ids = (0..self.nodes.len() as u32).map(NodeId);
+        let mut visit = |has_changed, node| update(node) | has_changed;
+        (0..MOST_PASSES).any(|_| {
+            !(ids.clone().fold(false, &mut visit) && ids.clone().rev().fold(false, &mut visit))
+        })
+    }
+
+    fn first_sets(&self) -> Option<Vec<First>> {
+        let of = |bytes: ByteSet| First {
+            initials: Initials::of(&bytes),
+            kinds: bytes.iter().fold(Followers::NONE, Followers::with),
+            may_return: false,
         };
-        self.successors(node, |next| {
-            let next = &mut sets[next.0 as usize];
-            next.after_frame = next.after_frame.or(own.after_frame);
+        let terminals = Vec::from_iter(self.terminals.iter().map(|it| of(it.first)));
+        let mut sets = Vec::from_iter(self.nodes.iter().map(|node| match *node {
+            Node::Literals(literals) => of(self.next_bytes(literals, 0, &ByteSet::ALL)),
+            Node::Terminal { terminal, .. } => terminals[terminal.0 as usize],
+            _ => First { may_return: matches!(node, Node::Return), ..of(ByteSet::NONE) },
+        }));
+        let is_settled = self.settle(|node| {
+            let mut own = sets[node.0 as usize];
+            let may_read_nothing = match self[node] {
+                Node::Literals(_) | Node::Token { .. } => false,
+                Node::Terminal { terminal, .. } => self[terminal].may_be_empty,
+                Node::Call { entry, .. } => {
+                    own = own.or(First { may_return: false, ..sets[entry.0 as usize] });
+                    sets[entry.0 as usize].may_return
+                }
+                _ => true,
+            };
             if may_read_nothing {
-                own.first = own.first.or(next.first);
-                own.may_return |= next.may_return;
+                self.successors(node, |next| own = own.or(sets[next.0 as usize]));
             }
+            std::mem::replace(&mut sets[node.0 as usize], own) != own
         });
-        // A left recursion has just added to this node's own `after_frame`.
-        sets[node.0 as usize] = Sets { after_frame: sets[node.0 as usize].after_frame, ..own };
+        is_settled.then_some(sets)
+    }
+
+    /// For each node, what any caller can read once its frame has ended.
+    fn follow_sets(&self, first: &[First]) -> Option<Vec<Followers>> {
+        let mut sets = vec![Followers::NONE; self.nodes.len()];
+        let is_settled = self.settle(|node| {
+            let (own, mut has_changed) = (sets[node.0 as usize], false);
+            let mut add = |to: NodeId, more: Followers| {
+                let set = &mut sets[to.0 as usize];
+                has_changed |= std::mem::replace(set, set.or(more)) != *set;
+            };
+            if let Node::Call { entry, next } = self[node] {
+                add(entry, first[next.0 as usize].then(own));
+            }
+            self.successors(node, |next| add(next, own));
+            has_changed
+        });
+        is_settled.then_some(sets)
     }
 
     /// Gives up where the answer depends on the stack or on a register.
@@ -113,10 +194,6 @@ impl Program {
         for index in 0..most {
             let Some(&node) = nodes.get(index) else { return Some(bytes) };
             if nodes[..index].contains(&node) {
-                continue;
-            }
-            if let Some(&known) = self.first_bytes.get(node.0 as usize).and_then(OnceLock::get) {
-                bytes = bytes | known;
                 continue;
             }
             match self[node] {

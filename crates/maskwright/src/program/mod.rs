@@ -7,10 +7,12 @@ mod productivity;
 mod resolve;
 
 use std::ops::{Index, Range};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use maskwright_grammar::regular::{ByteSet, StateId, Window};
 
+pub(crate) use follow::Initials;
+use follow::KnownInitials;
 pub(crate) use resolve::Names;
 
 use crate::tables::{Followers, SharedAutomaton};
@@ -197,7 +199,7 @@ pub(crate) struct Program {
     /// The union of `token_sets`.
     named: TokenSet,
     /// The FIRST set of each node, found when first needed. Empty if they are not worth keeping.
-    first_bytes: Vec<OnceLock<ByteSet>>,
+    initials: Vec<KnownInitials>,
 }
 
 impl Program {

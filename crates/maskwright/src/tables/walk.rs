@@ -38,9 +38,20 @@ impl Tables {
             return Ok(None);
         }
         let most = self.paths.threshold(MOST_NODES, 60);
-        let (accepted, exits, path, loops) = Default::default();
-        let mut walk =
-            Walk { tables: self, source, automaton, query, left: most, accepted, exits, path, loops };
+        let (accepted, exits, path, loops, earlier) = Default::default();
+        let mut walk = Walk {
+            tables: self,
+            source,
+            automaton,
+            query,
+            left: most,
+            accepted,
+            exits,
+            path,
+            loops,
+            earlier,
+            looping: StateId::DEAD,
+        };
         let end = source.trie.node(source.node).indexes().end;
         walk.below(source.node.0 as usize, end, At { state: query.state, ..At::START })?;
         let mut fuel = Meter::mask(&self.limits);
@@ -80,38 +91,62 @@ struct Walk<'a> {
     exits: FoundExits,
     /// The places on the current path at which the terminal could have ended, each with the next byte.
     path: Vec<(At, u8)>,
-    /// For a state, the kinds of byte that are known to lead back to it, and known not to.
-    loops: FxHashMap<StateId, (Kinds, Kinds)>,
+    /// The last state that led back to itself. Only such a state is worth asking about a subtree.
+    looping: StateId,
+    loops: Loops,
+    /// What is known of those before it.
+    earlier: FxHashMap<StateId, Loops>,
+}
+
+/// The kinds of byte that are known to lead from a state back to it, and known not to.
+#[derive(Clone, Copy, Default)]
+struct Loops {
+    staying: u64,
+    leaving: u64,
 }
 
 impl Walk<'_> {
     /// Visits the children of the node `index`, whose entries reach to `end`.
     fn below(&mut self, index: usize, end: u32, at: At) -> Result<()> {
         let (automaton, links, query) = (self.automaton, &self.source.trie.links, self.query);
-        let (first, last) = (links[index].first_child as usize, links[index + 1].first_child as usize);
+        let (first, last) =
+            (links[index].first_child as usize, links[index + 1].first_child as usize);
         let (state, known) = (automaton.state(at.state), self.path.len());
         let (may_end, window) = (state.accepting && at.offset > 0, query.window.after(at.count));
         for (child, link) in (first..).zip(&links[first..last]) {
             let byte = link.symbol;
             let may_go_on = state.first.contains(byte);
-            if !(may_go_on || may_end || known > 0) || (at.offset == 0 && query.without == Some(byte)) {
+            if !(may_go_on || may_end || known > 0)
+                || (at.offset == 0 && query.without == Some(byte))
+            {
+                continue;
+            }
+            let end = if child + 1 < last { links[child + 1].start } else { end };
+            if at.state == self.looping
+                && self.left > 0
+                && (Kinds::of(byte).0 | self.source.trie.below[child].0) & !self.loops.staying == 0
+            {
+                self.accept(link.start..end);
                 continue;
             }
             self.path.truncate(known);
             if may_end && query.followers.may_hold(byte) {
                 self.path.push((at, byte));
             }
-            let end = if child + 1 < last { links[child + 1].start } else { end };
             let next = match window.filter(|_| may_go_on) {
                 Some(Window::ANY) => automaton.next(state, byte)?,
-                Some(window) => automaton.step(at.state, window, byte)?.map_or(StateId::DEAD, |it| it.0),
+                Some(window) => {
+                    automaton.step(at.state, window, byte)?.map_or(StateId::DEAD, |it| it.0)
+                }
                 None => StateId::DEAD,
             };
             if next == StateId::DEAD {
                 self.leave(link.start..end);
             } else if self.left == 0 {
                 break;
-            } else if link.end == end || (next == at.state && self.absorbs(next, child)?) {
+            } else if link.end == end
+                || ([at.state, self.looping].contains(&next) && self.absorbs(next, child)?)
+            {
                 self.accept(link.start..end);
             } else {
                 self.accept(link.start..link.end);
@@ -156,12 +191,16 @@ impl Walk<'_> {
         if self.query.window != Window::ANY {
             return Ok(false);
         }
-        let (Kinds(looping), Kinds(leaving)) = self.loops.entry(state).or_default();
-        while kinds.0 & *leaving == 0 && kinds.0 & !*looping != 0 {
-            let (kind, bytes) = Kinds(kinds.0 & !*looping).first();
+        if state != self.looping {
+            self.earlier.insert(std::mem::replace(&mut self.looping, state), self.loops);
+            self.loops = self.earlier.get(&state).copied().unwrap_or_default();
+        }
+        let Loops { staying, leaving } = &mut self.loops;
+        while kinds.0 & *leaving == 0 && kinds.0 & !*staying != 0 {
+            let (kind, bytes) = Kinds(kinds.0 & !*staying).first();
             let stays = |all: bool, byte| Ok(all && automaton.after(state, &[byte])? == state);
             let is_loop: Result<bool> = bytes.iter().try_fold(true, stays);
-            *if is_loop? { &mut *looping } else { &mut *leaving } |= kind.0;
+            *if is_loop? { &mut *staying } else { &mut *leaving } |= kind.0;
         }
         Ok(kinds.0 & *leaving == 0)
     }

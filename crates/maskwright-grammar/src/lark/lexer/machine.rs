@@ -3,6 +3,8 @@
 //! A lexer looks ahead and this cannot, so the end of a lexeme leaves *conditions* on the text to
 //! come: that a lookahead holds, and that no other terminal turns out to match more.
 
+use rustc_hash::FxHashMap;
+
 use super::Lexeme;
 use super::competition::Competition;
 use crate::Result;
@@ -75,6 +77,7 @@ pub(super) fn build(
     let builder = Builder { lexemes, competition, border, letter_count: letters.count() };
     let (mut positions, mut dfa) = (Numbering::new(), Explicit::default());
     positions.number(Position::border(behind, Vec::new()));
+    let mut by_letter = vec![Vec::new(); letters.count() as usize];
     while let Some(mut here) = positions.values.get(dfa.0.len()).cloned() {
         if here.is_border {
             here.running = builder.starting(&here.behind);
@@ -85,20 +88,25 @@ pub(super) fn build(
         let ending = here.running.iter().filter(|&&it| builder.verdict(it) != Verdict::No);
         meter.spend(ending.count() * threads / EDGES_PER_STEP)?;
         // Each letter goes on with only a few of the threads.
-        let mut by_letter = vec![Vec::new(); letters.count() as usize];
+        by_letter.iter_mut().for_each(Vec::clear);
         for &thread in &here.running {
             for &(letter, to) in &builder.state(thread).edges {
                 by_letter[letter as usize].push((thread.0, to));
             }
         }
-        let steps = (0..).zip(by_letter).filter(|it| Some(it.0) != border && !it.1.is_empty());
-        let steps = steps
-            .filter_map(|(letter, running)| Some((letter, builder.step(&here, letter, running)?)));
-        let ends = here.running.iter().filter_map(|&thread| {
-            Some((letters.count() + thread.0 as u32, builder.end(&here, thread)?))
-        });
-        let edges = steps.chain(ends).map(|(symbol, next)| (symbol, positions.number(next)));
-        let edges = edges.collect();
+        // Unless something else watches the text, letters with the same threads lead to one position.
+        let is_watched = here.running.len() < threads || !here.shorter.is_empty();
+        let (mut edges, mut known) = (Vec::new(), FxHashMap::default());
+        let steps = (0..).zip(&by_letter).filter(|it| Some(it.0) != border && !it.1.is_empty());
+        for (letter, running) in steps {
+            let mut step =
+                || Some(positions.number(builder.step(&here, letter, running.clone())?));
+            let next = if is_watched { step() } else { *known.entry(running).or_insert_with(step) };
+            edges.extend(next.map(|next| (letter, next)));
+        }
+        edges.extend(here.running.iter().filter_map(|&thread| {
+            Some((letters.count() + thread.0 as u32, positions.number(builder.end(&here, thread)?)))
+        }));
         let may_stop = here.conditions.iter().all(|condition| match *condition {
             Condition::Must(thread, wanted) => (builder.state(thread).label != 0) == wanted,
             Condition::NoLonger(..) => true,

@@ -2,6 +2,7 @@
 
 mod choices;
 mod lists;
+mod shortcuts;
 
 use std::rc::Rc;
 
@@ -80,18 +81,21 @@ impl Program {
             lowering.program.nodes[entry.0 as usize] = lowering.program[first];
         }
         lowering.program.terminals = lowering.analysis.terminals;
-        let mut program = lowering.program;
+        let mut program = Self { start, ..lowering.program };
+        let is_text = shared.paths.threshold(program.has_prose(), true) && program.lists.is_empty();
+        if is_text && shared.paths.take(FastPath::Shortcuts) {
+            program.take_shortcuts();
+        }
         // In JSON alone, FIRST sets are seldom needed twice and take a few steps to find, so room for
         // them would only slow compiling down.
         if program.has_prose() || program.lists.is_empty() {
-            program.first_bytes.resize_with(program.nodes.len(), Default::default);
+            program.initials.resize_with(program.nodes.len(), Default::default);
         }
         // JSON's terminals keep all their leftovers, so that every grammar shares their tables.
-        let is_text = shared.paths.threshold(program.has_prose(), true);
-        if is_text && program.lists.is_empty() && shared.paths.take(FastPath::Followers) {
+        if is_text && shared.paths.take(FastPath::Followers) {
             program.find_followers();
         }
-        Ok(Self { start, ..program })
+        Ok(program)
     }
 }
 
