@@ -4,11 +4,13 @@ import itertools
 import json
 import re
 from random import Random
+from typing import Annotated
 
 import numpy as np
 import pytest
 
 import maskwright as mw
+from maskwright._grammar import bare_schema
 
 
 @pytest.mark.parametrize(
@@ -33,10 +35,14 @@ import maskwright as mw
     ],
 )
 def test_a_quote_starts_and_ends_between_words(source: str, quotes: list[str], fragments: list[str]) -> None:
-    grammar = mw.Grammar.json_schema({"type": "string", "x-quote": source})
-    assert all(text in source for text in fragments)
-    texts = ["", source, *quotes, *fragments]
-    assert [it for it in texts if grammar.accepts(json.dumps(it))] == ["", source, *quotes]
+    schema, texts = {"type": "string", "x-quote": source}, ["", source, *quotes, *fragments, "absent"]
+    for grammar, expected in [
+        (mw.Grammar.json_schema(Annotated[str, mw.Quote(source)]), ["", source, *quotes]),
+        (bare_schema(schema), ["", source, *quotes]),
+        # A grammar's own schema means what it says, and so allows any substring.
+        (mw.Grammar.json_schema(schema), texts[:-1]),
+    ]:
+        assert [it for it in texts if grammar.accepts(json.dumps(it))] == expected
 
 
 WORDS = ["a", "ab", "abba", "é", "bé", "東", " ", '"', "\\", "\n", "-"]

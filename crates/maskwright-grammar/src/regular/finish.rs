@@ -1,7 +1,7 @@
 //! Bounds on the bytes that finishing a terminal takes, from one state or from any.
 //! Token budgets use them to see at a glance that they do not bind.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::automaton::{Construction, Place};
 use super::facts::UNBOUNDED;
@@ -85,26 +85,20 @@ impl Construction {
         }
         fuel.spend(2)?;
         let mut of = |this: &mut Self, term| deeper(|| this.longest_finish(term, known, fuel));
-        // The bytes of some whole text of a term whose bound is `longest`.
-        let whole = |this: &Self, term: TermId, longest| match &this.terms[term] {
-            facts if facts.is_plain || facts.nullable => facts.shortest,
-            _ => longest,
-        };
         let longest = match self.terms.term(term).clone() {
             Term::Nothing | Term::Empty => 0,
             Term::Class(..) => self.terms[term].shortest,
             Term::Concat(head, tail) => {
                 let (in_head, in_tail) = (of(self, head)?, of(self, tail)?);
-                in_tail.max(in_head.saturating_add(whole(self, tail, in_tail)))
+                in_tail.max(in_head.saturating_add(self.whole(tail, in_tail)))
             }
             Term::Or(parts) => {
                 parts.iter().try_fold(0, |most, &it| of(self, it).map(|it| it.max(most)))?
             }
             Term::Repeat(body, min, _) => {
                 let in_body = of(self, body)?;
-                in_body.saturating_add(
-                    whole(self, body, in_body).saturating_mul(min.saturating_sub(1)),
-                )
+                in_body
+                    .saturating_add(self.whole(body, in_body).saturating_mul(min.saturating_sub(1)))
             }
             Term::Span(index, _) => {
                 let widest = self.decoder.letters().iter().map(|it| it.bytes).max().unwrap_or(1);
@@ -115,7 +109,8 @@ impl Construction {
                 known.insert(term, 0);
                 deeper(|| self.longest_finish(self.terms.body(index), known, fuel))?
             }
-            Term::And(_) | Term::Minus(..) | Term::Variable(_) | Term::Remainder { .. } => {
+            Term::Variable(_) => self.longest_in_graph(term, known, fuel)?,
+            Term::And(_) | Term::Minus(..) | Term::Remainder { .. } => {
                 let widest = self.decoder.letters().iter().map(|it| it.bytes).max().unwrap_or(1);
                 match self.terms[term].most.saturating_mul(widest) {
                     longest @ ..=SHORT_ENOUGH => longest,
@@ -125,6 +120,59 @@ impl Construction {
         };
         known.insert(term, longest);
         Ok(longest)
+    }
+
+    /// The bytes of some whole text of a term whose bound is `longest`.
+    fn whole(&self, term: TermId, longest: u32) -> u32 {
+        match (&self.terms[term], self.terms.term(term)) {
+            (facts, _) if facts.is_plain || facts.nullable => facts.shortest,
+            (_, Term::Or(parts)) => {
+                parts.iter().fold(longest, |it, &part| deeper(|| self.whole(part, it)).min(it))
+            }
+            _ => longest,
+        }
+    }
+
+    /// The bound for a graph whose edges may have no text. Some way to finish ends the edge that it is
+    /// on, and then leaves each state at most once.
+    fn longest_in_graph(
+        &mut self,
+        start: TermId,
+        known: &mut Known,
+        fuel: &mut Meter,
+    ) -> Result<u32> {
+        let (mut states, mut met) = (vec![start], FxHashSet::from_iter([start]));
+        let (mut under_way, mut through_all) = (0u32, 0u32);
+        while let Some(state) = states.pop() {
+            let &Term::Variable(index) = self.terms.term(state) else {
+                unreachable!("it is a state")
+            };
+            // The rest of an edge, with the bytes so far from its start and from within a part of it.
+            let (mut rests, mut dearest) = (vec![(self.terms.body(index), 0u32, 0u32)], 0);
+            while let Some((rest, whole, partial)) = rests.pop() {
+                fuel.spend(2)?;
+                let (head, tail) = match *self.terms.term(rest) {
+                    Term::Or(ref parts) => {
+                        rests.extend(parts.iter().map(|&part| (part, whole, partial)));
+                        continue;
+                    }
+                    Term::Variable(_) => {
+                        states.extend(met.insert(rest).then_some(rest));
+                        continue;
+                    }
+                    Term::Concat(head, tail) => (head, Some(tail)),
+                    _ => (rest, None),
+                };
+                let within = deeper(|| self.longest_finish(head, known, fuel))?;
+                let bytes = self.whole(head, within);
+                let (whole, partial) =
+                    (whole.saturating_add(bytes), partial.saturating_add(bytes).max(within));
+                (dearest, under_way) = (whole.max(dearest), partial.max(under_way));
+                rests.extend(tail.map(|tail| (tail, whole, partial)));
+            }
+            through_all = through_all.saturating_add(dearest);
+        }
+        Ok(through_all.saturating_add(under_way))
     }
 
     /// The exact bound, from the graph of all derivatives, if that is small.

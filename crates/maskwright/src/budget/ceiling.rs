@@ -2,7 +2,7 @@
 //!
 //! A completion is the sum over the stack's frames of what each still owes. So the bound is the
 //! longest path through the graph of calls, each weighing the most that its caller can owe. Recursion
-//! cuts a path into pieces that each end in a call back to a frame above, and a token can add only so
+//! cuts a path into pieces that each end in a call back to a frame above. A token can add only so
 //! many of those as it has bytes that start one, such as JSON's opening brackets.
 
 use maskwright_grammar::regular::ByteSet;
@@ -76,19 +76,57 @@ impl Ceiling {
 #[derive(Clone, Copy, Default)]
 struct Height {
     whole: u64,
-    /// The same, for the stacks that end in a recursive call.
-    to_recursion: Option<u64>,
+    /// The same, for the stacks that end in a call back to a frame that is still being measured, and
+    /// the earliest such frame, as an index into [`Heights::open`].
+    to_recursion: Option<(u64, usize)>,
 }
 
+/// Frames that can call each other are finished together, as in Tarjan's algorithm.
 #[derive(Default)]
 struct Heights {
-    /// By a frame's entry. `None` while the frame is being measured.
-    frames: FxHashMap<NodeId, Option<Height>>,
-    recursive: FxHashSet<NodeId>,
-    visited: Vec<bool>,
+    /// By a frame's entry. While the frame is being measured, a call of it ends a piece.
+    frames: FxHashMap<NodeId, Height>,
+    /// The entries whose group is unfinished, each with whether a piece has ended in a call of it.
+    open: Vec<(NodeId, bool)>,
+    /// For each such entry of a finished group, the dearest piece that starts there.
+    pieces: Vec<(NodeId, u64)>,
+    /// For each node, the entry from which it was last reached.
+    reached_from: Vec<NodeId>,
     /// By the end of a route.
     owed: FxHashMap<NodeId, u64>,
     terminals: FxHashMap<TerminalId, u64>,
+}
+
+impl Heights {
+    /// Finishes the frames from the open one `first` on. A stack that takes no piece among them but its
+    /// first and its last is paid for by the height of its caller.
+    fn finish_group(&mut self, first: usize) {
+        let (group, mut last_piece) = (self.open.split_off(first), 0);
+        for &(entry, _) in group.iter().filter(|(_, is_called_back)| *is_called_back) {
+            let Height { whole, to_recursion } = self.frames[&entry];
+            last_piece = whole.max(last_piece);
+            self.pieces.extend(to_recursion.map(|(piece, _)| (entry, piece)));
+        }
+        for (entry, _) in group {
+            let Height { whole, to_recursion } = self.frames[&entry];
+            let around = to_recursion.map_or(0, |(piece, _)| piece.saturating_add(last_piece));
+            self.frames.insert(entry, Height { whole: whole.max(around), to_recursion: None });
+        }
+    }
+
+    /// The nodes of the frame that starts at `entry`. Other frames may have some of them too.
+    fn nodes_of(&mut self, program: &Program, entry: NodeId) -> Vec<NodeId> {
+        let (mut nodes, mut done) = (vec![entry], 0);
+        while let Some(&node) = nodes.get(done) {
+            program.successors(node, |next| {
+                let is_new =
+                    std::mem::replace(&mut self.reached_from[next.0 as usize], entry) != entry;
+                nodes.extend((is_new && next.0 > NodeId::NOWHERE.0).then_some(next));
+            });
+            done += 1;
+        }
+        nodes
+    }
 }
 
 /// Holds the first byte of each text from `entry` within which another frame may open.
@@ -108,35 +146,42 @@ fn nesting_bytes(program: &Program, entry: NodeId) -> ByteSet {
 impl Pricing<'_, '_> {
     pub(super) fn ceiling(&mut self) -> Result<Ceiling> {
         let program = self.parser.program;
-        let mut heights =
-            Heights { visited: vec![false; program.nodes.len()], ..Heights::default() };
+        let mut heights = Heights {
+            reached_from: vec![NodeId::NOWHERE; program.nodes.len()],
+            ..Heights::default()
+        };
         let root = self.height(program.start, &mut heights)?;
         let whole = root.whole.max(self.most_owed(program.start, &mut heights)?);
-        let (vocabulary, mut last_piece, mut new_pieces, mut per_frame) =
-            (self.parser.vocabulary, 0, 0u64, 0);
-        for &entry in &heights.recursive {
-            let Some(Height { whole, to_recursion }) = heights.frames[&entry] else { continue };
+        let (vocabulary, mut new_pieces, mut per_frame) = (self.parser.vocabulary, 0u64, 0);
+        // A loop of tail calls owes nothing, however often it goes round.
+        for &(entry, piece) in heights.pieces.iter().filter(|(_, piece)| *piece > 0) {
             // Beside those that read a byte, a frame may open at each end of a named token.
             let times = 2 + u64::from(vocabulary.most_in_a_token(nesting_bytes(program, entry)));
-            let piece = to_recursion.unwrap_or(0);
-            (last_piece, per_frame) = (whole.max(last_piece), piece.max(per_frame));
+            per_frame = piece.max(per_frame);
             new_pieces = new_pieces.saturating_add(piece.saturating_mul(times));
         }
         let longest_token = u64::from(vocabulary.trie().node(Trie::ROOT).height) + 1;
         let per_key_byte = u64::from(program.lists.iter().any(|list| list.distinct));
-        let parts = [whole, last_piece, new_pieces, per_key_byte * longest_token];
+        let parts = [whole, new_pieces, per_key_byte * longest_token];
         let fixed = parts.into_iter().fold(0, u64::saturating_add);
         Ok(Ceiling { fixed, per_frame, per_key_byte })
     }
 
     fn height(&mut self, entry: NodeId, heights: &mut Heights) -> Result<Height> {
         if let Some(&known) = heights.frames.get(&entry) {
-            heights.recursive.extend(known.is_none().then_some(entry));
-            return Ok(known.unwrap_or(Height { whole: 0, to_recursion: Some(0) }));
+            if let Some((_, index)) = known.to_recursion {
+                let (open, is_called_back) = &mut heights.open[index];
+                *is_called_back |= *open == entry;
+            }
+            return Ok(known);
         }
-        heights.frames.insert(entry, None);
-        let (program, mut height, mut open) = (self.parser.program, Height::default(), vec![entry]);
-        while let Some(node) = open.pop() {
+        let index = heights.open.len();
+        heights.open.push((entry, false));
+        heights.frames.insert(entry, Height { whole: 0, to_recursion: Some((0, index)) });
+        let (program, mut height) = (self.parser.program, Height::default());
+        let nodes = heights.nodes_of(program, entry);
+        self.parser.fuel.spend(nodes.len() / 4)?;
+        for node in nodes {
             // The most that an item can have left of the node itself, and where it then goes on.
             let (within, next) = match program[node] {
                 Node::Literals(literals) => (self.longest_literal(literals, heights)?, None),
@@ -151,22 +196,22 @@ impl Pricing<'_, '_> {
                 Node::Call { entry, next } => {
                     let callee = deeper(|| self.height(entry, heights))?;
                     let owed = self.most_owed(next, heights)?;
-                    let to_recursion = callee.to_recursion.map(|it| it.saturating_add(owed));
-                    height.to_recursion = height.to_recursion.max(to_recursion);
+                    if let Some((piece, earliest)) = callee.to_recursion {
+                        let known = height.to_recursion.get_or_insert((0, earliest));
+                        *known = (piece.saturating_add(owed).max(known.0), earliest.min(known.1));
+                    }
                     (callee.whole, Some(next))
                 }
                 _ => (0, Some(node)),
             };
             let after = next.map_or(Ok(0), |next| self.most_owed(next, heights))?;
             height.whole = height.whole.max(within.saturating_add(after));
-            // Only the end and the return belong to more than one frame.
-            program.successors(node, |next| {
-                let is_new = !std::mem::replace(&mut heights.visited[next.0 as usize], true);
-                open.extend((is_new && next != NodeId::NOWHERE).then_some(next));
-            });
         }
-        heights.frames.insert(entry, Some(height));
-        Ok(height)
+        heights.frames.insert(entry, height);
+        if height.to_recursion.is_none_or(|(_, earliest)| earliest >= index) {
+            heights.finish_group(index);
+        }
+        Ok(heights.frames[&entry])
     }
 
     fn longest_literal(&mut self, literals: Span, heights: &mut Heights) -> Result<u64> {

@@ -81,7 +81,8 @@ impl Pricing<'_, '_> {
         if members.len() == total as usize {
             return Ok((members, cost));
         }
-        let spares = list.others.iter().map(|other| self.spares(list, other, record.taken + total));
+        let before_last = record.taken + total - 1;
+        let spares = list.others.iter().map(|other| self.spares(list, other, before_last));
         let spares = spares.collect::<Result<Vec<_>>>()?;
         let (optional, prices) = (self.optional_members(list), self.prices);
         let is_free = |member: &&(u64, u32)| !self.parser.has_seen(record, member.1);
@@ -183,7 +184,7 @@ impl Pricing<'_, '_> {
         self.memo.optional[&list.key].clone()
     }
 
-    /// Spare keys of one class: enough for a list of `members`, and one more, or else all.
+    /// Spare keys of one class: enough that one is free after this many `members`, or else all.
     pub(super) fn spares(&self, list: &List, other: &Other, members: u32) -> Result<Arc<Spares>> {
         let needed = if list.distinct { members as usize + 1 } else { 1 };
         let known = || self.estimates.spares.lock().unwrap_or_else(PoisonError::into_inner);

@@ -126,12 +126,51 @@ fn each_ending_is_offered_once() {
     assert_eq!(texts.join(" "), "a aa aac ab abc ac b ba bac bb bbc bc");
 }
 
+/// Rules that call each other, in tail position too, and owe texts of very different lengths.
+fn nested_rules(mut random: usize) -> String {
+    let mut below = |bound: usize| {
+        random = random.wrapping_mul(1_103_515_245).wrapping_add(12_345);
+        (random >> 16 & 0x7fff) % bound
+    };
+    let mut grammar = String::from("root ::= r0\n");
+    for rule in 0..5 {
+        grammar += &format!(r#"r{rule} ::= [de]+ "{}""#, "!".repeat(below(3) * 40));
+        for _ in 0..1 + below(2) {
+            // Most calls lead down, so that the rules fall into several groups.
+            let callee = if below(4) == 0 { below(5) } else { (rule + below(3)).min(4) };
+            let (opening, owed) = (["(", "[", "a"][below(3)], "?".repeat(below(3) * below(60)));
+            grammar += &format!(r#" | "{opening}" r{callee} "{owed}""#);
+        }
+        grammar += "\n";
+    }
+    grammar
+}
+
+#[test]
+fn a_loop_of_tail_calls_adds_nothing_to_the_ceiling() {
+    let ceiling = |grammar: &str| {
+        let compiled = compile(&Grammar::gbnf(grammar, &Limits::default()).unwrap());
+        let (it, deep) = (&*compiled.0, Load { frames: 100, key_bytes: 0 });
+        compiled.matcher().speculate(|parser, _, _| {
+            it.estimates.prices(parser, &it.shared, Unit::Bytes).unwrap().ceiling.under(deep)
+        })
+    };
+    let nest = r#"nest ::= "[" nest "]" | "a""#;
+    let item = format!(r#""(" nest "{}""#, "!".repeat(200));
+    assert!(ceiling(&format!("root ::= {item} root | \"\"\n{nest}")) < 1000);
+    assert!(ceiling(&format!("root ::= \"(\" root {item} | \"\"\n{nest}")) > 20_000);
+}
+
 /// The walks like long tokens, which open the most brackets.
 #[test]
 fn a_ceiling_bounds_the_witness_after_the_next_token() {
-    let gbnf = |text| compile(&Grammar::gbnf(text, &Limits::default()).unwrap());
-    for compiled in [
+    let gbnf = |text: &str| compile(&Grammar::gbnf(text, &Limits::default()).unwrap());
+    let chosen = [
         schema(r#"{"type": "array"}"#),
+        schema(
+            r#"{"type": "array", "uniqueItems": true, "minItems": 2, "items": {"type": "object",
+                "properties": {"abc": {"const": "0123456789"}}, "required": ["abc"]}}"#,
+        ),
         schema(
             r##"{"type": "array", "prefixItems": [{"anyOf": [{"$ref": "#"}, {"const": 0}]},
                 {"const": "0123456789"}], "minItems": 2}"##,
@@ -142,10 +181,12 @@ fn a_ceiling_bounds_the_witness_after_the_next_token() {
         ),
         schema(r#"{"type": "object", "minProperties": 3, "required": ["abc"]}"#),
         gbnf(r#"root ::= "(" root ")0123456789" | root "+" root | "[" root{3} "]" | "a""#),
-    ] {
+    ];
+    let drawn = (0..200).map(|seed| (gbnf(&nested_rules(seed)), 12));
+    for (compiled, steps) in chosen.into_iter().map(|it| (it, 150)).chain(drawn) {
         let (mut matcher, mut random, it) = (compiled.matcher(), 1usize, &*compiled.0);
         let mut row = vec![0; compiled.vocabulary().bitmask_words()];
-        for _ in 0..150 {
+        for _ in 0..steps {
             let ceilings = matcher.speculate(|parser, items, _| {
                 let load = Load::of(parser.arena, items);
                 [Unit::Bytes, Unit::Tokens].map(|unit| {

@@ -122,7 +122,7 @@ fn a_cached_mask_serves_other_keys_only_if_no_token_spells_one() {
 
 #[test]
 fn a_quick_search_leaves_large_tables_to_a_full_one() {
-    let words = Vec::from_iter((0..3000).map(|number| number.to_string()));
+    let words = Vec::from_iter((0..9000).map(|number| number.to_string()));
     let masker = masker(&Vec::from_iter(words.iter().map(String::as_str)), Tuning::default());
     // Compiling finds the first mask, so it is the second that is new.
     let compiled = masker.compile(&gbnf(r#"root ::= "0" [1-9]+"#)).unwrap();
