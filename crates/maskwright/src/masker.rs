@@ -107,11 +107,12 @@ impl Masker {
         let terminals = warm_up::new_terminals(compiled);
         // A head start ends by running out of steps, and a mask builds whatever it did not.
         if self.warms_up && !terminals.is_empty() && self.shared.paths.take(FastPath::HeadStart) {
+            let short = warm_up::SHORT_HEAD_START + warm_up::STEPS_PER_TERMINAL * terminals.len();
             let compiled = compiled.clone();
             let run = move |steps| _ = warm_up::head_start(&compiled, &terminals, steps);
             match has_helpers {
                 true => self.pool.spawn(move || run(warm_up::LONG_HEAD_START)),
-                false => run(warm_up::SHORT_HEAD_START),
+                false => run(short.min(warm_up::LONG_HEAD_START / 4)),
             }
         }
         Ok(())

@@ -29,9 +29,12 @@ const DEFAULT_THREADS: usize = 16;
 const MAX_THREADS: usize = 256;
 
 /// Less work than this is over before a sleeping helper could make a difference.
-const WORTH_SHARING: Duration = Duration::from_micros(100);
+const WORTH_SHARING: Duration = Duration::from_micros(40);
 
-/// The items between two looks at the clock, and the most that a thread claims at once.
+/// How long the caller stays awake for a helper's last items.
+const LONGEST_SPIN: Duration = Duration::from_micros(100);
+
+/// The most items between two looks at the clock, and the most that a thread claims at once.
 const STRETCH: usize = 8;
 
 /// The invitations, from all pools, that a helper has yet to be done with.
@@ -92,7 +95,7 @@ impl Pool {
         for index in 0..items.len() {
             let is_costly = !work(&mut items[index], Effort::Quick);
             let is_second_costly = is_costly && *first_costly.get_or_insert(index) != index;
-            if is_second_costly || index % STRETCH == 0 && pace.is_slow(items.len() - index) {
+            if is_second_costly || pace.is_slow(index, items.len() - index - 1) {
                 let rest = &mut items[first_costly.unwrap_or(index + 1)..];
                 let helpers = rest.len().min(self.threads).saturating_sub(1);
                 // SAFETY: the job is over within this statement, while both are still borrowed.
@@ -170,21 +173,24 @@ impl Drop for Pool {
 /// How fast one thread gets through a batch.
 #[derive(Default)]
 struct Pace {
-    last_look: Option<Instant>,
-    last_stretch: Duration,
+    /// When the clock was last read, and after which item.
+    last_look: Option<(Instant, usize)>,
+    last_per_item: Duration,
 }
 
 impl Pace {
-    /// Called once for each stretch. One slow stretch may be chance, so it takes two in a row.
-    fn is_slow(&mut self, items_left: usize) -> bool {
-        let stretches_left = (items_left / STRETCH) as u32;
-        if stretches_left == 0 {
+    /// Called after each item. The first stretches are short, so that a slow batch is soon shared.
+    /// One slow stretch may be chance, so it takes two in a row.
+    fn is_slow(&mut self, index: usize, items_left: usize) -> bool {
+        let stretch = if index < STRETCH { 2 } else { STRETCH };
+        if items_left < STRETCH || !index.is_multiple_of(stretch) {
             return false;
         }
         let now = Instant::now();
-        let stretch = self.last_look.replace(now).map_or(Duration::ZERO, |last| now - last);
-        let before = mem::replace(&mut self.last_stretch, stretch);
-        stretch.min(before) * stretches_left > WORTH_SHARING
+        let Some((then, earlier)) = self.last_look.replace((now, index)) else { return false };
+        let per_item = (now - then) / (index - earlier) as u32;
+        let before = mem::replace(&mut self.last_per_item, per_item);
+        per_item.min(before) * items_left as u32 > WORTH_SHARING
     }
 }
 
@@ -246,7 +252,7 @@ impl Drop for Job {
     fn drop(&mut self) {
         // A helper's last item is usually done sooner than this thread could sleep and wake.
         let began = Instant::now();
-        while self.0.drain.try_write().is_err() && began.elapsed() < WORTH_SHARING {
+        while self.0.drain.try_write().is_err() && began.elapsed() < LONGEST_SPIN {
             std::hint::spin_loop();
         }
         *self.0.drain.write().unwrap_or_else(PoisonError::into_inner) = None;

@@ -24,6 +24,8 @@ const FEWEST_CACHE_BYTES: usize = 32 << 20;
 /// a pattern such as a date's. In the background it may take as long as a model's forward pass.
 pub(crate) const SHORT_HEAD_START: usize = 25_000;
 pub(crate) const LONG_HEAD_START: usize = 800_000;
+/// A short one grows by this for each terminal, so that it reaches the first table of each.
+pub(crate) const STEPS_PER_TERMINAL: usize = 1_000;
 
 /// Natural whitespace, and so JSON's punctuation, differs from depth to depth down to here.
 const NESTED_LEVELS: usize = 5;

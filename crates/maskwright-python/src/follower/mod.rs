@@ -4,6 +4,7 @@ mod rows;
 mod scores;
 
 use std::borrow::{Borrow, BorrowMut};
+use std::cell::RefCell;
 
 use maskwright::binding::{Lease, Slot};
 use maskwright::{
@@ -34,34 +35,34 @@ struct State {
 }
 
 impl State {
-    /// Calls `take` with the index, the mask and the endings, if it is not live, of each row.
-    ///
-    /// A mask that is quickly found is taken at once, while it is in the first-level cache. The others
-    /// are filled together, on the masker's threads.
-    fn each_mask(
+    /// Gives `take` each row's target, its mask and its endings if it is not live, and returns the
+    /// results. Each mask is taken at once, while it is in the first-level cache.
+    fn each_mask<T: Send, R: Send>(
         &mut self,
         masker: &CoreMasker,
-        mut take: impl FnMut(usize, &[u32], Option<&[TokenId]>),
-    ) -> Result<(), Error> {
-        let (mut words, mut slow) = (vec![0; self.words], Vec::new());
+        targets: Vec<T>,
+        take: impl Fn(&mut T, &[u32], Option<&[TokenId]>) -> R + Sync,
+    ) -> Result<Vec<R>, Error> {
+        thread_local!(static WORDS: RefCell<Vec<u32>> = const { RefCell::new(Vec::new()) });
         // The last rows of scores were written last, and are the likeliest to be still in a cache.
-        for (index, row) in self.rows.rows.iter_mut().enumerate().rev() {
-            if !row.is_live() {
-                let endings = &self.endings[row.constraint];
-                words.fill(0);
-                endings.iter().for_each(|id| words[id.0 as usize / 32] |= 1 << (id.0 % 32));
-                take(index, &words, Some(endings));
-            } else if row.matcher.try_fill_bitmask(&mut words)? {
-                take(index, &words, None);
-            } else {
-                slow.push((index, &mut row.matcher, words.clone()));
-            }
-        }
-        let batch =
-            slow.iter_mut().map(|(_, matcher, words)| (Some(&mut **matcher), &mut words[..]));
-        masker.fill_bitmasks(batch).into_iter().collect::<Result<(), _>>()?;
-        slow.iter().for_each(|(index, _, words)| take(*index, words, None));
-        Ok(())
+        let batch = self.rows.rows.iter_mut().zip(targets).rev();
+        let results = masker.share(batch, |(row, target), is_quick| {
+            WORDS.with_borrow_mut(|words| {
+                words.resize(self.words, 0);
+                let endings = (!row.is_live()).then(|| &self.endings[row.constraint][..]);
+                let is_filled = match endings {
+                    Some(endings) => {
+                        words.fill(0);
+                        endings.iter().for_each(|id| words[id.0 as usize / 32] |= 1 << (id.0 % 32));
+                        Ok(true)
+                    }
+                    None if is_quick => row.matcher.try_fill_bitmask(words),
+                    None => row.matcher.fill_bitmask(words).map(|()| true),
+                };
+                is_filled.map(|it| it.then(|| take(target, words, endings))).transpose()
+            })
+        });
+        results.into_iter().rev().collect()
     }
 }
 
@@ -91,18 +92,19 @@ impl Follower {
         Ok(read(&Borrow::<State>::borrow(&self.lease()?).rows.rows))
     }
 
-    /// Follows `ids`, and gives each mask to `take`. False if the ids have other prompts.
-    fn step(
+    /// Follows `ids`, and then does [`State::each_mask`]. `None` if the ids have other prompts.
+    fn step<T: Send, R: Send>(
         &self,
         ids: &Matrix<'_>,
         skipped: usize,
-        take: impl FnMut(usize, &[u32], Option<&[TokenId]>) + Send,
-    ) -> PyResult<bool> {
+        targets: Vec<T>,
+        take: impl Fn(&mut T, &[u32], Option<&[TokenId]>) -> R + Send + Sync,
+    ) -> PyResult<Option<Vec<R>>> {
         let (py, mut lease, masker) = (ids.array.py(), self.lease()?, &self.masker.get().core);
         let (state, sequences): (&mut State, _) = (lease.borrow_mut(), ids.slices()?);
         let work = || match state.rows.follow(&sequences, skipped)? {
-            true => state.each_mask(masker, take).map(|()| true),
-            false => Ok(false),
+            true => state.each_mask(masker, targets, take).map(Some),
+            false => Ok(None),
         };
         gil::interruptible(py, work)?.or_raise(py)
     }
@@ -165,19 +167,16 @@ impl Follower {
         // SAFETY: nothing else refers to the array yet.
         let masked = unsafe { array.as_slice_mut() }?;
         let copy = if size_of_val(masked) > CACHED_BYTES { stream_masked } else { copy_masked };
-        let mut emptied: Option<usize> = None;
-        let is_followed = self.step(&ids, skipped, |index, words, endings| {
-            let masked = &mut masked[index * scores[0].len()..][..scores[0].len()];
-            copy(scores[index], masked, words);
+        let rows = masked.chunks_mut(scores[0].len()).zip(scores).collect();
+        let emptied = self.step(&ids, skipped, rows, |(masked, scores), words, endings| {
+            copy(scores, masked, words);
             // Sampling fails on a row without a finite score, even one whose output is over.
             for ending in endings.unwrap_or_default() {
                 masked.get_mut(ending.0 as usize).into_iter().for_each(|score| *score = 0.0);
             }
-            if endings.is_none() && is_emptied(masked, words) {
-                emptied = Some(emptied.map_or(index, |other| other.min(index)));
-            }
+            endings.is_none() && is_emptied(masked, words)
         })?;
-        Ok(is_followed.then_some((array, emptied)))
+        Ok(emptied.map(|emptied| (array, emptied.iter().position(|&it| it))))
     }
 
     /// The bitmask, for scores that are not in main memory.
@@ -191,11 +190,11 @@ impl Follower {
         let array = PyArray2::zeros(py, [ids.rows, width], false);
         // SAFETY: nothing else refers to the array yet.
         let bitmask = unsafe { array.as_slice_mut() }?;
-        let is_followed = self.step(&ids, skipped, |index, words, _| {
-            let row = bitmask[index * width..].iter_mut();
-            row.zip(words).for_each(|(signed, &word)| *signed = word as i32);
+        let rows = bitmask.chunks_mut(width).collect();
+        let filled = self.step(&ids, skipped, rows, |row, words, _| {
+            row.iter_mut().zip(words).for_each(|(signed, &word)| *signed = word as i32);
         })?;
-        Ok(is_followed.then_some(array))
+        Ok(filled.map(|_| array))
     }
 
     /// The rows that have had a stop token, or a token that their mask forbade.

@@ -63,6 +63,17 @@ impl Masker {
         self.pool.map(batch, |(matcher, token), _| Some(matcher.accept_token(*token)))
     }
 
+    /// The result of `work` for each item, on the masker's threads where that is faster. If its flag
+    /// is set, `work` may give `None` rather than take long, and then gets the item again without.
+    #[doc(hidden)]
+    pub fn share<T: Send, R: Send>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        work: impl Fn(&mut T, bool) -> Option<R> + Sync,
+    ) -> Vec<R> {
+        self.pool.map(items, |item, effort| work(item, effort == Effort::Quick))
+    }
+
     /// Whether the threads of every masker are idle, and so hold no lock that a fork would copy.
     #[doc(hidden)]
     pub fn all_pools_are_idle() -> bool {
