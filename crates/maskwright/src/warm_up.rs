@@ -35,6 +35,11 @@ const NESTED_SCHEMA: &str = r##"{
 }"##;
 /// Each length that a bounded string has left needs a table, up to that of the longest tokens.
 const LONGEST_BOUND: usize = 128;
+/// So does each length that it still owes. This is a SHA-256 digest's, in hexadecimal.
+const LONGEST_MINIMUM: usize = 64;
+/// A number's state counts its digits, on each side of the point.
+const NUMBER_SCHEMAS: [&str; 2] = ["{}", r#"{"items": {"type": "number", "minimum": 0}}"#];
+const NUMBERS: [&str; 3] = ["0.1234567890123456", "1.2345678901234567", "12.345678901234567"];
 
 /// Schemas, each with a text that takes a matcher through its common states.
 const SAMPLES: &[(&str, &str)] = &[
@@ -72,6 +77,13 @@ pub(crate) fn run(shared: &Arc<Shared>) {
     SAMPLES.iter().for_each(|(schema, text)| _ = follow(shared, schema, text));
     let bounded = format!(r#"{{"items": {{"maxLength": {LONGEST_BOUND}}}}}"#);
     _ = follow(shared, &bounded, &format!(r#"["{}"]"#, "a".repeat(LONGEST_BOUND)));
+    let (least, text) = (format!(r#""minLength": {LONGEST_MINIMUM}"#), "a".repeat(LONGEST_MINIMUM));
+    for bounds in [format!(r#"{least}, "maxLength": {LONGEST_MINIMUM}"#), least] {
+        _ = follow(shared, &format!(r#"{{"items": {{{bounds}}}}}"#), &format!(r#"["{text}"]"#));
+    }
+    for schema in NUMBER_SCHEMAS {
+        NUMBERS.iter().for_each(|number| _ = follow(shared, schema, &format!("[{number}]")));
+    }
     _ = follow(shared, NESTED_SCHEMA, &nested_text());
     shared.forget_lookups();
 }

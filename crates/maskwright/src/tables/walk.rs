@@ -18,8 +18,10 @@ use crate::Result;
 use crate::fast_path::FastPath;
 use crate::vocabulary::{Kinds, TokenSet};
 
-/// After this many live nodes, which take about a third of a sweep over all bytes, a walk is given up.
-const MOST_NODES: usize = 48_000;
+/// A walk pays if it visits one live node for this many entries, or fewer. Once it has fallen behind
+/// that pace by `SLACK` nodes, it is given up.
+const ENTRIES_PER_NODE: u32 = 3;
+const SLACK: u32 = 4_000;
 /// Under a bound on the length no subtree is taken whole, so a wide state is left to the sweep.
 const MOST_BOUNDED_ENTRIES: usize = 16_000;
 
@@ -37,14 +39,18 @@ impl Tables {
         if is_wide || automaton.has_remainders || !self.paths.is_on(FastPath::Walks) {
             return Ok(None);
         }
-        let most = self.paths.threshold(MOST_NODES, 60);
+        let Range { start, end } = source.trie.node(source.node).indexes();
+        let slack =
+            i64::from(self.paths.threshold(SLACK, 20)) - i64::from(start / ENTRIES_PER_NODE);
         let (accepted, exits, path, loops, earlier) = Default::default();
         let mut walk = Walk {
             tables: self,
             source,
             automaton,
             query,
-            left: most,
+            slack,
+            visited: 0,
+            has_given_up: false,
             accepted,
             exits,
             path,
@@ -52,11 +58,10 @@ impl Tables {
             earlier,
             looping: StateId::DEAD,
         };
-        let end = source.trie.node(source.node).indexes().end;
         walk.below(source.node.0 as usize, end, At { state: query.state, ..At::START })?;
         let mut fuel = Meter::mask(&self.limits);
-        fuel.spend(STEPS_PER_TABLE + (most - walk.left) / 2)?;
-        if walk.left == 0 || !self.paths.take(FastPath::Walks) {
+        fuel.spend(STEPS_PER_TABLE + walk.visited as usize / 2)?;
+        if walk.has_given_up || !self.paths.take(FastPath::Walks) {
             return Ok(None);
         }
         let (trie, words) = (source.trie, self.vocabulary.bitmask_words());
@@ -84,8 +89,10 @@ struct Walk<'a> {
     source: Source<'a>,
     automaton: &'a Automaton,
     query: TableQuery,
-    /// How many more live nodes may be visited.
-    left: usize,
+    /// The nodes that may have been visited by the trie's first entry.
+    slack: i64,
+    visited: u32,
+    has_given_up: bool,
     /// In order, so that neighbours join.
     accepted: Vec<Range<u32>>,
     exits: FoundExits,
@@ -123,7 +130,6 @@ impl Walk<'_> {
             }
             let end = if child + 1 < last { links[child + 1].start } else { end };
             if at.state == self.looping
-                && self.left > 0
                 && (Kinds::of(byte).0 | self.source.trie.below[child].0) & !self.loops.staying == 0
             {
                 self.accept(link.start..end);
@@ -142,7 +148,7 @@ impl Walk<'_> {
             };
             if next == StateId::DEAD {
                 self.leave(link.start..end);
-            } else if self.left == 0 {
+            } else if self.falls_behind(link.start) {
                 break;
             } else if link.end == end
                 || ([at.state, self.looping].contains(&next) && self.absorbs(next, child)?)
@@ -164,9 +170,17 @@ impl Walk<'_> {
         Ok(())
     }
 
+    /// Whether the walk is given up, now that it has come to the entry `index`.
+    #[inline]
+    fn falls_behind(&mut self, index: u32) -> bool {
+        self.has_given_up |=
+            i64::from(self.visited) > self.slack + i64::from(index / ENTRIES_PER_NODE);
+        self.has_given_up
+    }
+
     #[inline]
     fn accept(&mut self, entries: Range<u32>) {
-        self.left -= 1;
+        self.visited += 1;
         match self.accepted.last_mut() {
             Some(last) if last.end == entries.start => last.end = entries.end,
             _ if entries.is_empty() => {}
