@@ -90,8 +90,8 @@ struct Heights {
     open: Vec<(NodeId, bool)>,
     /// For each such entry of a finished group, the dearest piece that starts there.
     pieces: Vec<(NodeId, u64)>,
-    /// For each node, the entry from which it was last reached.
-    reached_from: Vec<NodeId>,
+    /// For each node, the entry from which it was first reached, or [`NodeId::NOWHERE`].
+    owners: Vec<NodeId>,
     /// By the end of a route.
     owed: FxHashMap<NodeId, u64>,
     terminals: FxHashMap<TerminalId, u64>,
@@ -113,19 +113,16 @@ impl Heights {
             self.frames.insert(entry, Height { whole: whole.max(around), to_recursion: None });
         }
     }
+}
 
-    /// The nodes of the frame that starts at `entry`. Other frames may have some of them too.
-    fn nodes_of(&mut self, program: &Program, entry: NodeId) -> Vec<NodeId> {
-        let (mut nodes, mut done) = (vec![entry], 0);
-        while let Some(&node) = nodes.get(done) {
-            program.successors(node, |next| {
-                let is_new =
-                    std::mem::replace(&mut self.reached_from[next.0 as usize], entry) != entry;
-                nodes.extend((is_new && next.0 > NodeId::NOWHERE.0).then_some(next));
-            });
-            done += 1;
+impl Height {
+    /// Adds the stacks in which the frame `owes` this much below `callee`.
+    fn add_call(&mut self, callee: Self, owes: u64) {
+        self.whole = self.whole.max(callee.whole.saturating_add(owes));
+        if let Some((piece, earliest)) = callee.to_recursion {
+            let known = self.to_recursion.get_or_insert((0, earliest));
+            *known = (piece.saturating_add(owes).max(known.0), earliest.min(known.1));
         }
-        nodes
     }
 }
 
@@ -146,10 +143,8 @@ fn nesting_bytes(program: &Program, entry: NodeId) -> ByteSet {
 impl Pricing<'_, '_> {
     pub(super) fn ceiling(&mut self) -> Result<Ceiling> {
         let program = self.parser.program;
-        let mut heights = Heights {
-            reached_from: vec![NodeId::NOWHERE; program.nodes.len()],
-            ..Heights::default()
-        };
+        let mut heights =
+            Heights { owners: vec![NodeId::NOWHERE; program.nodes.len()], ..Heights::default() };
         let root = self.height(program.start, &mut heights)?;
         let whole = root.whole.max(self.most_owed(program.start, &mut heights)?);
         let (vocabulary, mut new_pieces, mut per_frame) = (self.parser.vocabulary, 0u64, 0);
@@ -178,10 +173,10 @@ impl Pricing<'_, '_> {
         let index = heights.open.len();
         heights.open.push((entry, false));
         heights.frames.insert(entry, Height { whole: 0, to_recursion: Some((0, index)) });
-        let (program, mut height) = (self.parser.program, Height::default());
-        let nodes = heights.nodes_of(program, entry);
-        self.parser.fuel.spend(nodes.len() / 4)?;
-        for node in nodes {
+        let (program, mut height, mut open) = (self.parser.program, Height::default(), vec![entry]);
+        let mut shared = Vec::new();
+        while let Some(node) = open.pop() {
+            self.parser.fuel.spend(1)?;
             // The most that an item can have left of the node itself, and where it then goes on.
             let (within, next) = match program[node] {
                 Node::Literals(literals) => (self.longest_literal(literals, heights)?, None),
@@ -195,17 +190,26 @@ impl Pricing<'_, '_> {
                 }
                 Node::Call { entry, next } => {
                     let callee = deeper(|| self.height(entry, heights))?;
-                    let owed = self.most_owed(next, heights)?;
-                    if let Some((piece, earliest)) = callee.to_recursion {
-                        let known = height.to_recursion.get_or_insert((0, earliest));
-                        *known = (piece.saturating_add(owed).max(known.0), earliest.min(known.1));
-                    }
-                    (callee.whole, Some(next))
+                    height.add_call(callee, self.most_owed(next, heights)?);
+                    (0, None)
                 }
                 _ => (0, Some(node)),
             };
             let after = next.map_or(Ok(0), |next| self.most_owed(next, heights))?;
             height.whole = height.whole.max(within.saturating_add(after));
+            program.successors(node, |next| match &mut heights.owners[next.0 as usize] {
+                // The end and the return belong to every frame, and lead nowhere.
+                _ if next <= NodeId::NOWHERE || next == entry => {}
+                owner @ &mut NodeId::NOWHERE => {
+                    *owner = entry;
+                    open.push(next)
+                }
+                owner => shared.extend((*owner != entry).then_some(next)),
+            });
+        }
+        // Going on at another frame's node is like a tail call of it. So none is measured more than twice.
+        for node in shared {
+            height.add_call(deeper(|| self.height(node, heights))?, 0);
         }
         heights.frames.insert(entry, height);
         if height.to_recursion.is_none_or(|(_, earliest)| earliest >= index) {

@@ -147,6 +147,20 @@ fn nested_rules(mut random: usize) -> String {
 }
 
 #[test]
+fn a_ceiling_takes_linear_work_where_rules_share_their_ends() {
+    let rule = |at| format!("r{at} ::= [a-e]+ | \"(\" r{0} \")\" | \"{at};\" r{0}\n", at + 1);
+    let rules = String::from_iter((0..2000).map(rule));
+    let grammar = format!("root ::= r0\n{rules}r2000 ::= \"x\" root?");
+    let compiled = compile(&Grammar::gbnf(&grammar, &Limits::default()).unwrap());
+    let it = &*compiled.0;
+    let fuel = compiled.matcher().speculate(|parser, _, _| {
+        it.estimates.prices(parser, &it.shared, Unit::Bytes).unwrap();
+        parser.fuel.spent()
+    });
+    assert!(fuel < 20 * it.program.nodes.len(), "{fuel}");
+}
+
+#[test]
 fn a_loop_of_tail_calls_adds_nothing_to_the_ceiling() {
     let ceiling = |grammar: &str| {
         let compiled = compile(&Grammar::gbnf(grammar, &Limits::default()).unwrap());
