@@ -161,7 +161,7 @@ fn a_ceiling_takes_linear_work_where_rules_share_their_ends() {
 }
 
 #[test]
-fn a_loop_of_tail_calls_adds_nothing_to_the_ceiling() {
+fn a_ceiling_pays_for_recursion_where_a_frame_owes_something() {
     let ceiling = |grammar: &str| {
         let compiled = compile(&Grammar::gbnf(grammar, &Limits::default()).unwrap());
         let (it, deep) = (&*compiled.0, Load { frames: 100, key_bytes: 0 });
@@ -173,6 +173,13 @@ fn a_loop_of_tail_calls_adds_nothing_to_the_ceiling() {
     let item = format!(r#""(" nest "{}""#, "!".repeat(200));
     assert!(ceiling(&format!("root ::= {item} root | \"\"\n{nest}")) < 1000);
     assert!(ceiling(&format!("root ::= \"(\" root {item} | \"\"\n{nest}")) > 20_000);
+    // `inner` is met after `outer` or before it, and owes its long text only by way of that.
+    let long = "!".repeat(1000);
+    let group = format!("outer ::= \"(\" inner | \"x{long}\"\ninner ::= \"[\" outer \"]\" | \"y\"");
+    for root in [format!(r#"outer | "a" inner "{long}""#), format!(r#""a" inner "{long}" | outer"#)]
+    {
+        assert!(ceiling(&format!("root ::= {root}\n{group}")) > 2000);
+    }
 }
 
 /// The walks like long tokens, which open the most brackets.
