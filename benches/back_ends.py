@@ -32,12 +32,13 @@ print(main(parser.parse_args())["request_throughput"])
 """
 
 
+def normal(value: Any) -> Any:
+    """Case and a leading "the" are ignored."""
+    return value.strip().lower().removeprefix("the ") if isinstance(value, str) else value
+
+
 def f1(answers: list[Any], labels: list[dict]) -> float:
-    """Over the fields' values, in percent. Nulls count for nothing. Case and a leading "the" are ignored."""
-
-    def normal(value: Any) -> Any:
-        return value.strip().lower().removeprefix("the ") if isinstance(value, str) else value
-
+    """Over the fields' values, in percent. Nulls count for nothing."""
     right = counted = 0
     for answer, label in zip(answers, labels, strict=True):
         for key, true in label.items():

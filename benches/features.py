@@ -3,9 +3,10 @@
 python benches/features.py [--only WORD]
 
 A figure is the least of three runs, in ms. A growth well above 10 means that a cost outgrows its job.
-Beside the engine stands llguidance, and beside `generate` the library's own loop, unconstrained, for as many
-tokens. The models are tiny and random, so that what is timed is the code around them. The command line runs
-in a new process each time, and in a bulk run a stand-in answers for the model.
+Beside the engine stands llguidance, and beside the logits processor xgrammar's. Beside `generate` stands the
+library's own loop, unconstrained, for as many tokens. The models are tiny and random, so that what is timed is
+the code around them. The command line runs in a new process each time, and in a bulk run a stand-in answers
+for the model.
 """
 
 import argparse
@@ -35,6 +36,10 @@ KINDS = [({"type": "string"}, "north wing"), ({"type": "integer"}, 120), ({"enum
 
 #: Given a size, prepares what is not to be timed, and returns the call that is.
 Job = Callable[[int], Callable[[], object]]
+
+
+class Seconds(float):
+    """What a call returns that has timed itself."""
 
 
 class Feature(NamedTuple):
@@ -238,6 +243,44 @@ class Engine:
         return partial(mw.apply_bitmask, np.zeros((size, self.size), np.float32), rows)
 
 
+def processor_features(tokenizer: Any, schema: dict[str, Any], text: str) -> Iterator[Feature]:
+    """The median step of each logits processor within an answer, with no model."""
+    import mlx.core as mx
+    import torch
+    import xgrammar.contrib.hf
+
+    from maskwright.integrations import mlx_lm, transformers
+
+    tokens, size = tokenizer.encode(text), len(tokenizer)
+    compiler = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo.from_huggingface(tokenizer))
+
+    def job(
+        make: Callable[[], Any], rows: int, array: Callable[[Any], Any], prompt: int
+    ) -> Callable[[], Seconds]:
+        ids = np.hstack([np.random.default_rng(0).integers(100, size, (rows, prompt)), [tokens] * rows])
+
+        def run() -> Seconds:
+            processor, times = make(), []
+            for length in range(prompt, ids.shape[1]):
+                arguments = array(ids[:, :length].copy()), array(np.full((rows, size), 1, np.float32))
+                began = perf_counter()
+                np.asarray(processor(*arguments))
+                times.append(perf_counter() - began)
+            return Seconds(np.median(times))
+
+        return run
+
+    torch.set_num_threads(1)
+    ours = partial(transformers.GrammarLogitsProcessor, schema, tokenizer)
+    theirs = partial(xgrammar.contrib.hf.LogitsProcessor, compiler.compile_json_schema(json.dumps(schema)))
+    for rows in (1, 64):
+        jobs = (partial(job, make, rows, torch.from_numpy) for make in (ours, theirs))
+        yield Feature(f"transformers, a step of {rows}, tokens of prompt", 800, *jobs)
+    ours = partial(mlx_lm.GrammarLogitsProcessor, schema, tokenizer)
+    jobs = [partial(job, ours, 1, lambda it: mx.array(it[0] if it.dtype == np.int64 else it))]
+    yield Feature("mlx-lm, a step, tokens of prompt", 800, *jobs)
+
+
 def host_features(library: hosts.Library) -> Iterator[Feature]:
     def items(count: int) -> dict[str, Any]:
         return {"type": "array", "items": {"enum": [1, 2]}, "minItems": count, "maxItems": count}
@@ -328,6 +371,8 @@ def interfaces(folder: Path) -> dict[str, Callable[[], Iterator[Feature]]]:
 
     return {
         "Python": lambda: Engine().features(),
+        "processor, in prose": lambda: processor_features(tokenizer(), {"type": "string"}, f'"{PROSE * 6}"'),
+        "processor, in keys": lambda: processor_features(tokenizer(), *record(24)),
         "transformers": lambda: host_features(hosts.in_transformers(tokenizer())),
         "llama.cpp": lambda: host_features(hosts.in_llama_cpp(folder)),
         "mlx-lm": lambda: host_features(hosts.in_mlx(tokenizer())),
@@ -339,8 +384,8 @@ def milliseconds(job: Job, size: int) -> float:
     call, times = job(size), []
     for _ in range(3):
         began = perf_counter()
-        call()
-        times.append(perf_counter() - began)
+        result = call()
+        times.append(result if isinstance(result, Seconds) else perf_counter() - began)
     return min(times) * 1e3
 
 
@@ -356,8 +401,8 @@ def main() -> None:
         for interface, features in interfaces(Path(folder)).items():
             for name, usual, job, rival in features() if only in interface else ():
                 small, large = (milliseconds(job, size) for size in (usual, 10 * usual))
-                theirs = " / ".join(f"{milliseconds(rival, n):.2f}" for n in (usual, 10 * usual) if rival)
-                cells = f"{usual:,} | {small:.2f} | {large:.2f} | {large / small:.1f} | {theirs}"
+                theirs = " / ".join(f"{milliseconds(rival, n):.3f}" for n in (usual, 10 * usual) if rival)
+                cells = f"{usual:,} | {small:.3f} | {large:.3f} | {large / small:.1f} | {theirs}"
                 print(f"| {interface} | {name} | {cells} |", flush=True)
 
 
