@@ -4,9 +4,9 @@ python benches/features.py [--only WORD]
 
 A figure is the least of three runs, in ms. A growth well above 10 means that a cost outgrows its job.
 Beside the engine stands llguidance, and beside the logits processor xgrammar's. Beside `generate` stands the
-library's own loop, unconstrained, for as many tokens. The models are tiny and random, so that what is timed is
-the code around them. The command line runs in a new process each time, and in a bulk run a stand-in answers
-for the model.
+library's own loop, unconstrained, for as many tokens. The models are tiny and random, so that what is timed
+is the code around them. The command line runs in a new process each time, and in a bulk run a stand-in
+answers for the model.
 """
 
 import argparse

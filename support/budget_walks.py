@@ -258,6 +258,8 @@ def run(count: int, masker: mw.Masker | None = None, seed: int = 0) -> collectio
             budgets = [least + walks.chance.randrange(10, 60) for _ in range(2)]
             for budget in [*budgets, *range(least, least + 10)] if least < 150 else [least]:
                 totals.update({"walks": 1, "binding": walks.walk(budget), "with tools": walks.is_tool})
+        except mw.LimitError:
+            totals["grammars past a limit"] += 1
         except Exception as error:
             raise AssertionError(f"{error}\n{walks.name}") from error
         totals["grammars"] += 1

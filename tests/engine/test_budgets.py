@@ -140,6 +140,7 @@ def test_twice_a_valid_output_is_never_refused(llama3_masker: mw.Masker, llama3:
 def test_composed_features_finish_in_every_budget(llama3_masker: mw.Masker) -> None:
     small, real = budget_walks.run(600), budget_walks.run(60, llama3_masker)
     assert small["binding"] > 300 and small["with tools"] > 20 and real["binding"] > 20
+    assert small["grammars past a limit"] == real["grammars past a limit"] == 0
 
 
 def unique(items: Any, least: int) -> Any:

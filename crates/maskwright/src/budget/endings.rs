@@ -322,7 +322,7 @@ impl Speller<'_> {
         CompiledTerminal { automaton, start, window, .. }: &CompiledTerminal,
         mut is_last: impl FnMut(&[u8], Vec<TokenId>) -> bool,
     ) -> Result<()> {
-        let (mut offered, mut count) = (0, 2);
+        let (mut offered, mut count) = (0, 1);
         loop {
             let key = (automaton.id, *window, count, self.avoided.clone());
             let FirstTexts(texts) = &*self.shared.store.get_or_build(key, |_| {
