@@ -42,6 +42,9 @@ pub(super) fn ending_at_most(
     state: StateId,
     window: Window,
 ) -> Result<u64> {
+    if let Some(bytes) = automaton.quote_ending(state, window)? {
+        return Ok(bytes.into());
+    }
     // An intersection's ending need not be its shortest, and this leaves it room.
     let slack = if automaton.is_shortest_exact() { 1 } else { 2 };
     let bytes = slack * u64::from(automaton.finish_from(state)?);

@@ -81,6 +81,8 @@ fn every_ending_fits_its_window_and_its_bound() {
         r#""pattern": "^(a*|(bc)*)$", "minLength": 50"#,
         r#""pattern": "^(aaa|語)+b$", "maxLength": 3"#,
         r#""format": "date""#,
+        r#""x-quote": "a \"b\" é語\n😀 \\ cd", "minLength": 3, "maxLength": 9"#,
+        r#""x-quote": "a \"b\" é語\n😀""#,
         r#""pattern": "^(?=.*é)(?=.*[0-9])(?!.*ab).{1,4}$""#,
         r#""allOf": [{"pattern": "語x"}, {"pattern": "\"$"}], "maxLength": 5"#,
     ] {
