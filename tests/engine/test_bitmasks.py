@@ -9,19 +9,8 @@ import pytest
 import torch
 
 import maskwright as mw
+from support.logits import DTYPES, LAYOUTS, example, spread
 from support.masks import bits, ids
-
-DTYPES = [torch.float32, torch.float16, torch.bfloat16]
-
-
-def example(width, dtype=torch.float32, words=70):
-    """Logits, a bitmask whose rows go from sparse to dense, and the result."""
-    densities = np.array([0, 0.01, 0.5, 0.99, 1])[:, None]
-    chosen = np.random.default_rng(width).random((len(densities), words * 32)) < densities
-    bitmask = np.packbits(chosen, axis=1, bitorder="little").view(np.int32)
-    logits = torch.randn(len(densities), width, generator=torch.Generator().manual_seed(0)).to(dtype)
-    keep = torch.from_numpy(np.pad(chosen, ((0, 0), (0, width)))[:, :width])
-    return logits, bitmask, torch.where(keep, logits, -torch.inf)
 
 
 def test_allocate():
@@ -32,19 +21,6 @@ def test_allocate():
         mw.allocate_bitmask(1, -1)
     with pytest.raises(TypeError):
         mw.allocate_bitmask(1.0, 32)
-
-
-def spread(logits):
-    return torch.zeros(*logits.shape, 3, dtype=logits.dtype)[:, :, 1].copy_(logits)
-
-
-LAYOUTS = {
-    "contiguous": torch.clone,
-    "column-major": lambda logits: logits.T.contiguous().T,
-    "spread": spread,
-    "last position": lambda logits: torch.stack([logits, logits], dim=1)[:, -1],
-    "recording gradients": lambda logits: logits.clone().requires_grad_() * 1,
-}
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -228,16 +204,6 @@ def test_the_triton_kernel_in_the_interpreter():
     pytest.importorskip("triton")
     # Triton reads the switch when a kernel is defined, so it needs a process of its own.
     subprocess.run([sys.executable, __file__], env=os.environ | {"TRITON_INTERPRET": "1"}, check=True)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_cuda(dtype):
-    logits, bitmask, expected = example(2300, dtype)
-    logits = logits.cuda()
-    mw.apply_bitmask(logits, bitmask)
-    bitmask[:] = 0
-    assert torch.equal(logits.cpu(), expected)
 
 
 if __name__ == "__main__":
