@@ -45,7 +45,7 @@ fast_paths! {
     Followers,
     /// Edges lead past tail calls, and to the first of the nodes that behave alike.
     Shortcuts,
-    /// A thread finds the tables that it has used lately without the store.
+    /// A thread finds the tables and automata that it has used lately without the store.
     RecentTables,
 
     // The parser and the search.

@@ -74,9 +74,9 @@ impl<'a> Analysis<'a> {
         // Without a vocabulary there is no telling how many tokens a text takes.
         lifted.max_tokens.take_if(|_| self.names == Names::AsText);
         let (automaton, window) = (self.shared.tables.automaton(&lifted)?, lifted.window());
-        let start = automaton.state(automaton.start());
+        let may_be_empty = automaton.accepts_empty && window.min == 0;
         let productivity = match automaton.fits(automaton.start(), window)? {
-            true if start.accepting && window.min == 0 => Productivity::Nullable,
+            true if may_be_empty => Productivity::Nullable,
             fits => Productivity::non_nullable_if(fits),
         };
         // With any two letters, a string has more ways to go on than any list has keys.
@@ -87,8 +87,8 @@ impl<'a> Analysis<'a> {
         let id = TerminalId(self.terminals.len() as u32);
         self.terminals.push(CompiledTerminal {
             start: automaton.start(),
-            first: start.first,
-            may_be_empty: start.accepting && window.min == 0,
+            first: automaton.first,
+            may_be_empty,
             automaton,
             window,
             counts_tokens: lifted.max_tokens.is_some(),

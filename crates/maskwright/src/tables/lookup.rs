@@ -1,6 +1,7 @@
 //! Finds token tables in the store, or has them built.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::{SharedAutomaton, Source, SourceId, Table, TableKey, TableQuery, recent};
 use crate::fast_path::{FastPath, FastPaths};
@@ -10,6 +11,8 @@ use crate::{Limits, Result, Vocabulary};
 /// The token tables of one vocabulary.
 #[derive(Debug)]
 pub(crate) struct Tables {
+    /// Never reused.
+    pub(super) id: u64,
     pub vocabulary: Vocabulary,
     pub(super) limits: Limits,
     pub(super) paths: Arc<FastPaths>,
@@ -23,8 +26,9 @@ impl Tables {
         paths: &Arc<FastPaths>,
         store: &Arc<Store>,
     ) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (vocabulary, limits, paths) = (vocabulary.clone(), limits.clone(), paths.clone());
-        Self { vocabulary, limits, paths, store: store.clone() }
+        Self { id: NEXT_ID.fetch_add(1, Relaxed), vocabulary, limits, paths, store: store.clone() }
     }
 
     /// The table for `query`, if it has been built.
@@ -40,7 +44,9 @@ impl Tables {
             Ok(query.and_then(|query| self.store.get(&TableKey::new(source, automaton, query))))
         };
         match self.paths.take(FastPath::RecentTables) {
-            true => recent::get_or_find(TableKey::new(source, automaton, query), in_store),
+            true => recent::TABLES.with(|recent| {
+                recent.get_or_find(TableKey::new(source, automaton, query), |_| true, in_store)
+            }),
             false => in_store(),
         }
     }
