@@ -5,7 +5,9 @@ Nothing here waits for a GPU. That rules out indexing by a Python list, whose co
 
 from __future__ import annotations
 
+import functools
 import logging
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 import torch
@@ -26,43 +28,50 @@ def mask_tensor(logits: torch.Tensor, bitmask: Array, rows: list[int]) -> None:
     records_gradients = logits.requires_grad and torch.is_grad_enabled()
     if records_gradients and logits.is_leaf:
         raise ValueError("logits is a leaf that requires gradients, so it cannot change in place; clone it")
-    if any(step == 0 and length > 1 for step, length in zip(logits.stride(), logits.shape, strict=True)):
+    strides = logits.stride()
+    if 0 in strides and any(step == 0 and n > 1 for step, n in zip(strides, logits.shape, strict=True)):
         raise ValueError("logits must not overlap itself in memory; clone an expanded tensor")
     if not rows or not logits.numel():
         return
-    logits, bitmask = torch.atleast_2d(logits), bitmask if bitmask.ndim == 2 else bitmask[None]
-    if rows[-1] - rows[0] + 1 == len(rows):
-        # Adjacent rows, such as all of them, are a view of each array and need no index.
-        span, indices = slice(rows[0], rows[-1] + 1), None
-        logits, words = logits[span], _send(bitmask[span], logits.device)
+    logits = logits if logits.ndim == 2 else logits[None]
+    bitmask = bitmask if bitmask.ndim == 2 else bitmask[None]
+    device, indices = logits.device, None
+    if len(rows) == bitmask.shape[0] == logits.shape[0]:
+        words = _send(bitmask, device)
+    elif rows[-1] - rows[0] + 1 == len(rows):
+        # Adjacent rows are a view of each array, and need no index.
+        span = slice(rows[0], rows[-1] + 1)
+        logits, words = logits[span], _send(bitmask[span], device)
     else:
-        indices = _send(torch.tensor(rows, device="cpu"), logits.device)
+        indices = _send(torch.tensor(rows, device="cpu"), device)
         if isinstance(bitmask, torch.Tensor) and not bitmask.is_cpu:
-            words = bitmask.to(logits.device).index_select(0, indices)
+            words = bitmask.to(device).index_select(0, indices)
         else:
-            words = _send(bitmask[rows], logits.device)
-    if records_gradients or not logits.is_cuda or not _try_triton(logits, words, indices):
+            words = _send(bitmask[rows], device)
+    if records_gradients or not try_triton("mask_rows", logits, words, indices):
         _mask_with_operators(logits, words, indices)
 
 
 def _send(source: Array, device: torch.device) -> torch.Tensor:
     """From pinned memory, a copy to a GPU is queued behind the forward pass instead of awaiting it."""
-    tensor = source if isinstance(source, torch.Tensor) else torch.from_numpy(source.copy())
-    if device.type == "cuda" and tensor.is_cpu:
-        # A buffer of its own, so that the caller may refill the bitmask while the transfer is under way.
-        pinned = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=True)
-        return pinned.copy_(tensor).to(device, non_blocking=True)
-    return tensor.to(device)
+    dtype, is_pinned = torch.int32, device.type == "cuda"
+    if isinstance(source, torch.Tensor):
+        if not source.is_cpu:
+            return source.to(device)
+        dtype = source.dtype
+        source = source.numpy()
+    # A buffer of its own, so that the caller may refill the bitmask while the transfer is under way.
+    buffer = torch.empty(source.shape, dtype=dtype, device="cpu", pin_memory=is_pinned)
+    buffer.numpy()[...] = source
+    return buffer.to(device, non_blocking=is_pinned)
 
 
-def _try_triton(logits: torch.Tensor, words: torch.Tensor, rows: torch.Tensor | None) -> bool:
+def try_triton(kernel: str, logits: torch.Tensor, *arguments: torch.Tensor | None) -> bool:
     """Having Triton is not enough: its first launch needs a C compiler, and a GPU that it supports."""
-    if logits.device in _without_triton:
+    if not logits.is_cuda or logits.device in _without_triton:
         return False
     try:
-        from maskwright._triton import mask_rows
-
-        mask_rows(logits, words, rows)
+        getattr(_kernels(), kernel)(logits, *arguments)
     except Exception as error:
         _without_triton.add(logits.device)
         logger.warning(
@@ -70,6 +79,13 @@ def _try_triton(logits: torch.Tensor, words: torch.Tensor, rows: torch.Tensor | 
         )
         return False
     return True
+
+
+@functools.cache
+def _kernels() -> ModuleType:
+    from maskwright import _triton
+
+    return _triton
 
 
 def _mask_with_operators(logits: torch.Tensor, words: torch.Tensor, rows: torch.Tensor | None) -> None:

@@ -133,7 +133,7 @@ def test_a_tensor_is_filled_in_place(toy_masker):
 
 
 def check_triton_kernel():
-    from maskwright._triton import mask_rows
+    from maskwright._triton import copy_rows, mask_rows
 
     for dtype in DTYPES:
         for width, layout in [(33, torch.clone), (2300, torch.clone), (2239, spread)]:
@@ -146,6 +146,15 @@ def check_triton_kernel():
             mask_rows(logits, torch.from_numpy(bitmask), None)
             assert torch.equal(logits, example(width, dtype)[2])
 
+            logits, bitmask, expected = example(width, dtype)
+            logits[2], expected[2] = (it[2].clamp(max=torch.finfo(dtype).min) for it in (logits, expected))
+            expected[3][expected[3].isfinite()] = 0
+            masked, flags = torch.full_like(logits, 7), torch.tensor([[0, 1]] * 5, dtype=torch.int32)
+            flags[3, 0] = 1
+            copy_rows(layout(logits), torch.from_numpy(bitmask), masked, flags)
+            assert torch.equal(masked, expected)
+            assert flags[:, 1].tolist() == [1, expected[1].isinf().all(), 1, 0, 0]
+
 
 def test_a_kernel_that_cannot_launch_gives_way_to_torch(monkeypatch, caplog):
     from maskwright import _torch
@@ -154,9 +163,10 @@ def test_a_kernel_that_cannot_launch_gives_way_to_torch(monkeypatch, caplog):
     if torch.cuda.is_available():
         pytest.skip("here the kernel can launch")
     monkeypatch.setattr(_torch, "_without_triton", set())
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
     for _ in range(2):
         logits, bitmask, _ = example(100)
-        assert not _torch._try_triton(logits, torch.from_numpy(bitmask), None)
+        assert not _torch.try_triton("mask_rows", logits, torch.from_numpy(bitmask), None)
     assert caplog.text.count("with torch instead") == 1
 
 

@@ -14,7 +14,7 @@ import torch
 import transformers
 
 import maskwright as mw
-from maskwright.integrations.transformers import GrammarLogitsProcessor
+from maskwright.integrations.transformers import GrammarLogitsProcessor, _tensor_follower
 from support.masks import allowed as allowed_by
 from support.tiny_models import tiny_llama, tiny_t5
 
@@ -244,7 +244,11 @@ class Remote(torch.Tensor):
 
 
 @pytest.mark.parametrize("kind", ["cpu", "device", "bfloat16", "transposed"])
-def test_rows_rewritten_at_random_get_a_fresh_matchers_masks(tokenizer: Any, kind: str) -> None:
+def test_rows_rewritten_at_random_get_a_fresh_matchers_masks(
+    tokenizer: Any, kind: str, monkeypatch: Any
+) -> None:
+    # Some steps copy their ids at once, and some compare them on the device first.
+    monkeypatch.setattr(_tensor_follower, "_FEW_IDS", 4 * 517)
     grammar = mw.Grammar.regex("1[0-9]{0,5}2[0-9]{9}|[2-4]{12}")
     compiled = mw.Masker(mw.Vocabulary.from_tokenizer(tokenizer)).compile(grammar)
     processor, dice = GrammarLogitsProcessor(compiled, tokenizer), random.Random(0)
@@ -278,12 +282,13 @@ def test_rows_rewritten_at_random_get_a_fresh_matchers_masks(tokenizer: Any, kin
         outputs = [[*it, dice.choice(among)] for it, among in zip(outputs, choices, strict=True)]
 
 
-def test_a_device_copies_only_the_new_tokens(tokenizer: Any) -> None:
+def test_what_a_device_copies_grows_with_neither_prompt_nor_output(tokenizer: Any) -> None:
     processor, (one,) = GrammarLogitsProcessor(mw.Grammar.regex("1*"), tokenizer), tokenizer.encode("1")
-    ids = torch.full((3, 5020), one).as_subclass(Remote)
-    for length in range(5000, 5020):
-        processor(ids[:, :length], torch.zeros(3, len(tokenizer)))
-    assert Remote.copies[-17:] == [(3, 1)] * 17
+    ids = torch.full((64, 5300), one).as_subclass(Remote)
+    for length in range(5000, 5300):
+        processor(ids[:, :length], torch.zeros(64, 64))
+    assert max(columns for _, columns in Remote.copies[-298:]) <= 258
+    assert Remote.copies[-50:] == [(64, 1)] * 50
 
 
 def test_a_prompt_that_differs_only_far_back_is_new(tokenizer: Any) -> None:

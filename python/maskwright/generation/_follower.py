@@ -41,6 +41,7 @@ class Constraints:
         self.compiled = [compile_constraint(constraint, tokenizer) for constraint in constraints]
         self.starts = [compiled.matcher(max_tokens=max_tokens) for compiled in self.compiled]
         self.stops = [compiled.vocabulary.stop_token_ids for compiled in self.compiled]
+        self.size = max(compiled.vocabulary.size for compiled in self.compiled)
 
 
 class Follower:
@@ -65,21 +66,26 @@ class Follower:
         """How many of `length` columns a step can leave out, so that a long prompt costs nothing."""
         return self._tail if self.prompt_length < self.length == length - 1 else 0
 
-    def step(self, ids: NDArray[Any], skipped: int, scores: NDArray[np.float32] | None = None) -> Any:
-        """A masked copy of `scores`, or the bitmask without them. `None` if `ids` have other prompts.
+    def step(self, ids: NDArray[Any], skipped: int, scores: NDArray[np.float32]) -> Any:
+        """A masked copy of `scores`, or `None` if `ids` have other prompts.
 
         `ids` lack their first `skipped` columns, which must be as they were.
         """
-        ids, length, emptied = _as_ids(ids), skipped + ids.shape[1], None
-        if scores is None:
-            result = self.rows.fill(ids, skipped)
-        else:
-            result, emptied = self.rows.mask(ids, skipped, scores) or (None, None)
-        if result is not None:
-            self.length, self.longest = length, max(self.longest, length)
+        masked, emptied = self.rows.mask(_as_ids(ids), skipped, scores) or (None, None)
+        if masked is not None:
+            self._reach(skipped + ids.shape[1])
         if emptied is not None:
-            raise EmptiedError(emptied, length - self.prompt_length)
-        return result
+            raise EmptiedError(emptied, self.length - self.prompt_length)
+        return masked
+
+    def fill(self, ids: NDArray[Any], skipped: int, bitmask: NDArray[np.int32]) -> bool:
+        """As `step`, for scores that are elsewhere. False if `ids` have other prompts."""
+        if is_filled := self.rows.fill(_as_ids(ids), skipped, bitmask):
+            self._reach(skipped + ids.shape[1])
+        return is_filled
+
+    def _reach(self, length: int) -> None:
+        self.length, self.longest = length, max(self.longest, length)
 
     def budget_was_binding(self) -> list[bool]:
         matchers, stops = self.rows.matchers(), self._constraints.stops

@@ -179,22 +179,27 @@ impl Follower {
         Ok(emptied.map(|emptied| (array, emptied.iter().position(|&it| it))))
     }
 
-    /// The bitmask, for scores that are not in main memory.
-    fn fill<'py>(
+    /// Fills `bitmask`, for scores that are not in main memory. False if the ids have other prompts.
+    fn fill(
         &self,
-        ids: &Bound<'py, PyAny>,
+        ids: &Bound<'_, PyAny>,
         skipped: usize,
-    ) -> PyResult<Option<Bound<'py, PyArray2<i32>>>> {
-        let (py, ids) = (ids.py(), Matrix::new(ids, "input_ids", Element::Int64)?);
+        bitmask: &Bound<'_, PyAny>,
+    ) -> PyResult<bool> {
+        let ids = Matrix::new(ids, "input_ids", Element::Int64)?;
         let width = Borrow::<State>::borrow(&self.lease()?).words;
-        let array = PyArray2::zeros(py, [ids.rows, width], false);
-        // SAFETY: nothing else refers to the array yet.
-        let bitmask = unsafe { array.as_slice_mut() }?;
-        let rows = bitmask.chunks_mut(width).collect();
+        let bitmask = Matrix::bitmask_to_fill(bitmask, width)?;
+        // SAFETY: each row is in range and taken once, and `bitmask` outlives the step.
+        let rows = (0..bitmask.rows).map(|row| unsafe { bitmask.words(row) });
+        let rows: Vec<_> = rows.collect::<PyResult<_>>()?;
+        if rows.len() != ids.rows {
+            return Ok(false);
+        }
         let filled = self.step(&ids, skipped, rows, |row, words, _| {
-            row.iter_mut().zip(words).for_each(|(signed, &word)| *signed = word as i32);
+            row[..width].copy_from_slice(words);
+            row[width..].fill(0);
         })?;
-        Ok(filled.map(|_| array))
+        Ok(filled.is_some())
     }
 
     /// The rows that have had a stop token, or a token that their mask forbade.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from maskwright import apply_bitmask
+from maskwright import allocate_bitmask, apply_bitmask
 from maskwright.generation._follower import Constraints, Follower, sampled_though_forbidden
 
 from ._tokenizer import tokenizer_for
@@ -39,28 +39,28 @@ class GrammarLogitsProcessor:
 
     def __call__(self, tokens: mlx.core.array, logits: mlx.core.array) -> mlx.core.array:
         # The logits are not yet computed, and masking only adds to the graph that will do that.
-        masked = logits[:]
-        apply_bitmask(masked, self._bitmask(np.asarray(tokens)[None]))
+        masked, bitmask = logits[:], allocate_bitmask(1, self._constraints.size)
+        self._fill(np.asarray(tokens)[None], bitmask)
+        apply_bitmask(masked, bitmask)
         return masked
 
     def reset(self) -> None:
         """Starts a new output at the next call, even if its prompt looks like an earlier one's next step."""
         self._outputs.clear()
 
-    def _bitmask(self, ids: NDArray[Any]) -> Any:
+    def _fill(self, ids: NDArray[Any], bitmask: NDArray[np.int32]) -> None:
         # Under speculation an output goes back and forth, but never ahead by more than a token.
         length = ids.shape[1]
         candidates = [it for it in self._outputs if it.prompt_length <= length <= it.longest + 1]
         for output in candidates:
             # The prompts of a batch may differ only in their first tokens.
             skipped = output.skippable(length) if len(candidates) == 1 else 0
-            bitmask = output.step(ids[:, skipped:], skipped)
-            if bitmask is not None and _is_continued(output, ids):
+            if output.fill(ids[:, skipped:], skipped, bitmask) and _is_continued(output, ids):
                 self._latest = output
-                return bitmask
+                return
         self._latest = Follower(self._constraints, ids)
         self._outputs.appendleft(self._latest)
-        return self._latest.step(ids[:, length:], length)
+        self._latest.fill(ids[:, length:], length, bitmask)
 
 
 def _is_continued(output: Follower, ids: NDArray[Any]) -> bool:

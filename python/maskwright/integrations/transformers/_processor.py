@@ -130,8 +130,7 @@ class GrammarLogitsProcessor(LogitsProcessor):
             )
 
     def _must_stop(self, matcher: Matcher) -> bool:
-        vocabularies = [compiled.vocabulary for compiled in self._constraints.compiled]
-        bitmask = allocate_bitmask(1, max(vocabulary.size for vocabulary in vocabularies))
+        bitmask = allocate_bitmask(1, self._constraints.size)
         matcher.fill_bitmask(bitmask)
         allowed = np.unpackbits(bitmask.view(np.uint8), bitorder="little")
         allowed[[id for stops in self._constraints.stops for id in stops]] = 0
