@@ -101,6 +101,13 @@ def test_generate_and_choose_agree_with_the_cpu(model, smollm2_tokenizer):
     assert values == expected_values and shares == pytest.approx(expected_shares, rel=1e-3)
 
 
+def test_cudnn_attention_is_off_only_during_our_passes(model, smollm2_tokenizer):
+    states = set()
+    with model.register_forward_hook(lambda *_: states.add(torch.backends.cuda.cudnn_sdp_enabled())):
+        generate(model, smollm2_tokenizer, "Hi", SCHEMA)
+    assert states == {False} and torch.backends.cuda.cudnn_sdp_enabled()
+
+
 def test_the_command_line_in_half_precision(smollm2_tokenizer, tmp_path):
     tiny_llama().bfloat16().save_pretrained(tmp_path)
     smollm2_tokenizer.save_pretrained(tmp_path)

@@ -12,6 +12,7 @@ from transformers import DynamicCache
 
 from maskwright.generation._host import Logits
 
+from ._cuda import in_main_memory, without_cudnn_attention
 from ._few_tokens import quicker_products
 
 # What a model calls its cache depends on its architecture.
@@ -126,7 +127,7 @@ class ModelCache:
         if "logits_to_keep" in architecture.parameters:
             wanted = (len(row) - count for row, count in zip(tokens, keep, strict=True) if count)
             arguments["logits_to_keep"] = new - min(wanted, default=new - 1)
-        with quicker_products(self._model, ids.numel()):
+        with quicker_products(self._model, ids.numel()), without_cudnn_attention(self._model.device):
             output = self._model(**arguments, **self._cache)
 
         # A model that returns no cache reads everything again in each pass.
@@ -137,7 +138,7 @@ class ModelCache:
         self._shape = len(tokens), old + new
         ends = (counts + output.logits.shape[1] - new).tolist()
         rows = zip(output.logits, ends, keep, strict=True)
-        return [logits[end - count : end].float().cpu().numpy() for logits, end, count in rows]
+        return in_main_memory([logits[end - count : end].float() for logits, end, count in rows])
 
     def _switches_rope(self, tokens: Sequence[Sequence[int]], keep: Sequence[int]) -> bool:
         """Whether the cache has other rope factors than this pass needs, which has one set for all rows."""
