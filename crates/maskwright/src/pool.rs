@@ -29,7 +29,7 @@ const DEFAULT_THREADS: usize = 16;
 const MAX_THREADS: usize = 256;
 
 /// Less work than this is over before a sleeping helper could make a difference.
-const WORTH_SHARING: Duration = Duration::from_micros(80);
+const WORTH_SHARING: Duration = Duration::from_micros(40);
 
 /// How long the caller stays awake for a helper's last items.
 const LONGEST_SPIN: Duration = Duration::from_micros(100);
